@@ -44,8 +44,6 @@ HEADER_BYTES = 4096
 STEPS, NOTES = 32, 64
 HEAD, DROPPED, GAP, TAIL = 0, 1, 2, 16
 
-_MADV_POPULATE_WRITE = 23
-
 
 class Lane:
     """The writing end of a lane. Never blocks and never raises: what does not fit is counted."""
@@ -151,13 +149,6 @@ class Ring:
             raise
         self.steps = Lane(self._map, self.fields, STEPS, HEADER_BYTES, steps_bytes)
         self.notes = Lane(self._map, self.fields, NOTES, HEADER_BYTES + steps_bytes, limits.NOTES_BYTES)
-
-    def fault_in(self, start: int, size: int) -> None:
-        """Take a stretch's page faults now, so that the hot path does not."""
-        try:
-            self._map.madvise(_MADV_POPULATE_WRITE, start, size)
-        except (OSError, ValueError):
-            pass
 
 
 def create(path: str) -> int:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 POLLING = -1
 _TICK_SECONDS = 0.1
-_FAULT_IN_BYTES = 256 * limits.KIB
 
 
 class Watch:
@@ -33,7 +32,6 @@ class Watcher:
     def __init__(self, recorder: Recorder, own: ring.Ring) -> None:
         self._recorder, self._ring = recorder, own
         self._asked_at = 0, 0  # the position and the count of empty polls when a snapshot was last asked for
-        self._faulted_in = 0
 
     def start(self) -> None:
         # Not a `threading.Thread`: the service must not find it, join it or wait for it. It takes no signal.
@@ -47,19 +45,12 @@ class Watcher:
         warned = False
         while not self._ring.fields[ring.ENDED]:
             try:
-                self._fault_in()
                 sleep(_TICK_SECONDS)
                 self._tick()
             except Exception as error:
                 if not warned:
                     warned = True
                     settings.warn(f"the watcher met an error and goes on: {error!r}")
-
-    def _fault_in(self) -> None:
-        while self._faulted_in < self._ring.fields[ring.STEPS_BYTES]:
-            self._ring.fault_in(self._faulted_in, _FAULT_IN_BYTES)
-            self._faulted_in += _FAULT_IN_BYTES
-            sleep(0.0001)
 
     def _tick(self) -> None:
         recorder, fields = self._recorder, self._ring.fields
