@@ -72,7 +72,7 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
             None,
         )
         if client.may_load_a_table:
-            client.last[fields[0], fields[1], problem is None] = fields
+            client.remember(fields)
         if client.polling_thread is not None:
             client.polling_thread = get_ident()
         return fields
@@ -134,12 +134,22 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
             try:
                 headers = message.headers()
                 if message.error() is client.polling_thread is None:  # `take_apart`, written out for speed
-                    topic, partition, offset = message.topic(), message.partition(), message.offset()
-                    stamp, key, value = message.timestamp(), message.key(), message.value()
-                    headers, epoch = headers and mask(headers), message.leader_epoch()
-                    fields = topic, partition, offset, stamp, key, value, headers, epoch, None, None
-                    if client.may_load_a_table:
-                        client.last[topic, partition, True] = fields
+                    fields = (
+                        topic := message.topic(),
+                        partition := message.partition(),
+                        message.offset(),
+                        message.timestamp(),
+                        message.key(),
+                        message.value(),
+                        headers and mask(headers),
+                        message.leader_epoch(),
+                        None,
+                        None,
+                    )
+                    if topic == client.table:
+                        client.last[partition] = fields
+                    elif client.may_load_a_table:
+                        client.remember(fields)
                 else:
                     fields = take_apart(client, message)
             except Exception as error:

@@ -44,9 +44,10 @@ class RecordedConsumer(Client):
         self._recorder, self._moments = recorder, moments.moments_of(recorder)
         self.watch = Watch(self.number, 0)
         self.has_polled = self._has_topics = False
-        # Topic, partition and whether it is no error → the last message. A consumer that loads a table at start-up is
-        # long done when a window begins; in replay, these let its loop end.
+        # Each partition's last message and last error. A consumer that loads a table at start-up is long done when a
+        # window begins; in replay, these let its loop end.
         self.last: dict[object, Any] = {}
+        self.table = ""  # the first topic in `last`, whose messages go by their partition alone: the quickest key
 
     def open(self, max_poll_seconds: float) -> None:
         with self._moments.opening:
@@ -79,6 +80,11 @@ class RecordedConsumer(Client):
         for other in tuple(_opened) if lasting else ():
             if other is not self:
                 other._keep_last()
+
+    def remember(self, fields: Any) -> None:
+        topic, partition, is_error = fields[0], fields[1], fields[8] is not None
+        self.table = self.table or topic or ""
+        self.last[partition if topic == self.table and not is_error else (topic, partition, is_error)] = fields
 
     def _keep_last(self) -> None:
         # A partition's end comes after its messages.

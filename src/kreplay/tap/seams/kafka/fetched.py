@@ -112,7 +112,8 @@ class Recorded(RecordedConsumer):
         self._listened()
         self.poll_ends(fields)
         if fields and self.settings.get("group_id") is None:  # it may be loading a table
-            self.last.update(((it[0], it[1], True), it) for it in fields)
+            for last in {it[:2]: it for it in fields}.values():
+                self.remember(last)
 
     def poll_raised(self, error: BaseException) -> None:
         """A poll that its caller gave up on, as by `wait_for`, is an empty one."""
