@@ -4,7 +4,7 @@ A page of 64-bit fields is followed by two circular lanes. *Steps* carries the b
 prologue, snapshots and failures, so these survive when the steps lane is full. Positions count bytes since the
 run began. The tap alone moves a lane's head, after the bytes are in place; the sidecar alone moves its tail.
 
-There is no lock. From reading `_at` to moving the head, the writer makes no call and no backward jump, the only
+There is no lock. From reading `at` to moving the head, the writer makes no call and no backward jump, the only
 places where CPython switches threads or runs a signal handler. Keep it so.
 
 The file is allocated in full and never truncated: a missing page would reach the service as SIGBUS. The process
@@ -48,21 +48,63 @@ HEAD, DROPPED, GAP, TAIL = 0, 1, 2, 16
 class Lane:
     """The writing end of a lane. Never blocks and never raises: what does not fit is counted."""
 
-    __slots__ = ("_at", "_base", "_fields", "_head", "_limit", "_map", "_origin", "_size", "_start", "on_gap")
-
-    def __init__(self, mapped: mmap.mmap, fields: memoryview, base: int, start: int, size: int) -> None:
-        self._map, self._fields, self._base, self._start, self._size = mapped, fields, base, start, size
-        self._head = base + HEAD
-        self._at, self._limit, self._origin = start, start + size, -start
+    def __init__(self, mapped: mmap.mmap, fields: memoryview, base: int, start: int, capacity: int) -> None:
+        self._fields, self._base, self._capacity = fields, base, capacity
         self.on_gap: Callable[[], None] = lambda: None
+        # Closures, since these are quicker to reach than attributes. Up to `limit`, the lane is known to be free.
+        head, at, limit, origin = base + HEAD, start, start + capacity, -start
+
+        def write(data: bytes) -> None:
+            nonlocal at
+            end = len(data) + at
+            if end > limit:
+                return write_slowly(data)
+            mapped[at:end] = data
+            at = end
+            fields[head] = origin + end
+            return None
+
+        def write_slowly(data: bytes) -> None:
+            """Looks at the tail, wraps around, and closes a gap."""
+            nonlocal at, limit, origin
+            lost = fields[base + GAP]
+            if lost:
+                data = wire.encode((wire.GAP, lost)) + data
+            size = len(data)
+            position = origin + at
+            room = capacity - position + fields[base + TAIL]
+            # After a gap, wait for real room, or the window would be a comb of gaps.
+            if not size + (capacity // 4 if lost else 0) <= room <= capacity:
+                return drop()
+            offset = position % capacity
+            first = size if offset + size <= capacity else capacity - offset
+            mapped[start + offset : start + offset + first] = data[:first]
+            mapped[start : start + size - first] = data[first:]
+            position += size
+            at = start + position % capacity
+            origin = position - at
+            limit = at + room - size if at + room - size < start + capacity else start + capacity
+            fields[head] = position
+            if lost:
+                fields[base + GAP] = 0
+                self.on_gap()
+            return None
+
+        def drop() -> None:
+            nonlocal limit
+            limit = 0
+            fields[base + GAP] += 1
+            fields[base + DROPPED] += 1
+
+        self.write, self.drop = write, drop
 
     @property
     def position(self) -> int:
-        return self._origin + self._at
+        return self._fields[self._base + HEAD]
 
     @property
     def room(self) -> int:
-        return self._size - self.position + self._fields[self._base + TAIL]
+        return self._capacity - self.position + self._fields[self._base + TAIL]
 
     @property
     def lost(self) -> int:
@@ -76,49 +118,6 @@ class Lane:
             self.drop()
         else:
             self.write(data)
-
-    def write(self, data: bytes) -> None:
-        size = len(data)
-        at = self._at
-        end = at + size
-        if end > self._limit:
-            return self._write_slowly(data)
-        self._map[at:end] = data
-        self._at = end
-        self._fields[self._head] = self._origin + end
-        return None
-
-    def _write_slowly(self, data: bytes) -> None:
-        """Looks at the tail, wraps around, and closes a gap."""
-        fields, base, start, capacity = self._fields, self._base, self._start, self._size
-        lost = fields[base + GAP]
-        if lost:
-            data = wire.encode((wire.GAP, lost)) + data
-        size = len(data)
-        position = self._origin + self._at
-        room = capacity - position + fields[base + TAIL]
-        # After a gap, wait for real room, or the window would be a comb of gaps.
-        if not size + (capacity // 4 if lost else 0) <= room <= capacity:
-            return self.drop()
-        offset = position % capacity
-        first = size if offset + size <= capacity else capacity - offset
-        self._map[start + offset : start + offset + first] = data[:first]
-        self._map[start : start + size - first] = data[first:]
-        position += size
-        self._at = start + position % capacity
-        self._origin = position - self._at
-        limit = self._at + room - size
-        self._limit = limit if limit < start + capacity else start + capacity
-        fields[base + HEAD] = position
-        if lost:
-            fields[base + GAP] = 0
-            self.on_gap()
-        return None
-
-    def drop(self) -> None:
-        self._limit = 0
-        self._fields[self._base + GAP] += 1
-        self._fields[self._base + DROPPED] += 1
 
 
 class Ring:
