@@ -339,6 +339,37 @@ def test_a_consumer_that_reads_a_table_at_start_up(lab):
     assert recording.check(outputs=8)["omissions"] == []
 
 
+def test_a_consumer_that_reads_two_tables_to_their_last_rows(lab):
+    tables = lab.topic("prices"), lab.topic("rates")
+    lab.env["TABLES"] = ",".join(tables)
+    lab.feed([({"topic": table, "value": row},) for table in tables for row in (10, "last")], boom=False)
+    recording = lab.record(
+        """
+        def load():
+            reader, unread = Consumer({**GROUP, "group.id": "table"}), set(os.environ["TABLES"].split(","))
+            reader.assign([TopicPartition(table, 0, 0) for table in unread])
+            while unread:
+                if json.loads((m := reader.poll(10)).value()) == "last":
+                    unread.remove(m.topic())
+            reader.close()
+
+        load()
+        consumer = Consumer(GROUP)
+        consumer.subscribe([IN])
+        while True:
+            if (m := consumer.poll(0.1)) is not None:
+                handle(m)
+                time.sleep(0.03)
+        """,
+        range(30),
+        "--window",
+        4,
+        prelude=OWN_CLIENTS,
+    )
+    assert recording.fixture.start == "snapshot"
+    assert recording.check(outputs=4)["omissions"] == []
+
+
 def test_a_consumer_that_was_replaced_before_the_window(lab):
     recording = lab.record(
         """
