@@ -140,7 +140,7 @@ class Server:
         self._shared, self._cpu_seconds = shared, plan["cpu_seconds"]
         faulthandler.enable(self._stacks)
         faulthandler.register(HANG_SIGNAL, self._stacks, chain=True)
-        pages = source_of("/proc/self/statm").split()[5:6]
+        pages = source_of("/proc/self/statm", 256).split()[5:6]
         if pages:
             _lower(resource.RLIMIT_DATA, int(pages[0]) * mmap.PAGESIZE + 2 * limits.REPLAY_MEMORY_BYTES)
 
