@@ -1,12 +1,13 @@
 """The ring and the records in it."""
 
 import marshal
-import threading
+import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.servers import program, wait_for
 
 from kreplay.sidecar.rings import RingReader
 from kreplay.tap import ring, wire
@@ -41,6 +42,14 @@ def test_code_and_bombs_are_refused(data):
         list(wire.decode(data))
 
 
+def drained(reader):
+    reader.refresh()
+    tail, head = reader.tail(ring.STEPS), reader.head(ring.STEPS)
+    data = reader.read(ring.STEPS, tail, head - tail)
+    reader.release(ring.STEPS, head)
+    return data
+
+
 class Pair:
     def __init__(self, folder, size):
         self.ring = ring.Ring(str(folder), "run", size)
@@ -48,10 +57,7 @@ class Pair:
         self.records = []
 
     def drain(self):
-        self.reader.refresh()
-        tail, head = self.reader.tail(ring.STEPS), self.reader.head(ring.STEPS)
-        self.records += [record for _, record in wire.decode(self.reader.read(ring.STEPS, tail, head - tail))]
-        self.reader.release(ring.STEPS, head)
+        self.records += [record for _, record in wire.decode(drained(self.reader))]
 
 
 @given(st.lists(st.none() | st.integers(0, 700), max_size=60))
@@ -72,22 +78,36 @@ def test_every_record_arrives_in_order_or_is_counted_in_a_gap(tmp_path_factory, 
     Path(pair.ring.path).unlink()
 
 
-def test_threads_never_tear_each_others_records(tmp_path):
-    pair = Pair(tmp_path, 1 << 20)
+THREADS_WRITING = """
+import sys, threading
+from tap import ring, wire
 
-    def write(number):
-        for count in range(30_000):
-            pair.ring.steps.put((wire.READ, number, count, bytes([number]) * (count % 40)))
+def write(number):
+    for count in range(40_000):
+        own.steps.put((wire.READ, number, count, bytes([number]) * (count % 40)))
 
-    threads = [threading.Thread(target=write, args=(number,)) for number in range(4)]
-    for thread in threads:
-        thread.start()
-    while any(thread.is_alive() for thread in threads):
-        pair.drain()
-    pair.drain()
-    reads = [record for record in pair.records if record[0] == wire.READ]
+own = ring.Ring(sys.argv[1], "run", int(sys.argv[2]))
+sys.setswitchinterval(1e-6)
+for number in range(4):
+    threading.Thread(target=write, args=(number,)).start()
+"""
+
+
+@pytest.mark.parametrize("size", [16 << 10, 16 << 20], ids=["wrapping", "roomy"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_threads_never_tear_each_others_records(tmp_path, version, size):
+    (tmp_path / "tap").symlink_to(Path(ring.__file__).parent)
+    command = [program(f"python{version}"), "-B", "-c", THREADS_WRITING, tmp_path, str(size)]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as writer:
+        wait_for("the ring", (tmp_path / "run.ring").exists)
+        reader, data = RingReader(tmp_path / "run.ring"), bytearray()
+        while writer.poll() is None:
+            data += drained(reader)
+        data += drained(reader)
+        assert writer.stderr.read() == b""
+    reads = [record for _, record in wire.decode(bytes(data)) if record[0] == wire.READ]
     assert all(filler == bytes([number]) * (count % 40) for _, number, count, filler in reads)
-    assert len(reads) + pair.ring.fields[ring.STEPS + ring.DROPPED] == 120_000
+    assert len(reads) + reader.fields[ring.STEPS + ring.DROPPED] == 160_000
 
 
 def test_rings_do_not_pile_up_without_a_sidecar(tmp_path):

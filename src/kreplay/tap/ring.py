@@ -4,8 +4,8 @@ A page of 64-bit fields is followed by two circular lanes. *Steps* carries the b
 prologue, snapshots and failures, so these survive when the steps lane is full. Positions count bytes since the
 run began. The tap alone moves a lane's head, after the bytes are in place; the sidecar alone moves its tail.
 
-There is no lock. From reading `at` to moving the head, the writer makes no call and no backward jump, the only
-places where CPython switches threads or runs a signal handler. Keep it so.
+There is no lock. From reading `at` to moving the head, the writer makes no call and takes no jump, the only places
+where CPython switches threads or runs a signal handler. Keep it so: in 3.10, even an `if` that is false is one.
 
 The file is allocated in full and never truncated: a missing page would reach the service as SIGBUS. The process
 holds a lock on it, which the kernel lets go at death, however that comes.
@@ -52,48 +52,49 @@ class Lane:
         self._fields, self._base, self._capacity = fields, base, capacity
         self.on_gap: Callable[[], None] = lambda: None
         # Closures, since these are quicker to reach than attributes. Up to `limit`, the lane is known to be free.
-        head, at, limit, origin = base + HEAD, start, start + capacity, -start
+        head, gap, at, limit, origin = base + HEAD, base + GAP, start, start + capacity, -start
 
         def write(data: bytes) -> None:
             nonlocal at
-            end = len(data) + at
-            if end > limit:
-                return write_slowly(data)
-            mapped[at:end] = data
-            at = end
-            fields[head] = origin + end
-            return None
+            end = len(data) + (begin := at)
+            if end <= limit:
+                mapped[begin:end] = data
+                at = end
+                fields[head] = origin + end
+            else:
+                write_slowly(data)
 
         def write_slowly(data: bytes) -> None:
             """Looks at the tail, wraps around, and closes a gap."""
             nonlocal at, limit, origin
-            lost = fields[base + GAP]
-            if lost:
+            if lost := fields[gap]:
                 data = wire.encode((wire.GAP, lost)) + data
             size = len(data)
+            # After a gap, wait for real room, or the window would be a comb of gaps.
+            needed = size + capacity // 4 if lost else size
             position = origin + at
             room = capacity - position + fields[base + TAIL]
-            # After a gap, wait for real room, or the window would be a comb of gaps.
-            if not size + (capacity // 4 if lost else 0) <= room <= capacity:
-                return drop()
-            offset = position % capacity
-            first = size if offset + size <= capacity else capacity - offset
-            mapped[start + offset : start + offset + first] = data[:first]
-            mapped[start : start + size - first] = data[first:]
-            position += size
-            at = start + position % capacity
-            origin = position - at
-            limit = at + room - size if at + room - size < start + capacity else start + capacity
-            fields[head] = position
-            if lost:
-                fields[base + GAP] = 0
-                self.on_gap()
-            return None
+            if needed <= room <= capacity and fields[gap] == lost:
+                offset = position % capacity
+                wrapped = (offset + size > capacity) * (offset + size - capacity)  # `max` would be a call
+                mapped[start + offset : start + offset + size - wrapped] = data[: size - wrapped]
+                mapped[start : start + wrapped] = data[size - wrapped :]
+                position += size
+                offset = position % capacity
+                at, origin = start + offset, position - offset - start
+                unread = capacity - offset - (room - size)  # between `at` and the lane's end
+                limit = start + capacity - (unread > 0) * unread
+                fields[head] = position
+                fields[gap] = 0
+                if lost:
+                    self.on_gap()
+            else:
+                drop()
 
         def drop() -> None:
             nonlocal limit
             limit = 0
-            fields[base + GAP] += 1
+            fields[gap] += 1
             fields[base + DROPPED] += 1
 
         self.write, self.drop = write, drop
