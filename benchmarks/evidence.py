@@ -10,13 +10,13 @@ from pathlib import Path
 from support.lab import KREPLAY
 
 from benchmarks.rig import Figure, Figures, seconds
-from kreplay.library.adding import Wishes, add_case
 from kreplay.model.approximate import MARK
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Failure, Header, Message, MessageHeader, Output, Poll, Process, Read
 from kreplay.model.rules import Rules
 from kreplay.replay.builds import Build
-from kreplay.store import fixtures
+from kreplay.storage.store import fixtures
+from kreplay.tools.cases.adding import Wishes, add_case
 
 LEDGER = Path(__file__).parents[1] / "examples" / "ledger"
 CASES, STEPS = 50, 60_000

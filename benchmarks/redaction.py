@@ -6,11 +6,11 @@ from functools import partial
 from unittest import mock
 
 from benchmarks.rig import Figure, Figures, once
-from kreplay.infra import encryption
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Failure, Header, Message, Output, Poll, Process
 from kreplay.privacy import RedactionRules, redact
-from kreplay.store import fixtures
+from kreplay.storage import encryption
+from kreplay.storage.store import fixtures
 
 
 def fixture_of(count: int) -> Fixture:

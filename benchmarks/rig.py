@@ -14,7 +14,7 @@ from typing import Any
 from support.lab import KREPLAY, Lab
 from support.servers import Process, free_port, http_get, wait_for
 
-from kreplay.demo.broker import MockBroker
+from kreplay.tools.demo.broker import MockBroker
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ import msgspec
 from benchmarks.rig import Figure, Figures
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Failure, Header, Message, Output, Poll, Process, Read
-from kreplay.store import catalog
-from kreplay.store.incidents import Kept, Tally
-from kreplay.store.objects import Store
+from kreplay.storage.store import catalog
+from kreplay.storage.store.incidents import Kept, Tally
+from kreplay.storage.store.objects import Store
 
 INCIDENTS, RECORDS, RECORDS_PER_STEP, ROUNDS = 10_000, 100_000, 4, 60
 

@@ -14,7 +14,7 @@ from support.servers import Redis, wait_for
 from benchmarks import loop, peer
 from benchmarks.rig import Figure, Figures, Sidecar, figure_of, laboratory
 from kreplay.replay.builds import Build
-from kreplay.tap import settings
+from kreplay.tap.core import settings
 
 Runs = Sequence[list[float]]  # what each printed
 MESSAGES, ROUNDS = 40_000, 21

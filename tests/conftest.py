@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, settings
 from support.lab import Lab
 from support.servers import Minio, Redis
 
-from kreplay.demo.broker import MockBroker
 from kreplay.infra import logs
+from kreplay.tools.demo.broker import MockBroker
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=80, suppress_health_check=list(HealthCheck)

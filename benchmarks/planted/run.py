@@ -22,8 +22,8 @@ from confluent_kafka import Consumer, TopicPartition
 from support.lab import Lab
 from support.servers import wait_for
 
-from kreplay.demo.broker import MockBroker
 from kreplay.infra import logs
+from kreplay.tools.demo.broker import MockBroker
 
 ORIGIN = "The set is the project's own: a model wrote its bugs and fixes, from the shapes of real incidents."
 RUN_OPTIONS = ("--dead-letter", "*.dlq", "--hang-after", "2")

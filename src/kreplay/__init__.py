@@ -4,7 +4,6 @@ A service needs none of this to be recorded. These names only add to what the ta
 nothing when no tap is running.
 """
 
-from kreplay.api.handlers import Env, Handler, serve
-from kreplay.api.hooks import capture, effect, invariant, state
+from kreplay.api import Env, Handler, capture, effect, invariant, serve, state
 
 __all__ = ["Env", "Handler", "capture", "effect", "invariant", "serve", "state"]

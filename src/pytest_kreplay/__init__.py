@@ -38,8 +38,8 @@ class CaseFile(pytest.File):
 
 class Case(pytest.Item):
     def runtest(self) -> None:
-        from kreplay.library.cases import run_case
-        from kreplay.library.reports import explain
+        from kreplay.tools.cases.reports import explain
+        from kreplay.tools.cases.running import run_case
 
         outcome = run_case(self.path)
         if outcome.blocks(self.config.getoption("kreplay_strict")):
@@ -76,13 +76,13 @@ class Replay:
         With `expect`, any other verdict fails the test.
         """
         __tracebackhide__ = True
-        from kreplay.library.cases import build_in
-        from kreplay.library.reports import explain_replay
         from kreplay.model.errors import KreplayError
         from kreplay.model.records import Output
         from kreplay.replay.config import read_config
         from kreplay.replay.execution import replay
-        from kreplay.store import fixtures
+        from kreplay.storage.store import fixtures
+        from kreplay.tools.cases.reports import explain_replay
+        from kreplay.tools.cases.running import build_in
 
         try:
             opened = build_in(self._root / build, command, env)

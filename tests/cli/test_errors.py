@@ -10,7 +10,7 @@ from support.servers import free_port
 
 from kreplay.cli.main import COMMANDS
 from kreplay.model.records import Failure, Gap
-from kreplay.store import catalog, fixtures
+from kreplay.storage.store import catalog, fixtures
 
 NOBODY = "127.0.0.1:{port}"
 CASES = {

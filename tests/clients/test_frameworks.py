@@ -5,7 +5,7 @@ from support.clients import with_clients, with_quix
 from support.lab import BARE_PRELUDE
 
 from kreplay.model.records import Call
-from kreplay.replay.host import Host
+from kreplay.replay.host_client import HostClient
 
 QUIX = (
     BARE_PRELUDE
@@ -165,7 +165,7 @@ def test_a_build_with_an_event_loop_is_forked_after_its_imports(lab):
 
         asyncio.run(main())
     """)
-    with Host(recording.fixture, recording.build) as host:
+    with HostClient(recording.fixture, recording.build) as host:
         traces = [host.play(recording.fixture, shared=2) for _ in range(2)]
         assert [len(trace.effects) for trace in traces] == [3, 3]
         assert [(level.steps, level.trace.log) for level in host._levels] == [((), "started\n")]

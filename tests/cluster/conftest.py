@@ -11,7 +11,7 @@ from support.lab import Lab
 from support.node import ADDRESS, Node
 from support.servers import ROOT, Minio, wait_for
 
-from kreplay.demo.broker import MockBroker
+from kreplay.tools.demo.broker import MockBroker
 
 collect_ignore_glob = [] if os.environ.get("KREPLAY_TEST_CLUSTER") else ["test_*.py"]
 TOPICS = {"wallet.events": 1, "wallet.entries": 1, "wallet.refused": 1, "kreplay.triggers": 4, "kreplay.results": 1}

@@ -9,10 +9,10 @@ from msgspec import structs
 from redis import Redis as Client
 from support.dependencies import Server, python
 
+from kreplay.diff.mutators.answers import changed_answers, content_of, with_content
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call
-from kreplay.replay.host import Host
-from kreplay.verify.answers import changed_answers, content_of, with_content
+from kreplay.replay.host_client import HostClient
 
 TELLS = """
 for n in events():
@@ -65,7 +65,7 @@ class Trial:
 
     def __init__(self, lab, body, **env):
         recording = lab.record(body + TELLS, [1], env=env, python=python())
-        self._fixture, self._host = recording.fixture, lab.enter_context(Host(recording.fixture, recording.build))
+        self._fixture, self._host = recording.fixture, lab.enter_context(HostClient(recording.fixture, recording.build))
         self._step = next(step for step in self._fixture.steps if step.messages)
         (self.call,) = [it for it in self._step.records if isinstance(it, Call) and it.seam != "file"]
 

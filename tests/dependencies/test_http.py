@@ -8,7 +8,7 @@ import pytest
 from support.dependencies import Server, borrowed, calls, python
 from support.servers import free_port, program
 
-from kreplay.tap import limits
+from kreplay.tap.core import limits
 
 # Each defines fetch(method, url, body) → status, a header, body.
 CLIENTS = {

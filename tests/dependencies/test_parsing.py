@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kreplay.tap.masking import MASK, Masker
-from kreplay.tap.seams.dependencies.http.streams import unchunk
-from kreplay.tap.seams.dependencies.sql.statements import understand
+from kreplay.tap.core.masking import MASK, Masker
+from kreplay.tap.seams.calls.http.streams import unchunk
+from kreplay.tap.seams.calls.sql.statements import understand
 
 
 @given(st.lists(st.binary(min_size=1, max_size=40)), st.integers(0, 200))

@@ -4,7 +4,7 @@ import pytest
 from redis import Redis as Client
 from support.dependencies import borrowed, calls, python
 
-from kreplay.tap import limits
+from kreplay.tap.core import limits
 
 SYNC = """
 import redis

@@ -5,7 +5,7 @@ import sqlite3
 import pytest
 from support.dependencies import borrowed, calls, python
 
-from kreplay.tap import limits
+from kreplay.tap.core import limits
 
 SQLITE = """
 import sqlite3, datetime

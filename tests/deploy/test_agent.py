@@ -15,9 +15,9 @@ from kreplay.model.rules import Rules
 from kreplay.replay import agents
 from kreplay.replay.builds import open_build
 from kreplay.replay.execution import execute
-from kreplay.replay.host import Host
-from kreplay.tap import install
-from kreplay.tap.host import agent
+from kreplay.replay.host_client import HostClient
+from kreplay.tap.core import install
+from kreplay.tap.replay import agent
 
 SERVICE = """
 for event in events():
@@ -51,7 +51,7 @@ def test_hosts_run_side_by_side_and_leave_nothing(lab, start_agent):
     recording = lab.record(SERVICE)
     started = start_agent(recording.build)
     with open_build(started.reference) as build, ExitStack() as opened:
-        hosts = [opened.enter_context(Host(recording.fixture, build)) for _ in range(3)]
+        hosts = [opened.enter_context(HostClient(recording.fixture, build)) for _ in range(3)]
         assert [execute(recording.fixture, host, Rules()).verdict.word for host in hosts] == ["still_failing"] * 3
         assert len(list(lab.folder.glob("kreplay-host-*"))) == 3
     wait_for("clean-up", lambda: not list(lab.folder.glob("kreplay-host-*")))
@@ -106,7 +106,7 @@ def test_bad_requests_are_refused_and_the_agent_goes_on(lab, start_agent):
 def test_it_serves_on_after_sigterm_until_the_controller_is_done(lab, start_agent):
     recording = lab.record(SERVICE)
     started = start_agent(recording.build)
-    with open_build(started.reference) as build, Host(recording.fixture, build):
+    with open_build(started.reference) as build, HostClient(recording.fixture, build):
         started.popen.terminate()
         assert recording.replay(build).verdict.word == "still_failing"
     assert started.wait() == 0

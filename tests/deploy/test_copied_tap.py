@@ -25,7 +25,7 @@ def test_a_copy_records_a_service_with_no_kreplay(lab, tap):
     python = python_with("confluent-kafka", version="3.10")
     build = lab.build("import own\nfor event in events(): out(event)", files={"lib/own.py": ""}, python=python)
     prepare(tap, python, PYTHONPATH=str(build.folder / "lib"))
-    assert (tap / "__pycache__" / "recorder.cpython-310.pyc").exists()
+    assert (tap / "record" / "__pycache__" / "recorder.cpython-310.pyc").exists()
     lab.sidecar()
     lab.feed([1, 2])
     env = lab.env | {"PYTHONPATH": f"{tap}/boot:$(PYTHONPATH)", "KREPLAY_SPOOL": str(lab.spool)}
@@ -62,5 +62,5 @@ def test_copying_again_works_but_not_among_other_files(lab, tap):
     assert stat.S_IMODE(lab.spool.stat().st_mode) == 0o2777
     refused = lab.kreplay("tap", lab.folder)
     assert (refused.returncode, "holds other files" in refused.stderr) == (2, True)
-    refused = lab.kreplay("tap", tap / "ring.py" / "below")
+    refused = lab.kreplay("tap", tap / "start.py" / "below")
     assert (refused.returncode, "cannot write" in refused.stderr) == (2, True)

@@ -6,12 +6,12 @@ from support import journals
 from support.lab import Lab
 from support.servers import ROOT, Redis, free_port
 
-from kreplay.journal.base import Entry, RunInfo
-from kreplay.journal.local import LocalJournal
-from kreplay.journal.streams import RedisJournal
+from kreplay.model import limits
 from kreplay.model.errors import Unreachable, UsageError
 from kreplay.sidecar.spill import SpillingJournal
-from kreplay.tap import limits
+from kreplay.storage.journal.base import Entry, RunInfo
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.journal.streams import RedisJournal
 
 KINDS = {
     "folder": lambda lab: LocalJournal(lab.folder / "journal"),

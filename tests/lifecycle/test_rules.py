@@ -16,20 +16,20 @@ from kreplay.model.records import Call, Output
 from kreplay.model.scorecards import OwnMetric, Scorecard
 from kreplay.model.triggers import Trigger
 from kreplay.replay.builds import Build
-from kreplay.store import catalog
-from kreplay.store.objects import Store
-from kreplay.worker import audit
-from kreplay.worker.leases import open_leases
-from kreplay.worker.ledger import Ledger
-from kreplay.worker.replays import Replays
-from kreplay.worker.shelf import Offer, Shelf
+from kreplay.server.jobs import audit
+from kreplay.server.jobs.builds import AdvertisedBuild, BuildRegistry
+from kreplay.server.jobs.leases import open_leases
+from kreplay.server.jobs.replays import Replays
+from kreplay.server.jobs.store import JobStore
+from kreplay.storage.store import catalog
+from kreplay.storage.store.objects import Store
 
 ALL_MOVES = sorted({move for moves in MOVES.values() for move in moves})
 
 
 def created(folder, **fields):
-    ledger = Ledger(Store(str(folder / "store"), create=True))
-    replays = Replays(ledger, Shelf(ledger, {"live": Build("live", folder)}))
+    ledger = JobStore(Store(str(folder / "store"), create=True))
+    replays = Replays(ledger, BuildRegistry(ledger, {"live": Build("live", folder)}))
     fixture = catalog.save(ledger.store, fixture_of([1]))
     return replays, replays.create(Trigger(fixture.id, "live", **fields), fixture, "ann")[0]
 
@@ -73,10 +73,10 @@ def test_a_lease_has_one_holder_until_it_lapses(tmp_path, request, where):
 
 
 def test_format_1_is_still_read(tmp_path):
-    ledger = Ledger(Store(str(tmp_path)))
+    ledger = JobStore(Store(str(tmp_path)))
     for key, value in json.loads((GOLDEN / "replays.json").read_text()).items():
         ledger.store.put(key, json.dumps(value).encode())
-    replays = Replays(ledger, Shelf(ledger, {}))
+    replays = Replays(ledger, BuildRegistry(ledger, {}))
     [(_, replay)] = replays.each()
     described = replays.describe(replay)
     assert (described["state"], described["verdict"], described["reviews"][0]["mark"]) == (
@@ -86,7 +86,10 @@ def test_format_1_is_still_read(tmp_path):
     )
     assert replay.charter.configuration.hash == replay.charter.configuration_hash
     assert ledger.scorecards(replay.charter.fixture)[0].figures["failures"] == 0
-    assert ledger.evidence(replay.id)["verdict"] == "fixed" and ledger.read_all("builds/", Offer)[0].name == "full"
+    assert (
+        ledger.evidence(replay.id)["verdict"] == "fixed"
+        and ledger.read_all("builds/", AdvertisedBuild)[0].name == "full"
+    )
     assert [entry.action for _, entry in audit.entries(ledger)] == ["review", "submit", "create"]
     assert open_leases(ledger, None).hold(replay, "another", 1)
 

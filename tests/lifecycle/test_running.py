@@ -10,15 +10,15 @@ from support.lab import Lab
 
 from kreplay.model.lifecycle import ConfigurationChanged, Conflict
 from kreplay.model.triggers import Trigger
-from kreplay.store import catalog
-from kreplay.store.objects import Store
-from kreplay.worker import runner as running
-from kreplay.worker.answers import Answerer
-from kreplay.worker.leases import StoreLeases
-from kreplay.worker.ledger import Ledger
-from kreplay.worker.replays import Replays, trigger_for
-from kreplay.worker.runner import Runner
-from kreplay.worker.shelf import Shelf
+from kreplay.server.jobs import runner as running
+from kreplay.server.jobs.builds import BuildRegistry
+from kreplay.server.jobs.leases import StoreLeases
+from kreplay.server.jobs.replays import Replays, trigger_for
+from kreplay.server.jobs.runner import Runner
+from kreplay.server.jobs.store import JobStore
+from kreplay.server.worker.answers import Answerer
+from kreplay.storage.store import catalog
+from kreplay.storage.store.objects import Store
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +32,13 @@ class Bench:
         self.recording, self.fixture, self.builds = recording, recording.fixture, dict(builds)
         self.store = Store(str(folder), create=True)
         catalog.save(self.store, self.fixture)
-        self.ledger = Ledger(self.store)
+        self.ledger = JobStore(self.store)
         self.add()
 
     def add(self, name=None, *replacements):
         if name:
             self.builds[name] = replace(self.recording.edited(*replacements), name=name)
-        shelf = Shelf(self.ledger, self.builds)
+        shelf = BuildRegistry(self.ledger, self.builds)
         self.replays, self.runner = Replays(self.ledger, shelf), Runner(self.ledger, shelf, StoreLeases(self.ledger))
 
     def create(self, build, dry_run=False, **fields):

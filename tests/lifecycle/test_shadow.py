@@ -4,9 +4,9 @@ from support.governed import PAYMENTS
 from support.lab import KREPLAY
 from support.servers import free_port, http_get, wait_for
 
-from kreplay.journal.local import LocalJournal
 from kreplay.model.rules import Rules
-from kreplay.worker.shadow import Shadow
+from kreplay.server.shadow import Shadow
+from kreplay.storage.journal.local import LocalJournal
 
 
 def feed(lab, amounts):

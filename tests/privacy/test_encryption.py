@@ -8,12 +8,12 @@ from msgspec import structs
 from support.made import made, step
 from support.samples import GOLDEN
 
-from kreplay.infra import encryption
-from kreplay.infra.encryption import KEYS, KEYS_FILE, Keyring, MissingKey
-from kreplay.journal.base import Entry, RunInfo, Window
-from kreplay.journal.encrypted import decrypted, encrypted
 from kreplay.model.errors import NotReplayable, UsageError
-from kreplay.store import fixtures, incidents
+from kreplay.storage import encryption
+from kreplay.storage.encryption import KEYS, KEYS_FILE, Keyring, MissingKey
+from kreplay.storage.journal.base import Entry, RunInfo, Window
+from kreplay.storage.journal.encrypted import decrypted, encrypted
+from kreplay.storage.store import fixtures, incidents
 
 OLD, NEW = (f"{name}={base64.b64encode(byte * 32).decode()}" for name, byte in (("old", b"\xfb"), ("new", b"n")))
 ENCRYPTED = GOLDEN / "encrypted.kreplay"

@@ -11,10 +11,10 @@ from redis import Redis as Client
 from support.lab import KREPLAY
 from support.servers import Redis, wait_for
 
-from kreplay.infra import encryption
-from kreplay.journal.base import Entry
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
-from kreplay.store import catalog, fixtures
+from kreplay.storage import encryption
+from kreplay.storage.journal.base import Entry
+from kreplay.storage.store import catalog, fixtures
 
 SERVICE = """
     for event in events():

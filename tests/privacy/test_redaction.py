@@ -21,7 +21,7 @@ from kreplay.model.errors import NotReplayable, UsageError
 from kreplay.model.records import Call, Output, Snapshot
 from kreplay.privacy import RedactionRules, read_rules, redact
 from kreplay.privacy.pseudonyms import Pseudonyms
-from kreplay.store import fixtures
+from kreplay.storage.store import fixtures
 
 KEY = b"a key for the tests only"
 NAME = "Ingrid Vanterpool"

@@ -13,9 +13,9 @@ from redis import Redis
 from support.clients import with_quix
 from support.lab import BARE_PRELUDE
 
+from kreplay.diff.diff import diff
 from kreplay.model.rules import Rules
 from kreplay.privacy import RedactionRules, redact
-from kreplay.verify.diff import diff
 
 KEY = b"a key for the tests only"
 PEOPLE = [

@@ -11,13 +11,12 @@ from support.taps import Taps
 
 from kreplay.formats.avro import Schema
 from kreplay.formats.known import Formats
-from kreplay.model import records
+from kreplay.model import limits, records
 from kreplay.model.errors import NotReplayable
 from kreplay.model.fixture import Fixture, Step
 from kreplay.sidecar.main import Sidecar
-from kreplay.store import catalog, container, fixtures
-from kreplay.store.objects import Store
-from kreplay.tap import limits
+from kreplay.storage.store import catalog, container, fixtures
+from kreplay.storage.store.objects import Store
 
 
 def fixture_of(messages=(), prologue=()):

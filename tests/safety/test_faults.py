@@ -14,9 +14,9 @@ from support.servers import Redis, program, wait_for
 
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.replay.execution import replay
-from kreplay.store import catalog
-from kreplay.store.objects import Store
-from kreplay.tap import ring
+from kreplay.storage.store import catalog
+from kreplay.storage.store.objects import Store
+from kreplay.tap.core import ring
 
 BURST = 1500
 SERVICE = """

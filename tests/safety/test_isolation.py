@@ -10,8 +10,8 @@ import pytest
 from support.lab import Lab
 
 from kreplay.replay.builds import Build
-from kreplay.tap import wire
-from kreplay.tap.host import warden
+from kreplay.tap.core import wire
+from kreplay.tap.replay import seccomp_listener
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the kernel's layers are Linux's")
 SERVICE = """
@@ -125,7 +125,7 @@ def inet(host, port):
     ],
 )
 def test_what_the_warden_makes_of_an_address(address, protocol, event):
-    judged = warden.judge(address, protocol, connecting=True)
+    judged = seccomp_listener.judge(address, protocol, connecting=True)
     assert (judged and judged[0]) == event
 
 

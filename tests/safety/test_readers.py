@@ -14,17 +14,17 @@ import pytest
 import zstandard
 from support.lab import Lab
 
-from kreplay.journal.base import Entry, Window
-from kreplay.journal.cut import Mark, cut
-from kreplay.journal.local import LocalJournal
 from kreplay.model.errors import KreplayError
 from kreplay.model.payloads import leaves
 from kreplay.model.records import Failure
 from kreplay.model.rules import Rules
 from kreplay.replay.execution import execute
-from kreplay.replay.host import Host
-from kreplay.store import container, fixtures
-from kreplay.worker.messages import TRIGGER_SCHEMA, parse_trigger, to_avro
+from kreplay.replay.host_client import HostClient
+from kreplay.server.worker.messages import TRIGGER_SCHEMA, parse_trigger, to_avro
+from kreplay.storage.journal.base import Entry, Window
+from kreplay.storage.journal.cut import Mark, cut
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.store import container, fixtures
 
 MUTATIONS = int(os.environ.get("KREPLAY_TEST_MUTATIONS", 400))
 SERVICE = """
@@ -167,7 +167,7 @@ def test_a_damaged_trigger():
 
 def test_a_damaged_snapshot_ends_in_a_verdict_and_never_in_a_pass(recorded):
     fixture, verdicts = recorded[0].fixture, set()
-    with Host(fixture, recorded[0].build) as host:
+    with HostClient(fixture, recorded[0].build) as host:
         for seed in range(MUTATIONS // 10):
             dice, state = random.Random(seed), json.loads(fixture.snapshot.state_json)
             path = dice.choice([path for path, _ in leaves(state)])

@@ -22,10 +22,10 @@ from support.taps import Taps, metric
 from kreplay.model.errors import Unreachable
 from kreplay.sidecar import run as run_module
 from kreplay.sidecar.main import Sidecar
-from kreplay.store import catalog
-from kreplay.store.incidents import list_incidents
-from kreplay.store.objects import Store
-from kreplay.tap import limits
+from kreplay.storage.store import catalog
+from kreplay.storage.store.incidents import list_incidents
+from kreplay.storage.store.objects import Store
+from kreplay.tap.core import limits
 
 SEEDS = int(os.environ.get("KREPLAY_TEST_SEEDS", 200))
 PARTS = 4

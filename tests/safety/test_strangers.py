@@ -13,10 +13,10 @@ from kreplay.model.errors import BuildDidNotStart
 from kreplay.model.fixture import Fixture, Step
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
-from kreplay.store import fixtures, incidents
-from kreplay.tap import limits
-from kreplay.tap.build import OwnCode
-from kreplay.tap.values.decoding import Decoder, Unrestorable
+from kreplay.storage.store import fixtures, incidents
+from kreplay.tap.core import limits
+from kreplay.tap.core.build import OwnCode
+from kreplay.tap.core.values.decoding import Decoder, Unrestorable
 
 SERVICE = """
 totals = {}

@@ -13,13 +13,13 @@ from support import journals
 from support.servers import wait_for
 from support.taps import Taps, metric
 
-from kreplay.journal.streams import RedisJournal
 from kreplay.model.errors import Unreachable
 from kreplay.sidecar.main import Sidecar
-from kreplay.store import catalog
-from kreplay.store.incidents import list_incidents
-from kreplay.store.objects import Store
-from kreplay.tap import limits, ring, wire
+from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.store import catalog
+from kreplay.storage.store.incidents import list_incidents
+from kreplay.storage.store.objects import Store
+from kreplay.tap.core import limits, ring, wire
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_on_a_full_disk_the_window_in_memory_is_bounded(lab, taps, monkeypatch):
         raise Unreachable("no space")
 
     monkeypatch.setattr(limits, "SPILL_BYTES", 100_000)
-    monkeypatch.setattr("kreplay.journal.local.LocalJournal.append", full)
+    monkeypatch.setattr("kreplay.storage.journal.local.LocalJournal.append", full)
     tap, sidecar = taps.start(window=1000), Sidecar(lab.spool, lab.store)
     for _ in range(30):
         tap.step(os.urandom(20_000))

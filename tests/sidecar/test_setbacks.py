@@ -12,7 +12,7 @@ from support.taps import Taps
 from kreplay.model.errors import Unreachable
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.sidecar.main import Sidecar
-from kreplay.tap import limits, wire
+from kreplay.tap.core import limits, wire
 
 
 def test_a_failure_whose_steps_do_not_decode_is_still_an_incident(lab, monkeypatch):

@@ -10,13 +10,13 @@ from support.servers import Redis, wait_for
 from support.taps import Taps
 
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.streams import RedisJournal
 from kreplay.model.errors import Unreachable
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.replay.execution import replay
+from kreplay.server.worker.lost import LostRuns
 from kreplay.sidecar.main import Sidecar
-from kreplay.store import catalog
-from kreplay.worker.lost import LostRuns
+from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.store import catalog
 
 SERVICE = """
 total = 0

@@ -13,8 +13,8 @@ from support.servers import ROOT
 
 from kreplay.model import records
 from kreplay.model.errors import NotReplayable
-from kreplay.store import container, fixtures, plain
-from kreplay.worker.messages import RESULT_SCHEMA, TRIGGER_SCHEMA
+from kreplay.server.worker.messages import RESULT_SCHEMA, TRIGGER_SCHEMA
+from kreplay.storage.store import container, fixtures, plain
 
 longs = st.integers(-(2**63), 2**63 - 1)
 payloads = st.none() | st.binary(max_size=40)

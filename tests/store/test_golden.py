@@ -9,9 +9,9 @@ from support.samples import GOLDEN
 
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
-from kreplay.store import catalog
-from kreplay.store.incidents import list_incidents
-from kreplay.store.objects import Store
+from kreplay.storage.store import catalog
+from kreplay.storage.store.incidents import list_incidents
+from kreplay.storage.store.objects import Store
 
 BUILD = Build("golden", GOLDEN, [sys.executable, "service.py"])
 

@@ -16,11 +16,11 @@ from support.lab import KREPLAY, Lab
 from support.made import made, step
 from support.servers import Minio, free_port, wait_for
 
-from kreplay.demo.broker import MockBroker
 from kreplay.model.errors import NotFound, Unreachable, UsageError
-from kreplay.store import catalog, incidents
-from kreplay.store.objects import Store, in_parallel
-from kreplay.store.retention import Inventory
+from kreplay.storage.store import catalog, incidents
+from kreplay.storage.store.objects import Store, in_parallel
+from kreplay.storage.store.retention import Inventory
+from kreplay.tools.demo.broker import MockBroker
 
 DAY = 86_400
 

@@ -6,9 +6,9 @@ from support.samples import fixture_of
 
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import Build
-from kreplay.store import catalog
-from kreplay.studio.access import Caller, Tokens
-from kreplay.studio.server import Server
+from kreplay.server.studio.access import Caller, Tokens
+from kreplay.server.studio.server import Server
+from kreplay.storage.store import catalog
 
 ADMIN, VIEWER, BILLING = "a" * 16, "v" * 16, "b" * 16
 TOKENS = f"admin operator * {ADMIN}\nvera viewer ledger {VIEWER}\nbill operator billing-* {BILLING}\n"

@@ -12,8 +12,8 @@ from support.servers import wait_for
 from kreplay.model.records import Failure, Gap
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.replay.builds import Build
-from kreplay.store import catalog, fixtures
-from kreplay.worker.dispatch import ToTopic
+from kreplay.server.jobs.dispatch import ToTopic
+from kreplay.storage.store import catalog, fixtures
 
 
 def ended(api, replay_id):

@@ -8,7 +8,7 @@ import yaml
 from support.servers import ROOT, program
 
 from kreplay.cli import serve
-from kreplay.studio.guard import Guard
+from kreplay.server.studio.guard import Guard
 
 CHART, URL = ROOT / "helm/kreplay", "https://kreplay.example"
 

@@ -10,9 +10,9 @@ import jsonschema
 
 from kreplay.model import failures
 from kreplay.model.records import Process
-from kreplay.store import incidents
-from kreplay.studio import openapi
-from kreplay.studio.server import Server, open_studio
+from kreplay.server.studio import openapi
+from kreplay.server.studio.server import Server, open_studio
+from kreplay.storage.store import incidents
 
 PAYMENTS = """
 def pay(event):

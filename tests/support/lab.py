@@ -22,9 +22,9 @@ from kreplay.model.rules import Rules
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
 from kreplay.sidecar.main import Sidecar
-from kreplay.store import catalog
-from kreplay.store.incidents import list_incidents
-from kreplay.store.objects import Store
+from kreplay.storage.store import catalog
+from kreplay.storage.store.incidents import list_incidents
+from kreplay.storage.store.objects import Store
 from support.servers import Process, wait_for
 
 KREPLAY = (sys.executable, "-m", "kreplay")

@@ -5,7 +5,7 @@ import random
 
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Failure, Header, Message, Output, Poll, Process, Read
-from kreplay.store import fixtures
+from kreplay.storage.store import fixtures
 
 
 def message(offset, value=None, **fields):

@@ -3,7 +3,7 @@
 import json
 import os
 
-from kreplay.tap import ring, wire
+from kreplay.tap.core import ring, wire
 
 
 class ScriptedTap:

@@ -7,7 +7,7 @@ import pytest
 from support.interpreters import python_with
 from support.lab import KREPLAY
 
-from kreplay.tap import settings
+from kreplay.tap.core import settings
 
 COUNTING = "for event in events():\n    out(event)\n    if event == 2: break\nproducer.flush()\nprint('done')"
 

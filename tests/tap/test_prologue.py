@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kreplay.replay.builds import Build
-from kreplay.store import fixtures
-from kreplay.tap.masking import MASK, Masker
+from kreplay.storage.store import fixtures
+from kreplay.tap.core.masking import MASK, Masker
 
 
 def test_environment_and_outside_files_come_from_the_fixture(lab):

@@ -7,7 +7,7 @@ import pytest
 
 import kreplay.tap
 from kreplay.model.records import Read
-from kreplay.tap import real
+from kreplay.tap.core import real
 
 READS = {
     "time": "time.time(), time.time_ns(), time.monotonic(), time.perf_counter_ns(), time.process_time()",
@@ -133,7 +133,7 @@ def test_timers_fire_after_the_last_step(lab):
 
 def test_the_tap_takes_its_own_clocks_and_draws_from_before_the_patches():
     tap, replaced = Path(kreplay.tap.__file__).parent, set(real.__all__)
-    for path in set(tap.rglob("*.py")) - {tap / "real.py"}:
+    for path in set(tap.rglob("*.py")) - {tap / "core" / "real.py"}:
         imports = (it for it in ast.walk(ast.parse(path.read_text())) if isinstance(it, ast.ImportFrom))
         taken = {name.name for it in imports if it.module in ("time", "os") for name in it.names}
         assert not taken & replaced, path

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.servers import program, wait_for
 
 from kreplay.sidecar.rings import RingReader
-from kreplay.tap import ring, wire
+from kreplay.tap.core import ring, wire
 
 plain = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.binary() | st.text(st.characters()),
@@ -80,7 +80,7 @@ def test_every_record_arrives_in_order_or_is_counted_in_a_gap(tmp_path_factory, 
 
 THREADS_WRITING = """
 import sys, threading
-from tap import ring, wire
+from tap.core import ring, wire
 
 def write(number):
     for count in range(40_000):
@@ -96,7 +96,7 @@ for number in range(4):
 @pytest.mark.parametrize("size", [16 << 10, 16 << 20], ids=["wrapping", "roomy"])
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_threads_never_tear_each_others_records(tmp_path, version, size):
-    (tmp_path / "tap").symlink_to(Path(ring.__file__).parent)
+    (tmp_path / "tap").symlink_to(Path(ring.__file__).parents[1])
     command = [program(f"python{version}"), "-B", "-c", THREADS_WRITING, tmp_path, str(size)]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as writer:
         wait_for("the ring", (tmp_path / "run.ring").exists)

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kreplay.tap.build import OwnCode
-from kreplay.tap.masking import Masker
-from kreplay.tap.state.changes import Changes
-from kreplay.tap.state.merge import Merge
-from kreplay.tap.state.scopes import KeptScope
-from kreplay.tap.state.walk import Walk
+from kreplay.tap.core.build import OwnCode
+from kreplay.tap.core.masking import Masker
+from kreplay.tap.core.state.changes import Changes
+from kreplay.tap.core.state.merge import Merge
+from kreplay.tap.core.state.scopes import KeptScope
+from kreplay.tap.core.state.walk import Walk
 
 keys = st.sampled_from(["a", "b", "$c", 2, 3, None, (1, "x"), b"k"])
 values = st.sampled_from([0, 0.0, False, None, "", float("nan"), (0,), (0.0,), b"\xff", 2**70])

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from support.lab import Lab
 
-from kreplay.demo.broker import MockBroker
 from kreplay.replay.builds import Build
-from kreplay.store import catalog
+from kreplay.storage.store import catalog
+from kreplay.tools.demo.broker import MockBroker
 
 LEDGER = Path(__file__).parents[2] / "examples" / "ledger"
 

@@ -4,13 +4,13 @@ import pytest
 from confluent_kafka import OFFSET_INVALID, Consumer, TopicPartition
 from support.lab import CLIENT_PRELUDE
 
+from kreplay.diff.diff import diff
 from kreplay.infra.kafka import settings_from
-from kreplay.journal.topic import Stretch, fixture_of, read_stretch
 from kreplay.model.errors import NotFound, UsageError
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
-from kreplay.store import catalog
-from kreplay.verify.diff import diff
+from kreplay.storage.journal.topic import Stretch, fixture_of, read_stretch
+from kreplay.storage.store import catalog
 
 
 def test_replay_diff_and_shrink_work_on_a_stretch_of_a_topic(incident, repo, tmp_path):

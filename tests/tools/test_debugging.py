@@ -13,9 +13,9 @@ from support.lab import KREPLAY
 from support.made import made, saved, step
 from support.servers import wait_for
 
-from kreplay.evidence.summary import skip_commands
 from kreplay.model.records import Call
 from kreplay.replay.probing import state_at
+from kreplay.storage.inspect.summary import skip_commands
 
 
 def debug(fixture, folder, typed, *options):

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from support.made import made, saved, step
 from support.samples import GOLDEN
 
-from kreplay.evidence import paging
-from kreplay.evidence.envelopes import Mismatch, check_envelope, read_envelope
-from kreplay.evidence.export import export
-from kreplay.evidence.verification import Scan, verify
 from kreplay.model.errors import NotFound, NotReplayable, UsageError
 from kreplay.model.records import Call, Gap, MessageHeader, Output
-from kreplay.store import catalog, container, fixtures
-from kreplay.store.catalog import Source, locate
-from kreplay.store.objects import Store
-from kreplay.tap.masking import MASK
+from kreplay.storage.inspect import paging
+from kreplay.storage.inspect.envelopes import Mismatch, check_envelope, read_envelope
+from kreplay.storage.inspect.export import export
+from kreplay.storage.inspect.verification import Scan, verify
+from kreplay.storage.store import catalog, container, fixtures
+from kreplay.storage.store.catalog import Source, locate
+from kreplay.storage.store.objects import Store
+from kreplay.tap.core.masking import MASK
 
 SECRET = (MessageHeader("authorization", MASK.encode()), MessageHeader("empty", None))
 SMALL = made([step(0), step(1, headers=SECRET), step(2)])

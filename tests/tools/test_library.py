@@ -15,15 +15,15 @@ from hypothesis import strategies as st
 from support.made import made, saved, step
 from support.samples import GOLDEN
 
-from kreplay.library import reports
-from kreplay.library.adding import NotConfirmed, Wishes, add_case
-from kreplay.library.cases import fixture_beside, run_case
-from kreplay.library.manifest import as_toml, read_manifest
 from kreplay.model.errors import UsageError
 from kreplay.model.rules import Rules
 from kreplay.privacy import RedactionRules, redact
 from kreplay.replay.builds import Build
-from kreplay.store import fixtures
+from kreplay.storage.store import fixtures
+from kreplay.tools.cases import reports
+from kreplay.tools.cases.adding import NotConfirmed, Wishes, add_case
+from kreplay.tools.cases.manifest import as_toml, read_manifest
+from kreplay.tools.cases.running import fixture_beside, run_case
 
 MANIFEST = GOLDEN / "manifest.toml"
 CASE = Path("tests/incidents/null-amount.kreplay.toml")

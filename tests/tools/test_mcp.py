@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 from support.lab import KREPLAY
 
-from kreplay.mcp.bounds import ANSWER_CHARS, bounded
-from kreplay.mcp.workspace import Outside, Workspace
 from kreplay.model.errors import UsageError
+from kreplay.tools.mcp.bounds import ANSWER_CHARS, bounded
+from kreplay.tools.mcp.workspace import Outside, Workspace
 
 
 def test_an_agent_goes_from_the_list_to_a_verified_fix(incident, repo):

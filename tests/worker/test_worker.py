@@ -14,7 +14,7 @@ from support.servers import Minio, Redis, wait_for
 from kreplay.infra.kafka import Sender, settings_from
 from kreplay.model.errors import UsageError
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC, Trigger
-from kreplay.worker.messages import RESULT_SCHEMA, TRIGGER_SCHEMA, parse_trigger, to_avro
+from kreplay.server.worker.messages import RESULT_SCHEMA, TRIGGER_SCHEMA, parse_trigger, to_avro
 
 SERVICE = "for event in events():\n    out(event)\n    producer.flush()"
 FIX = 'raise Boom("the end")', "continue"

@@ -5,16 +5,16 @@ import click
 from kreplay.cli import options, terminal
 from kreplay.cli.options import option
 from kreplay.infra.kafka import settings_from
-from kreplay.journal import topic as topics
-from kreplay.journal.base import Journal
-from kreplay.journal.capture import capture
-from kreplay.journal.local import LocalJournal
-from kreplay.journal.streams import RedisJournal
 from kreplay.model.approximate import is_approximate
 from kreplay.model.errors import UsageError
 from kreplay.privacy.settings import redactor_for_spool, redactor_from_environment
-from kreplay.store import catalog
-from kreplay.store.objects import Store
+from kreplay.storage.journal import topic as topics
+from kreplay.storage.journal.base import Journal
+from kreplay.storage.journal.capture import capture
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.store import catalog
+from kreplay.storage.store.objects import Store
 
 
 @options.command(

@@ -8,10 +8,10 @@ from typing import Protocol
 import click
 
 from kreplay.cli.options import option, together
-from kreplay.infra import encryption
 from kreplay.infra.logs import log
-from kreplay.journal.connections import FORMS
 from kreplay.model.errors import Unreachable
+from kreplay.storage import encryption
+from kreplay.storage.journal.connections import FORMS
 
 options = together(
     option("--journal", metavar="URL", help=FORMS),

@@ -14,10 +14,10 @@ from kreplay.model.errors import UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.payloads import printable, shorten
 from kreplay.replay.builds import open_build
-from kreplay.replay.host import Probe
+from kreplay.replay.host_client import Probe
 from kreplay.replay.probing import play_probed, step_at
-from kreplay.store import catalog
-from kreplay.tap.host import channel
+from kreplay.storage.store import catalog
+from kreplay.tap.core import channel
 
 # These leave no exception to stand in, so the debugger stops before their step.
 _WITHOUT_A_PLACE = ("killed", "hang", "lost", "manual")

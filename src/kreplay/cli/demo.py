@@ -9,11 +9,11 @@ import click
 from kreplay.cli import options, terminal
 from kreplay.cli import serve as serve_command
 from kreplay.cli.options import option
-from kreplay.demo import story
-from kreplay.demo.story import Outcome
 from kreplay.model import describe
 from kreplay.model.verdicts import PASSING
-from kreplay.studio.server import Server
+from kreplay.server.studio.server import Server
+from kreplay.tools.demo import story
+from kreplay.tools.demo.story import Outcome
 
 _JOURNALS = {"redis": "a real redis-server", "local": "a local folder (no redis-server is on PATH)"}
 

@@ -5,14 +5,14 @@ import click
 
 from kreplay.cli import diff_report, options, terminal
 from kreplay.cli.options import option
-from kreplay.infra import encryption
+from kreplay.diff.diff import diff
 from kreplay.infra.files import write_for_user
+from kreplay.model import limits
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
-from kreplay.store import catalog, fixtures
-from kreplay.tap import limits
-from kreplay.verify.diff import diff
+from kreplay.storage import encryption
+from kreplay.storage.store import catalog, fixtures
 
 
 @options.command(
@@ -70,7 +70,7 @@ def command(
         saved.append(Path(str(save), f"{fixture.id[:8]}-variant-{number}{fixtures.SUFFIX}"))
         write_for_user(saved[-1], encryption.encrypt(fixtures.encode(variant)[1]))
     if html:
-        from kreplay.studio.rendering import diff_page  # here, since Jinja takes a while to import
+        from kreplay.server.studio.rendering import diff_page  # here, since Jinja takes a while to import
 
         write_for_user(html, diff_page(report).encode())
     if as_json:

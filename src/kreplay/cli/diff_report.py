@@ -4,12 +4,12 @@ import shlex
 from pathlib import Path
 
 from kreplay.cli import reports, terminal
+from kreplay.diff.classify import Finding, Weighed
+from kreplay.diff.diff import ENOUGH_REPRODUCING
+from kreplay.diff.report import BLOCKING, Diff
 from kreplay.model import comparison, describe, failures
 from kreplay.model.payloads import shorten
 from kreplay.model.trace import Played
-from kreplay.verify.diff import ENOUGH_REPRODUCING
-from kreplay.verify.report import BLOCKING, Diff
-from kreplay.verify.weighing import Finding, Weighed
 
 _STRAYS = "the old build differs from the recording too, and the two agree with each other"
 _SHOWN = 8

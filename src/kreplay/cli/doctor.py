@@ -7,15 +7,15 @@ import click
 
 from kreplay.cli import options, terminal
 from kreplay.cli.options import option
-from kreplay.doctor.examination import RUNS, examine, record_briefly
-from kreplay.doctor.recording import Plan
-from kreplay.doctor.report import MEANINGS, Report
-from kreplay.doctor.surroundings import check_all
 from kreplay.infra import kafka, logs
 from kreplay.model.describe import STARTS
 from kreplay.model.errors import UsageError
 from kreplay.replay.config import read_config
-from kreplay.tap.settings import warn
+from kreplay.tap.core.settings import warn
+from kreplay.tools.doctor.examination import RUNS, examine, record_briefly
+from kreplay.tools.doctor.recording import Plan
+from kreplay.tools.doctor.report import MEANINGS, Report
+from kreplay.tools.doctor.surroundings import check_all
 
 _STYLES = {"ok": "green", "ready": "green", "skipped": "dim", "problem": "red", "not_ready": "red"}
 

@@ -6,11 +6,11 @@ import click
 
 from kreplay.cli import options, terminal
 from kreplay.cli.options import option
-from kreplay.evidence.export import export
-from kreplay.evidence.verification import CONSISTENT, Scan
 from kreplay.model.errors import UsageError
 from kreplay.model.payloads import printable
-from kreplay.store.catalog import locate
+from kreplay.storage.inspect.export import export
+from kreplay.storage.inspect.verification import CONSISTENT, Scan
+from kreplay.storage.store.catalog import locate
 
 
 @options.command("export", "kreplay export 3f9a1c --output incident.jsonl", "kreplay export 3f9a1c | jq .record")

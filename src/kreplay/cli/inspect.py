@@ -5,7 +5,6 @@ import click
 
 from kreplay.cli import options, reports, terminal
 from kreplay.cli.options import option
-from kreplay.evidence import paging, summary
 from kreplay.formats.display import Display
 from kreplay.model import describe
 from kreplay.model.approximate import has_only_inputs
@@ -16,8 +15,9 @@ from kreplay.model.records import Record
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
 from kreplay.replay.probing import StateAt, state_at, step_at
-from kreplay.store import catalog
-from kreplay.store.incidents import iso_time
+from kreplay.storage.inspect import paging, summary
+from kreplay.storage.store import catalog
+from kreplay.storage.store.incidents import iso_time
 
 _STYLES = {"poll": "cyan", "output": "green", "failure": "red", "gap": "red", "omission": "yellow"}
 

@@ -6,14 +6,13 @@ import click
 from kreplay.cli import options, reports, terminal
 from kreplay.cli.options import option
 from kreplay.infra.files import write_for_user
-from kreplay.library import cases
-from kreplay.library import reports as library_reports
-from kreplay.model import describe
+from kreplay.model import describe, limits
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
-from kreplay.store import catalog
-from kreplay.tap import limits
+from kreplay.storage.store import catalog
+from kreplay.tools.cases import reports as library_reports
+from kreplay.tools.cases import running
 
 _PATH = click.Path(path_type=Path)
 _STYLES = {"passed": "green", "stale": "yellow", "failed": "bold red", "error": "bold red"}
@@ -35,7 +34,7 @@ def command() -> None:
 @option("--owner", required=True, metavar="NAME", help="Who decides when it fails or goes stale.")
 @option("--name", default="", metavar="NAME", help="[default: from the failure]")
 @option("--audience", default="whoever can read this repository", metavar="TEXT", help="Who may see it.")
-@option("--library", type=_PATH, default=cases.FOLDER, metavar="DIR")
+@option("--library", type=_PATH, default=running.FOLDER, metavar="DIR")
 @option("--rules", "rules_file", type=_PATH, metavar="FILE", help="Redaction rules.  [default: [tool.kreplay.redact]]")
 @option("--no-redact", is_flag=True, help="Keep the payloads as they are.")
 @option("--no-shrink", is_flag=True, help="Keep every message, so that the healthy ones are checked too.")
@@ -72,8 +71,8 @@ def add(
 
     Run this in the service's folder, which is what the case will be replayed against.
     """
-    from kreplay.library.adding import Wishes, add_case
     from kreplay.privacy.rules import read_rules
+    from kreplay.tools.cases.adding import Wishes, add_case
 
     config = read_config(Path.cwd())
     rules_file = None if no_redact else rules_file or config.redaction_file
@@ -114,12 +113,12 @@ def add(
     reports.print_notes(added.warnings)
     terminal.say()
     return terminal.say(
-        ("Next: ", "dim"), f"kreplay inspect {cases.fixture_beside(added.path)}, then commit both files"
+        ("Next: ", "dim"), f"kreplay inspect {running.fixture_beside(added.path)}, then commit both files"
     )
 
 
 @options.command("run", "kreplay library run", "kreplay library run --junit report.xml --markdown comment.md --strict")
-@option("--library", type=_PATH, multiple=True, default=[cases.FOLDER], metavar="PATH", help="A folder, or one case.")
+@option("--library", type=_PATH, multiple=True, default=[running.FOLDER], metavar="PATH", help="A folder, or one case.")
 @option("--strict", is_flag=True, help="Exit 1 for a stale case too.")
 @option("--junit", type=_PATH, metavar="FILE", help="Also write JUnit XML.")
 @option("--markdown", type=_PATH, metavar="FILE", help="Also write Markdown, for a pull request.")
@@ -138,9 +137,9 @@ def run(
     """Replay every case, and report the stale ones. Exits 1 unless each comes out as its manifest expects."""
     if words and (Path(words[0]).is_dir() or ".kreplay" in words[0]):
         raise UsageError(f"{words[0]} is no command", f"Write --library {words[0]}.")
-    paths = cases.find_cases(library)
+    paths = running.find_cases(library)
     with terminal.progress("replaying") as progress:
-        outcomes = cases.run_cases(paths, words, jobs or 0, progress)
+        outcomes = running.run_cases(paths, words, jobs or 0, progress)
     if junit is not None:
         write_for_user(junit, library_reports.as_junit(outcomes, strict))
     if markdown is not None:
@@ -159,7 +158,7 @@ def run(
     return int(bool(blocking))
 
 
-def _row(outcome: cases.Outcome) -> list[terminal.Part]:
+def _row(outcome: running.Outcome) -> list[terminal.Part]:
     manifest, status = outcome.manifest, (outcome.status, _STYLES[outcome.status])
     verdict = outcome.execution.verdict.text if outcome.execution else ""
     why = "; ".join(outcome.reasons) or (manifest.why if manifest else "")

@@ -2,8 +2,8 @@ from kreplay.cli import options, terminal
 from kreplay.cli.options import option
 from kreplay.model.describe import STARTS
 from kreplay.model.payloads import shorten
-from kreplay.store.incidents import list_incidents
-from kreplay.store.objects import Store
+from kreplay.storage.store.incidents import list_incidents
+from kreplay.storage.store.objects import Store
 
 
 @options.command("list", "kreplay list --store s3://incidents/kreplay --service ledger")

@@ -5,8 +5,8 @@ import click
 
 from kreplay.cli import options
 from kreplay.cli.options import option
-from kreplay.mcp.workspace import Workspace
 from kreplay.model.errors import UsageError
+from kreplay.tools.mcp.workspace import Workspace
 
 
 @options.command(
@@ -28,7 +28,7 @@ def command(folder: Path, store: str, env: tuple[str, ...], words: tuple[str, ..
     The agent can name nothing outside the folder and the store, and cannot choose COMMAND.
     """
     try:
-        from kreplay.mcp.server import make_server
+        from kreplay.tools.mcp.server import make_server
     except ImportError:
         raise UsageError(
             "this needs version 2 of the MCP SDK", "Install it with `pip install 'kreplay[mcp]'`."

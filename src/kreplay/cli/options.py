@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from kreplay.model import limits
 from kreplay.model.errors import UsageError
-from kreplay.tap import limits
 
 DEFAULT_STORE = "fixtures"
 SECONDS = click.FloatRange(0.1, limits.HANG_AFTER_SECONDS)

@@ -7,14 +7,14 @@ import click
 
 from kreplay.cli import options, terminal
 from kreplay.cli.options import option
-from kreplay.infra import encryption
 from kreplay.infra.files import write_for_user
 from kreplay.model.errors import UsageError
 from kreplay.privacy import RedactionRules, read_rules
 from kreplay.privacy.redaction import redaction_of
 from kreplay.privacy.rules import NoRules
 from kreplay.privacy.settings import read_key
-from kreplay.store import catalog, fixtures
+from kreplay.storage import encryption
+from kreplay.storage.store import catalog, fixtures
 
 _FILE = click.Path(path_type=Path)
 

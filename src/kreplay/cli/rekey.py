@@ -1,6 +1,6 @@
 from kreplay.cli import options, removals, terminal
-from kreplay.store.objects import Store
-from kreplay.store.rotation import PLAIN, rekey
+from kreplay.storage.store.objects import Store
+from kreplay.storage.store.rotation import PLAIN, rekey
 
 
 @options.command("rekey", "KREPLAY_ENCRYPTION_KEYS_FILE=keys.txt kreplay rekey --store s3://incidents/kreplay")

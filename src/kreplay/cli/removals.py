@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from kreplay.cli import options, terminal
-from kreplay.store.objects import Store
-from kreplay.store.retention import Inventory, Plan
+from kreplay.storage.store.objects import Store
+from kreplay.storage.store.retention import Inventory, Plan
 
 dry_run = options.option("--dry-run", is_flag=True, help="Show what would be done, and change nothing.")
 

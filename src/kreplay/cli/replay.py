@@ -14,7 +14,7 @@ from kreplay.model.records import Call, Effect
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
 from kreplay.replay.execution import replay
-from kreplay.store import catalog
+from kreplay.storage.store import catalog
 
 
 @options.command(
@@ -63,8 +63,8 @@ def command(
     environment = options.pairs(env, "--env", "NAME=VALUE")
     with open_build(build, words, environment) as opened, terminal.progress("replaying") as progress:
         if variant is not None:
-            from kreplay.verify.diff import formats_for
-            from kreplay.verify.variants import variant_number
+            from kreplay.diff.diff import formats_for
+            from kreplay.diff.variants import variant_number
 
             formats = formats_for(fixture, opened, (*schema, *config.schemas))
             fixture = variant_number(fixture, formats, variant).fixture

@@ -20,16 +20,16 @@ from kreplay.model.errors import KreplayError, UsageError
 from kreplay.model.lifecycle import UNDER_WAY, ConfigurationChanged, Replay
 from kreplay.model.scorecards import PRIMARY
 from kreplay.model.verdicts import PASSING
-from kreplay.store import catalog
-from kreplay.store.objects import Store
-from kreplay.worker import audit
-from kreplay.worker.dispatch import ToThread, ToTopic
-from kreplay.worker.leases import open_leases
-from kreplay.worker.ledger import Ledger
-from kreplay.worker.messages import as_trigger
-from kreplay.worker.replays import Replays
-from kreplay.worker.runner import Runner
-from kreplay.worker.shelf import Shelf
+from kreplay.server.jobs import audit
+from kreplay.server.jobs.builds import BuildRegistry
+from kreplay.server.jobs.dispatch import ToThread, ToTopic
+from kreplay.server.jobs.leases import open_leases
+from kreplay.server.jobs.replays import Replays
+from kreplay.server.jobs.runner import Runner
+from kreplay.server.jobs.store import JobStore
+from kreplay.server.worker.messages import as_trigger
+from kreplay.storage.store import catalog
+from kreplay.storage.store.objects import Store
 
 _LOOK_SECONDS = 0.2
 _FAILURES: list[type[KreplayError]] = [*KreplayError.__subclasses__(), ConfigurationChanged]
@@ -76,21 +76,21 @@ def _verb(name: str, example: str) -> options.Decorator:
 
 
 def _open(store: str) -> Replays:
-    ledger = Ledger(Store(store))
-    return Replays(ledger, Shelf(ledger, {}))
+    ledger = JobStore(Store(store))
+    return Replays(ledger, BuildRegistry(ledger, {}))
 
 
 @contextmanager
 def _with_builds(store: str, named: tuple[str, ...], running: dict[str, Any]) -> Iterator[Replays]:
     """Builds with no folder are those that workers offer."""
-    ledger, bootstrap = Ledger(Store(store)), running["bootstrap"]
+    ledger, bootstrap = JobStore(Store(store)), running["bootstrap"]
     with open_named(named, running["words"], running["env"]) as builds:
         if bootstrap:
             topic = ToTopic(kafka.settings_from(bootstrap, running["kafka_config"], running["kafka_option"]))
-            yield Replays(ledger, Shelf(ledger, builds, with_offers=True), topic)
+            yield Replays(ledger, BuildRegistry(ledger, builds, with_offers=True), topic)
         else:
-            here = ToThread(Runner(ledger, Shelf(ledger, builds), open_leases(ledger, None)))
-            yield Replays(ledger, Shelf(ledger, builds, with_offers=not builds), here)
+            here = ToThread(Runner(ledger, BuildRegistry(ledger, builds), open_leases(ledger, None)))
+            yield Replays(ledger, BuildRegistry(ledger, builds, with_offers=not builds), here)
 
 
 def _submit(replays: Replays, replay: Replay, running: dict[str, Any], as_json: bool) -> int:
@@ -235,5 +235,5 @@ def _review(reference: str, store: str, as_json: bool, metric: str, mark: Mark, 
 @_limit
 def _audit(store: str, as_json: bool, limit: int) -> None:
     """Show the audit log, the latest first."""
-    entries = itertools.islice(audit.entries(Ledger(Store(store))), limit)
+    entries = itertools.islice(audit.entries(JobStore(Store(store))), limit)
     replays_report.print_audit([msgspec.to_builtins(entry) for _, entry in entries], as_json)

@@ -8,7 +8,9 @@ import click
 
 from kreplay.cli import options
 from kreplay.cli.options import option
-from kreplay.tap import launcher, limits, ring, settings
+from kreplay.model import limits
+from kreplay.tap.core import ring, settings
+from kreplay.tap.record import launcher
 
 
 @options.command(

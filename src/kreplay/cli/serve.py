@@ -8,12 +8,12 @@ import click
 from kreplay.cli import daemons, options, terminal
 from kreplay.cli.builds import kafka_settings, open_named
 from kreplay.cli.options import option
-from kreplay.demo import story
 from kreplay.infra import kafka, logs
 from kreplay.model.rules import Rules
-from kreplay.store.objects import Store
-from kreplay.studio.server import DEFAULT_ADDRESS, Server, open_studio
-from kreplay.worker.dispatch import ToTopic
+from kreplay.server.jobs.dispatch import ToTopic
+from kreplay.server.studio.server import DEFAULT_ADDRESS, Server, open_studio
+from kreplay.storage.store.objects import Store
+from kreplay.tools.demo import story
 
 listen = option("--listen", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="Where Studio listens.")
 

@@ -11,14 +11,14 @@ from kreplay.cli.options import option
 from kreplay.infra import logs
 from kreplay.infra import metrics as table
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.base import Journal
-from kreplay.journal.local import LocalJournal
-from kreplay.journal.streams import RedisJournal
 from kreplay.model.errors import NotFound, Unreachable, UsageError
 from kreplay.model.payloads import shorten
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
-from kreplay.worker.shadow import Findings, Shadow
+from kreplay.server.shadow import Findings, Shadow
+from kreplay.storage.journal.base import Journal
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.journal.streams import RedisJournal
 
 _SHOWN = 20
 _MEANINGS = {

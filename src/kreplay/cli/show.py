@@ -7,16 +7,16 @@ import click
 from kreplay.cli import options, reports, terminal
 from kreplay.cli.options import option
 from kreplay.cli.replay import write_outputs
-from kreplay.evidence import paging
-from kreplay.evidence.envelopes import check_envelope, read_envelope
 from kreplay.model import describe
 from kreplay.model.errors import UsageError
 from kreplay.model.records import Effect
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
 from kreplay.replay.execution import Execution, replay
-from kreplay.store import catalog
-from kreplay.store.catalog import locate
+from kreplay.storage.inspect import paging
+from kreplay.storage.inspect.envelopes import check_envelope, read_envelope
+from kreplay.storage.store import catalog
+from kreplay.storage.store.catalog import locate
 
 _FILE = click.Path(path_type=Path)
 

@@ -4,16 +4,15 @@ import click
 
 from kreplay.cli import options, terminal
 from kreplay.cli.options import option
-from kreplay.infra import encryption
+from kreplay.diff.shrink import shrink
 from kreplay.infra.files import write_for_user
-from kreplay.model import describe, failures
+from kreplay.model import describe, failures, limits
 from kreplay.model.describe import STARTS
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
-from kreplay.store import catalog, fixtures
-from kreplay.tap import limits
-from kreplay.verify.shrink import shrink
+from kreplay.storage import encryption
+from kreplay.storage.store import catalog, fixtures
 
 _SHOWN_MESSAGES = 10
 

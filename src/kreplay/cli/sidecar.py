@@ -4,13 +4,14 @@ import click
 
 from kreplay.cli import daemons, options
 from kreplay.cli.options import option
-from kreplay.infra import encryption, kafka, logs
-from kreplay.journal.streams import RedisJournal
+from kreplay.infra import kafka, logs
 from kreplay.model.errors import KreplayError
 from kreplay.model.triggers import RECORDED_BUILD
 from kreplay.privacy.settings import redactor
 from kreplay.sidecar.main import Sidecar
-from kreplay.store.objects import Store
+from kreplay.storage import encryption
+from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.store.objects import Store
 
 
 @options.command(

@@ -5,7 +5,7 @@ import click
 from kreplay.cli import options
 from kreplay.cli.options import option
 from kreplay.model.errors import UsageError
-from kreplay.tap import install
+from kreplay.tap.core import install
 
 
 @options.command(

@@ -1,6 +1,6 @@
 from kreplay.cli import options, terminal
-from kreplay.evidence.verification import CONSISTENT, INCOMPLETE, MEANINGS, verify
-from kreplay.store.catalog import locate
+from kreplay.storage.inspect.verification import CONSISTENT, INCOMPLETE, MEANINGS, verify
+from kreplay.storage.store.catalog import locate
 
 _SHOWN = 8
 

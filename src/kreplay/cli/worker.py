@@ -9,15 +9,15 @@ from kreplay.cli.builds import open_named
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.streams import RedisJournal
 from kreplay.model.errors import UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.rules import Rules
 from kreplay.model.triggers import TRIGGERS_TOPIC, Trigger
-from kreplay.store.objects import Store
-from kreplay.worker import lost
-from kreplay.worker.answers import Answerer
-from kreplay.worker.consumer import DEFAULT_GROUP, Worker
+from kreplay.server.worker import lost
+from kreplay.server.worker.answers import Answerer
+from kreplay.server.worker.consumer import DEFAULT_GROUP, Worker
+from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.store.objects import Store
 
 
 @options.command(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kreplay.tap import limits
+from kreplay.model import limits
 
 
 class Bounds:

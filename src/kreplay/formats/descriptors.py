@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from kreplay.formats.protobuf import read_varint
+from kreplay.model import limits
 from kreplay.model.registry import RecordedSchema
-from kreplay.tap import limits
 
 Fields = dict[int, list[Any]]
 # The numbers that descriptor.proto gives to types.

@@ -12,10 +12,10 @@ from msgspec import structs
 from kreplay.formats.base import Framing
 from kreplay.formats.descriptors import Descriptor
 from kreplay.formats.known import Formats
+from kreplay.model import limits
 from kreplay.model.fixture import Fixture, is_relative
 from kreplay.model.records import Message, Output, Poll
 from kreplay.model.registry import recorded_schemas
-from kreplay.tap import limits
 
 Shown = TypeVar("Shown")
 

@@ -8,11 +8,10 @@ from kreplay.formats.base import Decoded, Format, Headers
 from kreplay.formats.protobuf import Protobuf
 from kreplay.formats.text import Delimited, Json, opaque
 from kreplay.infra.files import read_text
-from kreplay.model import payloads
+from kreplay.model import limits, payloads
 from kreplay.model.errors import KreplayError, UsageError, one_line
 from kreplay.model.fixture import Fixture
 from kreplay.model.registry import RecordedSchema, recorded_schemas
-from kreplay.tap import limits
 
 
 class Formats:

@@ -4,8 +4,8 @@ import codecs
 import os
 from pathlib import Path
 
+from kreplay.model import limits
 from kreplay.model.errors import NotFound, UsageError
-from kreplay.tap import limits
 
 
 def decode_text(data: bytes) -> str:

@@ -6,9 +6,10 @@ import signal
 from collections.abc import Iterable
 
 from kreplay.model.records import Failure, Frame
-from kreplay.tap.build import installed_path
-from kreplay.tap.failures import KINDS
+from kreplay.tap.core.build import installed_path
+from kreplay.tap.core.failures import KINDS
 
+_MONITOR_THREAD = re.compile(r"/tap/(record/monitor|watcher)\.py")  # the second is its name in an older tap
 _STACK_LINE = re.compile(r'^\s+File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _FATAL_SIGNALS = {
     "Segmentation fault": "SIGSEGV",
@@ -87,7 +88,7 @@ def hung(message: str, stacks: str, root: str) -> Failure:
 
 def _tidy(stacks: str, root: str) -> str:
     threads = stacks.partition("\nExtension modules")[0].partition("\nCurrent thread's C stack")[0].split("\n\n")
-    text = "\n\n".join(thread for thread in threads if "/tap/watcher.py" not in thread)
+    text = "\n\n".join(thread for thread in threads if not _MONITOR_THREAD.search(thread))
     return "".join(line for line in text.replace(f'"{root}/', '"').splitlines(True) if "/tap/" not in line)
 
 

@@ -13,8 +13,8 @@ from kreplay.model import records
 from kreplay.model.errors import NotReplayable
 from kreplay.model.records import Effect, Failure, Header, Message, Omission, Opener, Poll, Process, Record, Snapshot
 from kreplay.model.wire import to_tap
-from kreplay.tap import wire
-from kreplay.tap.masking import MASK
+from kreplay.tap.core import wire
+from kreplay.tap.core.masking import MASK
 
 PROLOGUE = -1  # as the index of a step
 

@@ -63,7 +63,7 @@ class Configuration(Struct, frozen=True):
         return identify(self)
 
 
-class Charter(Struct, frozen=True):
+class JobSpec(Struct, frozen=True):
     """What was asked for, by whom and why. It is written once."""
 
     replay_id: str
@@ -92,7 +92,7 @@ class Event(Struct, frozen=True):
 
 
 class Replay(Struct, frozen=True):
-    charter: Charter
+    charter: JobSpec
     events: tuple[Event, ...] = ()
 
     @property

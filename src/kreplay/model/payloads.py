@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from kreplay.tap import limits
+from kreplay.model import limits
 
 Path = tuple[str | int, ...]
 NOT_JSON: Any = object()

@@ -1,4 +1,4 @@
-"""The facts of a run. A field that ends in `_json` holds JSON text in the form that `kreplay.tap.values` writes."""
+"""The facts of a run. A field that ends in `_json` holds JSON text as `kreplay.tap.core.values` writes it."""
 
 from typing import Literal
 

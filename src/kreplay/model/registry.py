@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+from kreplay.model import limits
 from kreplay.model.fixture import Fixture
 from kreplay.model.payloads import parse_json
 from kreplay.model.records import Call
-from kreplay.tap import limits
 
 
 @dataclass(frozen=True)

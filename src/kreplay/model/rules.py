@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from kreplay.model.errors import UsageError
 from kreplay.model.payloads import Path
-from kreplay.tap.failures import SURVIVABLE
+from kreplay.tap.core.failures import SURVIVABLE
 
 _FORMS = "topic:GLOB, header:GLOB, field:PATH, field:TOPIC:PATH, failure:KIND or variant:TEXT"
 # A tracer makes new ids in every run.

@@ -7,7 +7,7 @@ from kreplay.model import failures
 from kreplay.model.fixture import PROLOGUE
 from kreplay.model.records import Call, Effect, Failure, Omission, Output
 from kreplay.model.wire import from_tap
-from kreplay.tap import wire
+from kreplay.tap.core import wire
 
 
 @dataclass

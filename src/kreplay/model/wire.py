@@ -9,8 +9,8 @@ from msgspec.structs import astuple
 
 from kreplay.model import records
 from kreplay.model.records import Record
-from kreplay.tap import wire
-from kreplay.tap.wire import WireError
+from kreplay.tap.core import wire
+from kreplay.tap.core.wire import WireError
 
 _CLASSES: dict[int, Any] = {
     wire.POLL: records.Poll,

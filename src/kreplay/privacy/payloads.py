@@ -9,11 +9,11 @@ from urllib.parse import unquote_plus
 
 from kreplay.formats.base import Decoded, Framing, Headers, as_bytes, as_text
 from kreplay.formats.known import Formats
+from kreplay.model import limits
 from kreplay.model.payloads import Path
 from kreplay.privacy.rules import ANY_ITEM, RedactionRules
 from kreplay.privacy.spots import STRUCTURE, Cover, Spot, Visitor
-from kreplay.tap import limits
-from kreplay.tap.masking import MASK
+from kreplay.tap.core.masking import MASK
 
 _JSON_TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|(-?\d[\d.eE+-]*)|[\[\]{}]')
 _FIELD_NAME = re.compile(r"[A-Za-z_$@#][A-Za-z0-9_.-]*")

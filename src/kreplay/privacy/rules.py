@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from kreplay.infra.files import read_text
+from kreplay.model import limits
 from kreplay.model.errors import UsageError
-from kreplay.tap import limits
 
 if sys.version_info >= (3, 11):
     import tomllib

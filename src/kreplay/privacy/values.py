@@ -1,4 +1,4 @@
-"""Takes a visitor through Python values as `kreplay.tap.values` stores them, and through a snapshot of them."""
+"""Takes a visitor through Python values as `kreplay.tap.core.values` stores them, and through a snapshot of them."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from kreplay.privacy import stores
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import ANY_ITEM
 from kreplay.privacy.spots import STATE, STRUCTURE, Spot
-from kreplay.tap.host.calls import as_text as as_json
+from kreplay.tap.replay.call_matching import as_text as as_json
 
 # Tags of what comes from the code and not from the data.
 _CODE = {"$class", "$function", "$enum", "$other", "$logger", "$zoneinfo", "$timezone", "$pattern", "$count", "$range"}

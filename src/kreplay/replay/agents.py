@@ -1,4 +1,4 @@
-"""The controller's end of a connection to an agent. See `kreplay.tap.host.agent` for the other."""
+"""The controller's end of a connection to an agent. See `kreplay.tap.replay.agent` for the other."""
 
 import socket
 import time
@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import msgspec
 
+from kreplay.model import limits
 from kreplay.model.errors import BuildDidNotStart, one_line
-from kreplay.tap import limits
-from kreplay.tap.host.agent import PROTOCOL
+from kreplay.tap.replay.agent import PROTOCOL
 
 Answer = TypeVar("Answer")
 _ANSWER_BYTES = 8 * limits.AGENT_SCHEMA_BYTES  # JSON spends up to six bytes on one

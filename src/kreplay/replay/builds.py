@@ -13,12 +13,12 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kreplay.model import limits
 from kreplay.model.errors import BuildDidNotStart, NotFound, UsageError, one_line
 from kreplay.model.fixture import Fixture, digest_of_files
 from kreplay.replay import agents
-from kreplay.tap import limits
-from kreplay.tap.build import entry_point
-from kreplay.tap.host.sources import sources_in
+from kreplay.tap.core.build import entry_point
+from kreplay.tap.core.sources import sources_in
 
 GIT, AGENT = "git:", "agent:"
 _COMMAND_HINT = "Put the command after --, as in `-- python service.py`."

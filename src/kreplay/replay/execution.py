@@ -12,7 +12,7 @@ from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Judgement, Verdict
 from kreplay.replay.builds import Build
-from kreplay.replay.host import Host
+from kreplay.replay.host_client import HostClient
 
 Progress = Callable[[int, int], None]  # done, and of how many
 
@@ -49,7 +49,7 @@ def replay(
     require_recorded_build: bool = False,
 ) -> Execution:
     """Raises NotReplayable or BuildDidNotStart; anything else that the build does is a verdict."""
-    with Host(fixture, build, hang_after) as host:
+    with HostClient(fixture, build, hang_after) as host:
         if require_recorded_build:
             _require_recorded(fixture, host)
         return execute(fixture, host, rules or Rules(), runs, progress)
@@ -57,7 +57,7 @@ def replay(
 
 def execute(
     fixture: Fixture,
-    host: Host,
+    host: HostClient,
     rules: Rules,
     runs: int = 1,
     progress: Progress = lambda done, total: None,
@@ -101,7 +101,7 @@ class AnotherBuild(NotReplayable):
     code = "another_build"
 
 
-def _require_recorded(fixture: Fixture, host: Host) -> None:
+def _require_recorded(fixture: Fixture, host: HostClient) -> None:
     """The host has only hashed the build's files by now, and run none of them."""
     if not fixture.code.files:
         raise AnotherBuild("the fixture does not say which build was recorded", "Leave out --require-recorded-build.")
@@ -112,7 +112,7 @@ def _require_recorded(fixture: Fixture, host: Host) -> None:
         raise AnotherBuild(message, f"Try --build git:{commit}." if commit else "Name the recorded one with --build.")
 
 
-def require_start(fixture: Fixture, host: Host, trace: Trace) -> None:
+def require_start(fixture: Fixture, host: HostClient, trace: Trace) -> None:
     if trace.started or trace.incomplete is not None:
         return
     failure = failures.worst(trace.step(PROLOGUE).failures)

@@ -1,4 +1,4 @@
-"""Replays that are looked into. See `kreplay.tap.host.probes` for the other end."""
+"""Replays that are looked into. See `kreplay.tap.replay.debug.probes` for the other end."""
 
 import bisect
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from kreplay.model.rules import Rules
 from kreplay.model.verdicts import Judgement
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import Execution, execute, judge, require_start
-from kreplay.replay.host import Caps, Host, Probe
+from kreplay.replay.host_client import Caps, HostClient, Probe
 
 _State = tuple[list[tuple[str, str]], int, list[tuple[str, str | None, str | None]], int, bool]
 
@@ -35,9 +35,9 @@ def play_probed(fixture: Fixture, build: Build, probe: Probe, patient: bool = Fa
     """One replay. A `patient` one has no time limits, since a person is taking part."""
     pipelined = False
     if fixture.header.threaded:
-        with Host(fixture, build) as host:
+        with HostClient(fixture, build) as host:
             pipelined = execute(fixture, host, Rules()).pipelined
-    with Host(fixture, build, probe=probe) as host:
+    with HostClient(fixture, build, probe=probe) as host:
         changed = bool(host.changes())
         trace = host.play(fixture, Caps(float("inf")) if patient else None, pipelined=pipelined)
         require_start(fixture, host, trace)
@@ -48,7 +48,7 @@ def replay_with_invariants(fixture: Fixture, build: Build, rules: Rules) -> tupl
     """A replay, and the names of the invariants that the build declared in it."""
     names: set[str] = set()
     probe = Probe({"kind": "invariants"}, lambda topic, name, link: names.add(str(name)))
-    with Host(fixture, build, probe=probe) as host:
+    with HostClient(fixture, build, probe=probe) as host:
         return execute(fixture, host, rules), sorted(names)
 
 

@@ -11,7 +11,7 @@ from kreplay.model.fixture import Fixture
 from kreplay.model.records import Process
 from kreplay.replay import agents
 from kreplay.replay.builds import Build, RemoteBuild
-from kreplay.tap.host.process import HostProcess
+from kreplay.tap.replay.process import HostProcess
 
 # What an interpreter needs to find itself and its libraries. Credentials are not among these.
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYENV_ROOT", "PYENV_VERSION", "VIRTUAL_ENV")

@@ -5,13 +5,14 @@ import os
 import threading
 from pathlib import Path
 
-from kreplay.infra import encryption, logs
+from kreplay.infra import logs
 from kreplay.model.fixture import Fixture
 from kreplay.privacy.settings import redactor_from_environment
 from kreplay.sidecar.main import Sidecar
 from kreplay.sidecar.outbox import CASE
-from kreplay.store.objects import Store
-from kreplay.tap.settings import warn
+from kreplay.storage import encryption
+from kreplay.storage.store.objects import Store
+from kreplay.tap.core.settings import warn
 
 
 def serve_until_closed(spool: str, store_url: str, pipe: int) -> bool:

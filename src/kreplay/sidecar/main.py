@@ -10,22 +10,22 @@ from pathlib import Path
 from kreplay.infra import metrics as table
 from kreplay.infra.logs import Outage, log
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.base import RunInfo
-from kreplay.journal.local import LocalJournal
-from kreplay.journal.streams import RedisJournal
 from kreplay.model.errors import NotReplayable, Unreachable, UsageError
 from kreplay.privacy.settings import Redactor, mark_spool
 from kreplay.sidecar import rings
-from kreplay.sidecar.courier import Courier
 from kreplay.sidecar.mirror import Mirror
 from kreplay.sidecar.outbox import Outbox
 from kreplay.sidecar.run import Run
+from kreplay.sidecar.sender import OutboxSender
 from kreplay.sidecar.spill import SpillingJournal
 from kreplay.sidecar.unsupported import UnsupportedClients
-from kreplay.store.container import Damaged
-from kreplay.store.objects import Store
-from kreplay.tap import ring, wire
-from kreplay.tap.failures import KINDS
+from kreplay.storage.journal.base import RunInfo
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.store.container import Damaged
+from kreplay.storage.store.objects import Store
+from kreplay.tap.core import ring, wire
+from kreplay.tap.core.failures import KINDS
 
 _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.15
 _MEASURE_SECONDS = 0.5
@@ -49,7 +49,7 @@ class Sidecar:
         self._journal = SpillingJournal(spool / "journal")
         self._ends = LocalJournal(spool / "ended") if redis else None
         self._mirror = Mirror(self._journal, redis, self.metrics, redact)
-        self.courier = Courier(self._outbox, store, source, self.metrics, redact)
+        self.courier = OutboxSender(self._outbox, store, source, self.metrics, redact)
         self._unsupported = UnsupportedClients(spool, self.metrics)
         self._runs: dict[Path, Run] = {}
         self._refused: set[Path] = set()

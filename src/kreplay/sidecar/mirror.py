@@ -12,14 +12,14 @@ from msgspec import structs
 from kreplay.infra import metrics as table
 from kreplay.infra.logs import Outage
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.base import Entry, RunInfo
-from kreplay.journal.encrypted import encrypted
-from kreplay.journal.local import LocalJournal
-from kreplay.journal.streams import RedisJournal
+from kreplay.model import limits
 from kreplay.model.errors import Unreachable
 from kreplay.privacy.settings import Redactor
 from kreplay.sidecar.redacted import RedactedWindows
-from kreplay.tap import limits
+from kreplay.storage.journal.base import Entry, RunInfo
+from kreplay.storage.journal.encrypted import encrypted
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.journal.streams import RedisJournal
 
 HEARTBEAT_SECONDS = 1.0
 _QUEUED_BYTES = 16 * limits.MIB

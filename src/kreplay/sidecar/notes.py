@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from kreplay.journal.cut import Mark
 from kreplay.model.records import Failure, Record
 from kreplay.model.wire import from_tap
 from kreplay.sidecar.rings import BadRing
-from kreplay.tap import wire
+from kreplay.storage.journal.cut import Mark
+from kreplay.tap.core import wire
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
 _Id = Annotated[int, msgspec.Meta(ge=-1, le=(1 << 63) - 1)]

@@ -13,20 +13,19 @@ from kreplay.infra import metrics as table
 from kreplay.infra.files import write_atomically
 from kreplay.infra.logs import log
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.base import RunInfo, Window
-from kreplay.journal.cut import Mark
-from kreplay.model import failures
+from kreplay.model import failures, limits
 from kreplay.model.records import Failure
 from kreplay.model.triggers import Trigger
-from kreplay.store.incidents import Occurrence
-from kreplay.tap import limits
+from kreplay.storage.journal.base import RunInfo, Window
+from kreplay.storage.journal.cut import Mark
+from kreplay.storage.store.incidents import Occurrence
 
 CASE, TRIGGER = ".case", ".trigger"
 _COUNTS = "counts.json"
 _REMEMBERED_KEYS = 256
 
 
-class Case(msgspec.Struct):
+class PendingFailure(msgspec.Struct):
     """A failure with its window. The same case always gives the same fixture."""
 
     occurrence: Occurrence
@@ -80,7 +79,7 @@ class Outbox:
             self.add_repeats(info, key, mark.failure, mark.time, 1)
             return
         self._metrics.of(table.FAILURES, info.service, mark.failure.kind).inc()
-        case = Case(Occurrence(incident, info.service, key, mark.time), mark, window)
+        case = PendingFailure(Occurrence(incident, info.service, key, mark.time), mark, window)
         if self._write(name, msgspec.msgpack.encode(case)):
             self._take_in(key)
         self.has_news.set()

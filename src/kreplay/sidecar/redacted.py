@@ -10,13 +10,13 @@ import time
 from collections.abc import Callable
 
 from kreplay.infra.logs import log
-from kreplay.journal.base import Entry, RunInfo, Window
-from kreplay.journal.cut import Mark, cut
-from kreplay.journal.local import LocalJournal
 from kreplay.model.errors import KreplayError
 from kreplay.model.records import Failure
 from kreplay.privacy.settings import Redactor
-from kreplay.store import fixtures
+from kreplay.storage.journal.base import Entry, RunInfo, Window
+from kreplay.storage.journal.cut import Mark, cut
+from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.store import fixtures
 
 _ROUND_SECONDS = 1.0
 _CPU_SHARE = 0.1

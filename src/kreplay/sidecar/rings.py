@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kreplay.journal.local import RUN_ID
-from kreplay.tap import limits, ring
+from kreplay.model import limits
+from kreplay.storage.journal.local import RUN_ID
+from kreplay.tap.core import ring
 
 _ORPHAN_SECONDS = 60
 

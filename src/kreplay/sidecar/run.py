@@ -12,9 +12,7 @@ import zstandard
 
 from kreplay.infra import metrics as table
 from kreplay.infra.metrics import Metrics
-from kreplay.journal.base import Entry, RunInfo
-from kreplay.journal.cut import Mark, read_prologue
-from kreplay.model import failures
+from kreplay.model import failures, limits
 from kreplay.model.records import Failure, Process
 from kreplay.sidecar import notes
 from kreplay.sidecar.endings import failure_at_end
@@ -23,7 +21,9 @@ from kreplay.sidecar.outbox import Outbox
 from kreplay.sidecar.rings import BadRing, RingReader
 from kreplay.sidecar.spill import SpillingJournal
 from kreplay.sidecar.window import WindowIndex
-from kreplay.tap import limits, ring, wire
+from kreplay.storage.journal.base import Entry, RunInfo
+from kreplay.storage.journal.cut import Mark, read_prologue
+from kreplay.tap.core import ring, wire
 
 _EAGER_BYTES = 64 * limits.KIB  # less than this waits a while, so that an idle run makes few entries
 _LAZY_SECONDS = 0.5

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kreplay.infra.logs import Outage
-from kreplay.journal.base import Entry, RunInfo, Window
-from kreplay.journal.local import LocalJournal
+from kreplay.model import limits
 from kreplay.model.errors import Unreachable
-from kreplay.tap import limits
+from kreplay.storage.journal.base import Entry, RunInfo, Window
+from kreplay.storage.journal.local import LocalJournal
 
 
 class SpillingJournal(LocalJournal):

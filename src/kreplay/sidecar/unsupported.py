@@ -10,8 +10,9 @@ import msgspec
 from kreplay.infra import metrics as table
 from kreplay.infra.logs import log
 from kreplay.infra.metrics import Metrics
-from kreplay.tap import limits, ring
-from kreplay.tap.seams.unsupported import NOTES_MOST, SUFFIX
+from kreplay.model import limits
+from kreplay.tap.core import ring
+from kreplay.tap.seams.runtime.unsupported import NOTES_MOST, SUFFIX
 
 _Label = Annotated[str, msgspec.Meta(max_length=256)]
 

@@ -3,8 +3,8 @@
 from collections import deque
 from dataclasses import dataclass
 
-from kreplay.journal.base import Entry
-from kreplay.tap import limits
+from kreplay.model import limits
+from kreplay.storage.journal.base import Entry
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def main() -> None:
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if sys.argv[1:] == ["prepare"]:
         try:
-            importlib.import_module("_kreplay_tap.install").prepare()
+            importlib.import_module("_kreplay_tap.core.install").prepare()
         except Exception as error:  # a failed init container would keep the service from starting
             print("kreplay: could not prepare the tap:", error, file=sys.stderr)
     elif sys.argv[1:2] != ["agent"]:
@@ -25,7 +25,7 @@ def main() -> None:
     elif sys.version_info[:2] < (3, 10):  # noqa: UP036 (the service chooses the interpreter)
         sys.exit("kreplay: the agent needs Python 3.10 or later")
     else:
-        importlib.import_module("_kreplay_tap.host.agent").main(sys.argv[2:])
+        importlib.import_module("_kreplay_tap.replay.agent").main(sys.argv[2:])
 
 
 if __name__ == "__main__":

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...base import Request
-from ...sites import package_of
+from ...core.base import Request
+from ...core.sites import package_of
 from .clients import SEAM
 
 if TYPE_CHECKING:
-    from ...host.player import Player
-    from ...recorder import Recorder
+    from ...record.recorder import Recorder
+    from ...replay.player import Player
 
 COMMANDS = frozenset(
     """

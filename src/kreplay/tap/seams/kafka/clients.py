@@ -7,14 +7,14 @@ import json
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary, ref
 
-from ... import limits
-from ...base import Request, Tap
-from ...values import leaves
-from ...values.shapes import class_name
+from ...core import limits
+from ...core.base import Request, Tap
+from ...core.values import leaves
+from ...core.values.shapes import class_name
 
 if TYPE_CHECKING:
-    from ...host.player import Player
-    from ...recorder import Recorder
+    from ...record.recorder import Recorder
+    from ...replay.player import Player
 
 SEAM = "kafka"
 _numbers = itertools.count()

@@ -8,18 +8,18 @@ from _thread import get_ident
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ... import limits, wire
-from ...base import Request
-from ...real import time
-from ...watcher import POLLING, Watch
-from . import moments
+from ...core import limits, wire
+from ...core.base import Request
+from ...core.real import time
+from ...record.monitor import POLLING, ConsumerState
+from . import snapshot_points
 from .calls import UNKNOWN
 from .clients import SEAM, Client, by_number, recorded
 
 if TYPE_CHECKING:
-    from ...host.player import Player
-    from ...host.waiting import Waits
-    from ...recorder import Recorder
+    from ...record.recorder import Recorder
+    from ...replay.player import Player
+    from ...replay.waiting import Waits
 
 Place = tuple[str, int]  # a topic and a partition
 _SUBSCRIBE, _ASSIGN, _LAST = "subscribe", "first assignment", "last messages"
@@ -41,8 +41,8 @@ class RecordedConsumer(Client):
 
     def __init__(self, recorder: Recorder, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(instance, settings)
-        self._recorder, self._moments = recorder, moments.moments_of(recorder)
-        self.watch = Watch(self.number, 0)
+        self._recorder, self._moments = recorder, snapshot_points.moments_of(recorder)
+        self.watch = ConsumerState(self.number, 0)
         self.has_polled = self._has_topics = False
         # Each partition's last message and last error. A consumer that loads a table at start-up is long done when a
         # window begins; in replay, these let its loop end.
@@ -95,7 +95,7 @@ class RecordedConsumer(Client):
 
     def before(self) -> None:
         """At the start of a poll, when `recorder.due` asks for it."""
-        self.watch.thread, self.watch.strand, self.watch.ticks = get_ident(), self._recorder.strand(), POLLING
+        self.watch.thread, self.watch.context_id, self.watch.ticks = get_ident(), self._recorder.context_id(), POLLING
         self._moments.between_steps(self.number)
 
     # The hot path of confluent-kafka has these two written out.
@@ -130,7 +130,7 @@ class ReplayedConsumer(Client):
         self.topics: list[str] = []
         self.positions: dict[Place, int] = {}
         self.partitions: dict[Place, None] = {}  # all that are known to be assigned
-        moments.expect_in_snapshots(player)
+        snapshot_points.expect_in_snapshots(player)
 
     def subscribed(self, topics: list[str]) -> None:
         self.topics = topics
@@ -148,20 +148,20 @@ class ReplayedConsumer(Client):
 
     def close(self) -> None:
         self.closed = True
-        self._player.turns.leave(self.number)
+        self._player.scheduler.leave(self.number)
 
     def take(self, most: int | None, in_task: bool = False) -> Waits[tuple[Any, list[Any] | None]]:
         """One poll: a CALLBACK record to run first, or else the messages' fields. Those are None when the recording
         has no poll for this consumer now, not even an empty one."""
-        player, turns = self._player, self._player.turns
+        player, scheduler = self._player, self._player.scheduler
         if (callback := player.callback_for(self.number)) is not None:
             return callback, None
         if not self._has_stepped and not self._unserved:
             self._find_place()
         if not self._unserved:
             if self.topics:
-                turns.subscribed.add(self.number)
-            record = yield from turns.next(self.number, in_task)
+                scheduler.subscribed.add(self.number)
+            record = yield from scheduler.next(self.number, in_task)
             if record is None:
                 return None, None
             self._has_stepped = self._is_sure = True
@@ -179,7 +179,7 @@ class ReplayedConsumer(Client):
 
     def _find_place(self) -> None:
         player = self._player
-        awaited, before_snapshot = player.turns.awaited(self.number)
+        awaited, before_snapshot = player.scheduler.awaited(self.number)
         # A service that has replaced its consumer, as after an error, is in the window with a later one.
         if awaited in self._alike or awaited >= limits.CLIENTS_DESCRIBED:
             self.take_number([awaited, self.number])
@@ -217,7 +217,7 @@ class ReplayedConsumer(Client):
         if question == "position" and (places := places_in(arguments)) and all(it in self.positions for it in places):
             return self.as_positions([(*place, self.positions[place]) for place in places])
         if question == "assignment" and is_last_resort:
-            if self.topics and not self._player.turns.finished:
+            if self.topics and not self._player.scheduler.finished:
                 self._player.omit("kafka", "the assignment", "the build was given the partitions that the window shows")
             return self.as_assignment(list(self.partitions))
         return UNKNOWN

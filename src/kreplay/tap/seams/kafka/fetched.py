@@ -12,15 +12,15 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ... import patching
-from ...values import leaves
-from ...values.shapes import class_name
+from ...core import patching
+from ...core.values import leaves
+from ...core.values.shapes import class_name
 from .calls import is_async
 from .consumers import Place, RecordedConsumer, ReplayedConsumer
 
 if TYPE_CHECKING:
-    from ...base import Tap
-    from ...recorder import Recorder
+    from ...core.base import Tap
+    from ...record.recorder import Recorder
 
 Batch = dict[Any, list[Any]]  # partition → records
 

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
-from ...real import monotonic
+from ...core.real import monotonic
 from .producers import Listeners, ReplayedProducer
 
 _LOOK_SECONDS = 0.02
@@ -49,7 +49,7 @@ def future_for(
     def look() -> None:  # `gather` and `wait` never await the future itself
         client.serve(blocking=False)
         if not future.done():
-            future.hasten() if player.turns.is_stalled(began) else loop.call_later(_LOOK_SECONDS, look)
+            future.hasten() if player.scheduler.is_stalled(began) else loop.call_later(_LOOK_SECONDS, look)
 
     ticket = client.expect(ticket, topic, partition, report)
     future.hasten = hasten

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ... import wire
-from ...base import Tap
+from ...core import wire
+from ...core.base import Tap
 from .clients import Client, by_number
 
 if TYPE_CHECKING:
-    from ...host.player import Player
-    from ...recorder import Recorder
+    from ...record.recorder import Recorder
+    from ...replay.player import Player
 
 Listeners = list[tuple[str, Callable[..., Any]]]  # who waits for a report, each a "callback" or an "errback"
 
@@ -50,7 +50,7 @@ class RecordedProducer(Client):
     def __init__(self, recorder: Recorder, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(instance, settings)
         self._recorder = recorder
-        recorder.kept.setdefault(_IN_FLIGHT, (partial(_awaited_by_the_build, recorder), lambda _: None))
+        recorder.state_hooks.setdefault(_IN_FLIGHT, (partial(_awaited_by_the_build, recorder), lambda _: None))
 
     def listeners_of(self, target: Any) -> Listeners:
         """Of an asyncio future, unless a client has something else."""
@@ -87,7 +87,7 @@ class ReplayedProducer(Client):
         self.player = player
         self._offsets: dict[tuple[str, int], int] = {}  # the last one reported, by topic and partition
         self.identify(player)
-        player.kept.setdefault(_IN_FLIGHT, (tuple, _restore))
+        player.state_hooks.setdefault(_IN_FLIGHT, (tuple, _restore))
 
     def emit(self, topic: str, key: Any, value: Any, headers: Any, partition: int | None, timestamp: Any) -> int:
         """Report an output and return its recorded ticket, or 0. Raises what the client refused it with."""
@@ -116,7 +116,7 @@ class ReplayedProducer(Client):
             report(where, offset, stamp, problem and player.value(problem, "a delivery's error"))
 
         ticket = player.deliveries.expect(self, ticket, tell)
-        player.turns.ring()
+        player.scheduler.notify()
         return ticket
 
     def await_report(self, ticket: int, topic: str, key: Any, value: Any, partition: Any, listeners: Listeners) -> Any:
@@ -124,7 +124,7 @@ class ReplayedProducer(Client):
         raise NotImplementedError
 
     def serve(self, blocking: bool = True, everything: bool = False) -> int:
-        return self.player.deliveries.serve(self, blocking, everything or self.player.turns.finished)
+        return self.player.deliveries.serve(self, blocking, everything or self.player.scheduler.finished)
 
     def heed(self, command: str, arguments: list[Any]) -> None:
         if command in _FLUSHING:

@@ -1,1 +1,0 @@
-"""The optional in-service API. Like the tap, it imports the standard library only."""

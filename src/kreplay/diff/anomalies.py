@@ -1,0 +1,227 @@
+"""Finds what is unusual about a message, against the healthy ones of its window."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kreplay.diff.documents import HEADERS, KEY, MISSING, PARTITION, PAYLOAD, TIMESTAMP, TOPIC, Document, Slot, general
+
+# How much each trait says, when no healthy message has it in that slot.
+WEIGHTS = {
+    "malformed": 10,
+    "null": 9,
+    "not UTF-8": 9,
+    "not finite": 9,
+    "type": 8,
+    "missing": 8,
+    "empty": 8,
+    "zero": 7,
+    "negative": 7,
+    "long": 7,
+    "huge": 6,
+    "earlier": 6,
+    "characters": 5,
+    "symbol": 5,
+    "shape": 4,
+    "extra": 3,
+    "out of range": 2,
+}
+_OF = {HEADERS: ("null",), TIMESTAMP: ("earlier", "huge", "negative", "zero")}
+_RARE = 0.1
+_NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?|-?(NaN|nan|Infinity|inf)")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+
+
+def as_number(value: Any) -> float | None:
+    """Also for a number in a string, as amounts of money often are."""
+    try:
+        if isinstance(value, str):
+            return float(value) if _NUMBER.fullmatch(value) else None
+        return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+    except OverflowError:
+        return math.inf
+
+
+def is_moment(value: Any) -> bool:
+    number = as_number(value) or 0
+    is_epoch = any(1e9 < number / scale < 4e9 for scale in (1, 1e3, 1e6, 1e9))
+    return is_epoch or (isinstance(value, str) and _MOMENT.fullmatch(value) is not None)
+
+
+def plain_traits(value: Any) -> set[str]:
+    """Those that need no comparison."""
+    if value is MISSING or value is None:
+        return {"missing" if value is MISSING else "null"}
+    if (number := as_number(value)) is not None:
+        tests = {"not finite": not math.isfinite(number), "zero": number == 0, "negative": number < 0}
+        return {trait for trait, holds in tests.items() if holds}
+    if isinstance(value, str) and re.search("[\udc80-\udcff]", value):
+        return {"not UTF-8"}
+    is_empty = isinstance(value, str | bytes | list | dict) and not (value.strip() if isinstance(value, str) else value)
+    return {"empty"} if is_empty else set()
+
+
+def marks(text: str) -> set[str]:
+    """The characters of a text that are not plain letters and digits; capitals and what is not ASCII count as one."""
+    found = {char if char.isascii() else "é" for char in set(text[:4000]) if not (char.isascii() and char.isalnum())}
+    return found | {mark for mark, pattern in (("A", "[A-Z]"), ("a", "[a-z]")) if re.search(pattern, text[:4000])}
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"[^\W_]+", "x", text[:200])
+
+
+def _identity(value: Any) -> Any:
+    return type(value).__name__, repr(value)[:500]
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    slot: Slot
+    value: Any
+    trait: str
+    weight: float
+
+
+class Column:
+    """What the healthy messages have in one slot."""
+
+    def __init__(self, values: list[Any], messages: int, absent: int) -> None:
+        self.values, self._messages = values, messages
+        self.traits = Counter(trait for value in values for trait in plain_traits(value))
+        self.traits["missing"] = absent
+        self.counts = Counter(map(_identity, values))
+        self.distinct = list({_identity(value): value for value in values}.values())
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        return [number for value in self.distinct if (number := as_number(value)) is not None and math.isfinite(number)]
+
+    @property
+    def is_categorical(self) -> bool:
+        return 0 < len(self.distinct) <= 12 and 4 * len(self.distinct) <= 3 * len(self.values)
+
+    @property
+    def usual(self) -> Any:
+        """A value that nothing is unusual about; MISSING where the healthy messages have none."""
+        ordinary = [value for value in self.values if not plain_traits(value)] or self.values
+        return max(reversed(ordinary), key=lambda value: self.counts[_identity(value)], default=MISSING)
+
+    def samples(self) -> list[Any]:
+        """Every value where there are few, and else the ends of the range and the latest."""
+        if self.is_categorical:
+            return self.distinct
+        ordered = sorted(
+            self.distinct, key=lambda it: (as_number(it) or 0, len(it) if isinstance(it, str | list) else 0)
+        )
+        return [*ordered[:1], *ordered[-1:], *self.values[-1:]]
+
+    def weigh(self, value: Any, own_share: int = 0) -> dict[str, float]:
+        """A value's unusual traits. `own_share` is 1 when its message is among the healthy ones."""
+        found: dict[str, float] = {}
+        for trait in plain_traits(value):
+            share = (self.traits[trait] - own_share) / max(len(self.values) + self.traits["missing"], 1)
+            if share < _RARE:
+                found[trait] = WEIGHTS[trait] * (1 if share <= 0 else 0.4)
+        if value is not MISSING and value is not None and self.counts[_identity(value)] <= own_share:
+            others = [it for it in self.distinct if it is not None and _identity(it) != _identity(value)]
+            found |= {trait: WEIGHTS[trait] for trait in self._novelties(value, others)}
+        return found
+
+    def _novelties(self, value: Any, others: list[Any]) -> set[str]:
+        if not others:
+            return {"extra"} if self._messages else set()
+        if type(value) not in set(map(type, others)):
+            return {"type"}
+        tests = {"symbol": self.is_categorical and not isinstance(value, dict | list)}
+        number, numbers = as_number(value), [it for it in map(as_number, others) if it is not None]
+        if is_moment(value) and all(map(is_moment, others[:20])):
+            tests["earlier"] = number < max(numbers) if number and numbers else str(value) < max(map(str, others))
+            tests["earlier"] &= _mostly_rising(others)
+            tests["huge"] = bool(number and numbers and number > 1.5 * max(numbers))
+        elif number is not None and numbers:
+            tests["huge"] = abs(number) > 10 * max(map(abs, numbers))
+            tests["out of range"] = not min(numbers) <= number <= max(numbers)
+        elif number is None and len(numbers) == len(others):
+            tests["type"] = True  # text where numbers in strings are usual
+        if isinstance(value, str | bytes | list):
+            tests["long"] = len(value) > 3 * max(len(it) for it in others if type(it) is type(value)) + 8
+        if isinstance(value, str):
+            texts = [it for it in others if isinstance(it, str)]
+            shapes = set(map(_shape, texts))
+            tests["characters"] = bool(marks(value) - set().union(*map(marks, texts)))
+            tests["shape"] = len(shapes) <= 2 and len(texts) > 2 and _shape(value) not in shapes
+        return {trait for trait, holds in tests.items() if holds}
+
+
+def _mostly_rising(values: list[Any]) -> bool:
+    keys = [(as_number(value) or 0, str(value)) for value in values]
+    return 10 * sum(map(tuple.__le__, keys, keys[1:])) >= 8 * (len(keys) - 1)
+
+
+class Population:
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.documents = documents
+        self._values: dict[Slot, list[Any]] = {}
+        self._holders: Counter[Slot] = Counter()
+        for document in documents:
+            for slot, value in document.slots.items():
+                self._values.setdefault(general(slot), []).append(value)
+            self._holders.update({general(slot) for slot in document.slots})
+        self._formats = Counter(document.format for document in documents)
+        self._columns: dict[Slot, Column] = {}
+
+    @property
+    def slots(self) -> list[Slot]:
+        return list(self._values)
+
+    def column(self, slot: Slot) -> Column:
+        slot = general(slot)
+        if slot not in self._columns:
+            count = len(self.documents)
+            parents = self._holders[slot[:-1]] if slot[0] == "value" and len(slot) > 1 else count
+            self._columns[slot] = Column(self._values.get(slot, []), count, max(0, parents - self._holders[slot]))
+        return self._columns[slot]
+
+    def suspects(self, document: Document, own_share: int = 0) -> list[Anomaly]:
+        """The most unusual first, one for each slot."""
+        has_fields = document.format not in (None, "bytes")
+        if len(self.documents) > own_share and self._formats[document.format] <= own_share:
+            payload = document.get(PAYLOAD)
+            trait = next(iter(plain_traits(payload) & {"null", "empty", "not UTF-8"}), "malformed")
+            found, skipped = [Anomaly(PAYLOAD, payload, trait, WEIGHTS["malformed"])], ["payload", "value"]
+        else:
+            found, skipped = [], ["payload"] * has_fields
+        for slot in dict.fromkeys([*document.slots, *self._lacking(document)]):
+            if slot[0] in skipped or slot in (PARTITION, TOPIC):
+                continue
+            value = document.get(slot)
+            weights = self.column(slot).weigh(value, own_share)
+            if slot in (HEADERS, TIMESTAMP):  # of these, only one trait each means anything
+                weights = {
+                    it: weight * (0.5 if slot == TIMESTAMP else 1) for it, weight in weights.items() if it in _OF[slot]
+                }
+            if weights:
+                trait = max(weights, key=lambda it: (weights[it], it))
+                found.append(Anomaly(slot, value, trait, weights[trait] - 0.1 * (slot == KEY)))
+        return sorted(found, key=lambda suspect: -suspect.weight)
+
+    def _lacking(self, document: Document) -> list[Slot]:
+        """Slots that healthy messages have and this one could have."""
+        lacking = [slot for slot in self._values if slot[0] == "header" and document.get(HEADERS)]
+        for parent, value in document.slots.items():
+            if isinstance(value, dict):
+                lacking += [(*parent, slot[-1]) for slot in self._children.get(general(parent), ())]
+        return lacking
+
+    @cached_property
+    def _children(self) -> dict[Slot, list[Slot]]:
+        children: dict[Slot, list[Slot]] = {}
+        for slot in self._values:
+            if slot[0] == "value" and isinstance(slot[-1], str):
+                children.setdefault(slot[:-1], []).append(slot)
+        return children

@@ -1,0 +1,148 @@
+"""A message as a set of slots that can be read and changed alike: its key, each header, each field of its value."""
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from msgspec import structs
+
+from kreplay.formats.base import Decoded, as_bytes, as_text
+from kreplay.formats.known import Formats
+from kreplay.model import limits, payloads
+from kreplay.model.records import Message, MessageHeader
+
+Slot = tuple[str | int, ...]
+KEY: Slot = ("key",)
+HEADERS: Slot = ("headers",)  # all of them; one is ("header", name)
+PAYLOAD: Slot = ("payload",)  # the value's bytes; what they decode to is ("value", *path)
+TIMESTAMP: Slot = ("timestamp",)
+PARTITION: Slot = ("partition",)
+TOPIC: Slot = ("topic",)
+
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "missing"
+
+
+MISSING: Any = _Missing()
+
+
+def general(slot: Slot) -> Slot:
+    """The same for every element of a list."""
+    return tuple(0 if isinstance(part, int) else part for part in slot)
+
+
+def name_of(slot: Slot) -> str:
+    if slot[0] == "header":
+        return f'header "{slot[1]}"'
+    return f'"{payloads.path_text(slot[1:])}"' if len(slot) > 1 else "value" if slot == PAYLOAD else str(slot[0])
+
+
+def words_for(value: Any) -> str:
+    if value is MISSING:
+        return "missing"
+    if isinstance(value, str):
+        size = f" ({len(value):,} characters)" if len(value) > 40 else ""
+        is_binary = any("\udc80" <= char <= "\udcff" for char in value[:1000])
+        return payloads.show(value.encode(errors="surrogateescape") if is_binary else value, 40) + size * (
+            not is_binary
+        )
+    return payloads.show(value, 40)
+
+
+class Document:
+    def __init__(self, message: Message, formats: Formats) -> None:
+        self.message, self._formats = message, formats
+
+    @cached_property
+    def decoded(self) -> Decoded | None:
+        headers = {header.name: header.value for header in self.message.headers or ()}
+        return None if self.message.value is None else self._formats.decode(self.message.value, headers)
+
+    @cached_property
+    def slots(self) -> dict[Slot, Any]:
+        message = self.message
+        found: dict[Slot, Any] = {KEY: as_text(message.key), PAYLOAD: as_text(message.value)}
+        found[HEADERS] = [header.name for header in message.headers] if message.headers else None
+        found |= {("header", header.name): as_text(header.value) for header in message.headers or ()}
+        found |= {TIMESTAMP: message.timestamp, PARTITION: message.partition, TOPIC: message.topic}
+        if self.decoded is not None and self.decoded.format != "bytes":
+            found |= itertools.islice(_fields(self.decoded.data), limits.VARIED_FIELDS)
+        return found
+
+    @property
+    def format(self) -> str | None:
+        return self.decoded.format if self.decoded else None
+
+    def get(self, slot: Slot) -> Any:
+        return self.slots.get(slot, MISSING)
+
+    def holding(self, name: str | int) -> list[Slot]:
+        """Where an identifier stands. A key has a number as its digits."""
+        fields = (slot for slot, value in self.slots.items() if type(value) is type(name) and value == name)
+        return [KEY] * (self.get(KEY) == str(name)) + [slot for slot in fields if slot[0] in ("value", "header")]
+
+    def choices(self, slot: Slot) -> list[Any]:
+        return list(self.decoded.choices(slot[1:])) if self.decoded and slot[0] == "value" else []
+
+    def changed(self, *edits: tuple[Slot, Any]) -> "Document | None":
+        """A copy with these values, MISSING for none. None when the message cannot hold them."""
+        document = self
+        for slot, value in edits:
+            try:
+                document = Document(document._with(slot, value), self._formats)
+            except Exception:  # a format may refuse in any way
+                return None
+        return document
+
+    def _with(self, slot: Slot, value: Any) -> Message:
+        message = self.message
+        if slot[0] == "value":
+            assert self.decoded is not None
+            return structs.replace(message, value=self.decoded.encode(_replaced(self.decoded.data, slot[1:], value)))
+        if slot in (TIMESTAMP, PARTITION, TOPIC):
+            if type(value) is not type(self.slots[slot]) or (isinstance(value, int) and not -1 <= value < 1 << 62):
+                raise TypeError
+            return structs.replace(message, **{str(slot[0]): value})
+        raw = None if value is None or value is MISSING else as_bytes(str(as_text(value)))
+        if slot in (KEY, PAYLOAD):
+            return structs.replace(message, **{"key" if slot == KEY else "value": raw})
+        if slot == HEADERS:
+            return structs.replace(message, headers=None, unreadable_json=None)
+        headers = [MessageHeader(it.name, raw) if it.name == slot[1] else it for it in message.headers or ()]
+        if value is MISSING:
+            headers = [header for header in headers if header.name != slot[1]]
+        elif slot not in self.slots:
+            headers.append(MessageHeader(str(slot[1]), raw))
+        return structs.replace(message, headers=tuple(headers) or None)
+
+
+def _fields(data: Any) -> Iterator[tuple[Slot, Any]]:
+    """Breadth first, so that a limit leaves out the depths and not a sibling."""
+    level: list[tuple[Slot, Any]] = [(("value",), data)]
+    while level:
+        yield from level
+        level = [
+            ((*slot, key), child)
+            for slot, value in level
+            for key, child in (
+                value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+            )
+        ]
+
+
+def _replaced(data: Any, path: Slot, value: Any) -> Any:
+    if not path:
+        if value is MISSING:
+            raise ValueError("the whole value cannot be missing")
+        return value
+    if not isinstance(data, dict | list) or isinstance(data, list) != isinstance(path[0], int):
+        raise TypeError("no such field")
+    copy: Any = data.copy()
+    if len(path) == 1 and value is MISSING:
+        del copy[path[0]]
+    else:
+        copy[path[0]] = _replaced(copy[path[0]], path[1:], value) if len(path) > 1 else value
+    return copy

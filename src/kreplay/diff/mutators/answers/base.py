@@ -1,0 +1,36 @@
+"""What the changes to every kind of answer share."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import structs
+
+from kreplay.model.records import Call
+from kreplay.tap.replay.call_matching import as_text
+
+
+@dataclass(frozen=True)
+class ChangedAnswer:
+    call: Call
+    words: str
+    outright: bool  # the dependency failed, so that stopping may be the right thing to do
+
+
+def parsed(text: str | None) -> Any:
+    try:
+        return json.loads(text or "null")
+    except (ValueError, RecursionError):
+        return None
+
+
+def mapping(text: str | None) -> dict[str, Any]:
+    return data if isinstance(data := parsed(text), dict) else {}
+
+
+def answered(call: Call, answer: Any, received: bytes | None = None) -> Call:
+    return structs.replace(call, answer_json=as_text(answer), error_json=None, received=received)
+
+
+def failed(call: Call, error: Any) -> Call:
+    return structs.replace(call, answer_json="null", error_json=as_text(error), received=None)

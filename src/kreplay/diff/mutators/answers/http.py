@@ -1,0 +1,95 @@
+"""Other statuses, empty and malformed bodies, and no answer at all."""
+
+import json
+from collections.abc import Iterator, Sequence
+from http import HTTPStatus
+
+from msgspec import structs
+
+from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, mapping
+from kreplay.model.payloads import NOT_JSON, parse_json
+from kreplay.model.records import Call
+from kreplay.tap.replay.call_matching import as_text
+
+_JSON, _HTML = "application/json", "text/html"
+_CLIENT_ERRORS = (404, 400, 422, 403, 410, 409)
+_OUTAGES = (500, 503, 429, 502)
+_NO_ANSWER = {
+    "timeout": ("times out", "timed out"),
+    "refused": ("finds nobody listening", "[Errno 111] Connection refused"),
+    "closed": ("is cut off", "Server disconnected without sending a response."),
+}
+
+
+def _status(call: Call) -> int:
+    return status if isinstance(status := mapping(call.answer_json).get("status"), int) else 0
+
+
+def _place(call: Call) -> str:
+    return str(mapping(call.request_json).get("url")).partition("?")[0]
+
+
+def _response(call: Call, status: int, body: bytes, content_type: str | None = None) -> Call:
+    """The recorded headers stay, unless they describe the recorded body. A replay mends the length."""
+    dropped = {"content-encoding", "location", *(["content-type"] if content_type else [])}
+    dropped |= {"transfer-encoding", "content-length"} if status == 204 else set()
+    recorded = mapping(call.answer_json).get("headers") or [["Content-Length", "0"]]
+    headers = [pair for pair in recorded if str(pair[0]).lower() not in dropped]
+    headers += [["Content-Type", content_type]] if content_type else []
+    reason = next((known.phrase for known in HTTPStatus if known == status), "")
+    return answered(call, {"status": status, "reason": reason, "headers": headers}, body)
+
+
+def _error_response(call: Call, status: int, neighbours: Sequence[Call]) -> Call:
+    """Worded as this server words its errors, if it has shown that; a gateway's page comes from the gateway."""
+    phrase = HTTPStatus(status).phrase
+    if status in (502, 503):
+        return _response(call, status, f"<html><body><h1>{status} {phrase}</h1></body></html>".encode(), _HTML)
+    errors = [it for it in (call, *neighbours) if _status(it) >= 400 and not mapping(it.answer_json).get("cut")]
+    model = min(errors, key=lambda it: abs(_status(it) - status), default=None)
+    if model is None or _status(model) // 100 != status // 100:
+        return _response(call, status, json.dumps({"error": phrase}).encode(), _JSON)
+    return _response(structs.replace(call, answer_json=model.answer_json), status, model.received or b"")
+
+
+def changes(call: Call, others: Sequence[Call]) -> Iterator[ChangedAnswer]:
+    place, status = _place(call), _status(call)
+    subject = place
+    neighbours = [it for it in others if _place(it).split("/")[:3] == place.split("/")[:3]]
+
+    def statuses(wanted: Sequence[int]) -> Iterator[ChangedAnswer]:
+        for other in wanted:
+            if other != status:
+                changed = _error_response(call, other, neighbours)
+                yield ChangedAnswer(changed, f"{subject} answers {other}", other in _OUTAGES)
+
+    def silences() -> Iterator[ChangedAnswer]:
+        for failure, (words, message) in _NO_ANSWER.items():
+            if failure != mapping(call.error_json).get("failure"):
+                yield ChangedAnswer(failed(call, {"failure": failure, "message": message}), f"{subject} {words}", True)
+
+    def bodies() -> Iterator[ChangedAnswer]:
+        body = call.received or b""
+        spoiled: list[tuple[str, bytes, str | None]] = [("an empty body", b"", None)]
+        if (data := parse_json(body)) is not NOT_JSON:
+            empty = type(data)()
+            spoiled.insert(0, (as_text(empty), as_text(empty).encode(), None))
+        spoiled += [("half of its body", body[: len(body) // 2], None)]
+        spoiled += [("a page of HTML", b"<html><body>Please try again later.</body></html>", _HTML)]
+        for words, other, content_type in spoiled if status and body else ():
+            changed = _response(call, status, other, content_type)
+            yield ChangedAnswer(changed, f"{subject} answers {status} with {words}", status >= 500)
+        if 200 <= status < 300 and body:
+            yield ChangedAnswer(_response(call, 204, b""), f"{subject} answers 204, with no body", False)
+
+    # What is most like the recorded answer tells most about a fix for it.
+    if not status:
+        order = silences(), statuses(_OUTAGES), statuses(_CLIENT_ERRORS), bodies()
+    elif status >= 500 or status == 429:
+        order = statuses(_OUTAGES), bodies(), silences(), statuses(_CLIENT_ERRORS)
+    elif status >= 400:
+        order = statuses(_CLIENT_ERRORS), bodies(), statuses(_OUTAGES), silences()
+    else:
+        order = bodies(), statuses(_CLIENT_ERRORS), statuses(_OUTAGES), silences()
+    for family in order:
+        yield from family

@@ -1,0 +1,105 @@
+"""What a page shows beyond a report's JSON: the steps where two sides differ, field by field, and every variant."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kreplay.diff.classify import Weighed
+from kreplay.diff.report import Diff
+from kreplay.model import describe, failures, payloads
+from kreplay.model.comparison import ABSENT, Comparison, Difference
+from kreplay.model.fixture import PROLOGUE, Fixture
+from kreplay.model.records import Failure, Output, is_effect
+from kreplay.model.rules import Rules
+from kreplay.model.trace import Played
+from kreplay.replay.execution import Execution
+
+_STEPS, _PER_STEP, _FIELDS, _VARIANTS = 20, 10, 40, 1_000
+
+
+def of_execution(execution: Execution) -> dict[str, Any]:
+    """The recording against the build."""
+    fixture, judgement = execution.judgement.fixture, execution.judgement
+    prologue: Any = [record for record in fixture.prologue if is_effect(record)]
+    recorded = [Played(prologue), *(Played(step.effects, failures=[*step.failures]) for step in fixture.steps)]
+    if fixture.failure.kind not in failures.NOT_THE_BUILDS:
+        recorded[fixture.header.failing_step + 1].failures.append(fixture.failure)
+    steps = _differing(fixture, recorded, judgement.trace.played, judgement.outputs.rules, execution)
+    return {"sides": ["the recording", execution.build], **steps, "variants": []}
+
+
+def of_diff(report: Diff) -> dict[str, Any]:
+    old, new = (side.judgement.trace.played for side in (report.old, report.new))
+    return {
+        "sides": [report.old.build, report.new.build],
+        **_differing(report.fixture, old, new, report.rules, report.new),
+        "variants": [_variant(it) for it in report.weighed[:_VARIANTS]],
+    }
+
+
+def _differing(
+    fixture: Fixture, old: Sequence[Played], new: Sequence[Played], rules: Rules, execution: Execution
+) -> dict[str, Any]:
+    found = []
+    for index, (one, other) in enumerate(zip(old, new, strict=False), PROLOGUE):
+        if execution.pipelined:  # outputs come in whichever step, so only the verdict's own comparison holds
+            differences = [it for it in execution.judgement.outputs.differences if it.step == index]
+        else:
+            outputs = Comparison(rules)
+            outputs.add(index, one.effects, other.effects)
+            differences = outputs.differences
+        if differences or one.failures or other.failures:
+            found.append((index, differences, one, other))
+    shown = found if len(found) <= _STEPS else [*found[: _STEPS - 1], found[-1]]
+    return {"steps": [_step(fixture, *it) for it in shown], "differing_steps": len(found)}
+
+
+def _step(fixture: Fixture, index: int, differences: list[Difference], old: Played, new: Played) -> dict[str, Any]:
+    messages = fixture.steps[index].messages if 0 <= index < len(fixture.steps) else ()
+    return {
+        "seq": fixture.seq_of(index),
+        "place": describe.failure_place(fixture, index),
+        "messages": [describe.message_line(message, 400) for message in messages[:_PER_STEP]],
+        "failures": [_summary(failures.worst(side.failures)) for side in (old, new)],
+        "outputs": [
+            {"destination": it.destination, "fields": list(itertools.islice(_fields(it), _FIELDS))}
+            for it in differences[:_PER_STEP]
+        ],
+    }
+
+
+def _summary(failure: Failure | None) -> str | None:
+    if failure is None:
+        return None
+    where = f" ({failure.frame.file}:{failure.frame.line})" if failure.frame else ""
+    return payloads.shorten(failures.summary(failure), 300) + where
+
+
+def _fields(difference: Difference) -> Iterator[dict[str, str]]:
+    """An output that only one side has is taken apart too."""
+    only = difference.actual if difference.expected is None else difference.expected if not difference.actual else None
+    if not isinstance(only, Output):
+        yield from ({"field": it.field, "old": it.expected, "new": it.actual} for it in difference.fields)
+        return
+    parts: list[tuple[str, str]] = [("key", payloads.show(only.key))]
+    parts += [(f"header {header.name}", payloads.show(header.value)) for header in only.headers or ()]
+    data = payloads.parse_json(only.value)
+    for path, leaf in payloads.leaves(only.value if data is payloads.NOT_JSON else data):
+        parts.append((payloads.path_text(("value", *path)), payloads.show(leaf)))
+    for name, value in parts:
+        yield {"field": name, "old": ABSENT, "new": ABSENT, "new" if only is difference.actual else "old": value}
+
+
+def _variant(weighed: Weighed) -> dict[str, Any]:
+    outcome = _summary(weighed.seen.failure if weighed.seen else None)
+    if outcome is None and weighed.difference is not None:
+        field = weighed.difference.fields[0]
+        outcome = f"{weighed.difference.destination} {field.field}: {field.expected} → {field.actual}"
+    variant, finding = weighed.variant, weighed.finding.name.lower()
+    return {
+        "number": variant.number,
+        "family": variant.origin.family,
+        "change": variant.change,
+        "finding": finding,
+        "outcome": outcome,
+    }

@@ -1,0 +1,92 @@
+"""Opens the port and serves. Importing this needs none of the extra's libraries; serving does."""
+
+import socket
+import threading
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from kreplay.model.errors import UsageError
+from kreplay.replay.builds import Build
+from kreplay.server.jobs.builds import BuildRegistry
+from kreplay.server.jobs.dispatch import ToThread, ToTopic
+from kreplay.server.jobs.leases import open_leases
+from kreplay.server.jobs.replays import Replays
+from kreplay.server.jobs.runner import Runner
+from kreplay.server.jobs.store import JobStore
+from kreplay.server.studio.access import Tokens
+from kreplay.server.studio.service import Studio
+from kreplay.storage.store.objects import Store
+
+DEFAULT_ADDRESS = "127.0.0.1:8470"
+_CONNECTIONS = 512
+
+
+def open_studio(
+    store: Store,
+    builds: Mapping[str, Build],
+    allowed: Iterable[str] = (),
+    topic: ToTopic | None = None,
+    journal: str | None = None,
+) -> Studio:
+    """With no topic, it runs replays itself."""
+    ledger = JobStore(store)
+    shelf = BuildRegistry(ledger, builds, allowed, with_offers=topic is not None)
+    if topic is not None:
+        return Studio(Replays(ledger, shelf, topic))
+    here = ToThread(Runner(ledger, shelf, open_leases(ledger, journal)))
+    here.resume()
+    return Studio(Replays(ledger, shelf, here))
+
+
+class Server:
+    """Making one checks the settings and takes the port."""
+
+    def __init__(self, address: str, tokens: Path | None = None, hosts: Iterable[str] = ()) -> None:
+        if not (find_spec("starlette") and find_spec("uvicorn")):
+            raise UsageError("Studio needs the extra `studio`", "In kreplay's folder, run: pip install '.[studio]'")
+        from kreplay.server.studio.guard import Guard, is_loopback
+
+        host, _, port = address.strip().lower().removeprefix("http://").rstrip("/").rpartition(":")
+        host = host.strip("[]") or "127.0.0.1"
+        if not port.isdecimal() or len(port) > 5 or int(port) > 65535:
+            raise UsageError(f"{address[:80]!r} is not an address to listen on", f"Write it as {DEFAULT_ADDRESS}.")
+        hosts = [name for text in hosts for name in text.split(",") if name.strip()]
+        if tokens is None and (hosts or not is_loopback(host)):
+            what = "answering to another host name" if is_loopback(host) else f"listening on {host}"
+            raise UsageError(
+                f"{what} would show recorded messages to anyone", "Add --tokens FILE, or keep to loopback."
+            )
+        self._guard = Guard(Tokens(tokens) if tokens else None, [host, *hosts])
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._socket = socket.create_server((host, int(port)), family=family)
+        except OSError as error:
+            raise UsageError(f"cannot listen on {address}: {error.strerror}", "Choose another with --listen.") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+
+    def serve(self, studio: Studio, stop: threading.Event) -> None:
+        import uvicorn
+
+        from kreplay.server.studio.app import create_app
+
+        studio.incidents.warm()
+        config = uvicorn.Config(
+            create_app(studio, self._guard),
+            log_level="error",
+            access_log=False,  # a search may hold recorded text
+            server_header=False,
+            lifespan="off",
+            ws="none",
+            limit_concurrency=_CONNECTIONS,
+            timeout_graceful_shutdown=5,
+        )
+        server = uvicorn.Server(config)
+        # Off the main thread, it leaves the signals to us.
+        thread = threading.Thread(target=server.run, args=([self._socket],), daemon=True)
+        thread.start()
+        while thread.is_alive() and not stop.wait(0.2):
+            pass
+        server.should_exit = True
+        thread.join()

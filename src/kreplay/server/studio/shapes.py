@@ -1,0 +1,178 @@
+"""What the API takes and answers. The OpenAPI document is made from these, and the tests hold each answer to it."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from kreplay.model.drift import Drift, Mark, Review, Severity
+from kreplay.model.lifecycle import Event, JobSpec, State
+from kreplay.model.scorecards import Scorecard
+from kreplay.model.triggers import Short, Trigger
+
+Item = TypeVar("Item")
+PAGE_ITEMS = 500
+
+
+class Paging(Struct):
+    limit: Annotated[int, Meta(ge=1, le=PAGE_ITEMS)] = 50
+    cursor: Annotated[str, Meta(max_length=400, description="The `next_cursor` of the page before.")] = ""
+
+
+class IncidentQuery(Paging):
+    search: Annotated[str, Meta(max_length=200, description="Words that must all occur, in any letter case.")] = ""
+    service: Short = ""
+    kind: Short = ""
+    replayable_only: bool = False
+
+
+class ReplayQuery(Paging):
+    fixture: Short = ""
+    state: State | Literal[""] = ""
+
+
+class NewReplay(Trigger, frozen=True):
+    """A trigger's fields, and `dry_run`."""
+
+    dry_run: bool = False
+
+
+class NewReview(Struct, forbid_unknown_fields=True):
+    metric: Annotated[str, Meta(max_length=400)]
+    mark: Mark
+    note: Annotated[str, Meta(max_length=2000)] = ""
+
+
+class Page(Struct, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+
+
+class Problem(Struct):
+    code: str
+    message: str
+    hint: str
+
+
+class Error(Struct):
+    error: Problem
+
+
+class Failure(Struct):
+    kind: str
+    type: str | None
+    message: str
+    at: dict[str, Any]
+    subject: str | None
+    where: str | None
+
+
+class Incident(Struct):
+    """`id` is that of its main fixture."""
+
+    id: str
+    uri: str
+    incident: str
+    service: str
+    failure: Failure
+    count: int
+    start: Literal["genesis", "snapshot"]
+    messages: int
+    replayable: bool
+    first: str
+    last: str
+    fixtures: list[str]
+
+
+class Fixture(Struct):
+    id: str
+    service: str
+    run: str
+    hostname: str
+    time: str
+    failure: Failure
+    traceback: str
+    start: Literal["genesis", "snapshot"]
+    messages: int
+    steps: int
+    records: int
+    replayable: bool
+    build_digest: str
+    git_commit: str | None
+    origin: str | None
+    omissions: list[dict[str, str]]
+
+
+class Record(Struct):
+    """It also has the fields of its kind of record, as in `kreplay inspect --json`."""
+
+    seq: int
+    record: str
+
+
+class Verification(Struct):
+    status: Literal["consistent", "incomplete", "inconsistent"]
+    fixture: str | None
+    records_read: int
+    last_verified_seq: int | None
+    diagnostics: list[dict[str, Any]]
+    omissions: list[dict[str, str]]
+
+
+class Build(Struct):
+    name: str
+
+
+class Progress(Struct):
+    done: int
+    total: int
+
+
+class Replay(JobSpec, frozen=True, kw_only=True):
+    """What was asked for, and how far it has come."""
+
+    build: str
+    baseline_build: str | None
+    state: State
+    attempts: int
+    error: Problem | None
+    events: list[Event]
+    verdict: str | None
+    text: str | None
+    severity: Severity | None
+    progress: Progress | None
+    reviews: list[Review]
+    dry_run: bool = False
+
+
+class Result(Struct):
+    """It also has the fields of `kreplay replay --json`, or with a baseline build those of `kreplay diff --json`."""
+
+    replay_id: str
+    fixture: str
+    build: str
+    idempotency_key: str | None
+    configuration_hash: str
+    verdict: str
+    text: str
+    time: str
+    scorecard: Scorecard | None = None
+    drift: Drift | None = None
+    evidence: dict[str, Any] | None = None
+
+
+class Node(Struct):
+    id: str
+    kind: Literal["fixture", "replay"]
+
+
+class Edge(Struct, rename={"source": "from"}):
+    source: str
+    to: str
+    kind: Literal["derived", "replayed", "followed", "baseline"]
+
+
+class Lineage(Struct):
+    replay_id: str
+    nodes: list[Node]
+    edges: list[Edge]
+    truncated: bool

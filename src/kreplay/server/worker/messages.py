@@ -1,0 +1,87 @@
+"""Triggers and results as bytes: JSON, or Avro in single-object encoding."""
+
+import io
+import json
+from typing import Any
+
+import fastavro
+import msgspec
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from kreplay.infra.files import decode_text
+from kreplay.model import limits
+from kreplay.model.errors import UsageError
+from kreplay.model.triggers import AVRO_FIELDS, Result, Trigger
+from kreplay.storage.store import catalog
+from kreplay.storage.store.schemas import schema_of
+
+_IN_AVRO = [(it.name, it.type, it.default) for it in msgspec.structs.fields(Trigger) if it.name in AVRO_FIELDS]
+TRIGGER_SCHEMA, RESULT_SCHEMA = schema_of(msgspec.defstruct("Trigger", _IN_AVRO), defaults=True), schema_of(Result)
+_AVRO_MARKER = b"\xc3\x01"
+_EXAMPLE = 'Send {"fixture": "ID", "build": "NAME"}.'
+
+
+def _prefix(schema: dict[str, Any]) -> bytes:
+    return _AVRO_MARKER + bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+
+
+def to_avro(schema: dict[str, Any], record: dict[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, schema, record)
+    return _prefix(schema) + buffer.getvalue()
+
+
+def _fields(data: bytes) -> Any:
+    if not data.startswith(_AVRO_MARKER):
+        try:
+            return json.loads(decode_text(data))
+        except (ValueError, RecursionError):
+            raise UsageError("the trigger is not JSON", _EXAMPLE) from None
+    if not data.startswith(_prefix(TRIGGER_SCHEMA)):
+        raise UsageError("the trigger was written with another Avro schema", "Use schemas/trigger.avsc.")
+    try:
+        return fastavro.schemaless_reader(io.BytesIO(data[10:]), TRIGGER_SCHEMA, None)
+    except Exception:
+        raise UsageError("the trigger's Avro does not decode", "Use schemas/trigger.avsc.") from None
+
+
+def parse_trigger(data: bytes | None) -> Trigger:
+    """Raises UsageError, whose message repeats nothing of the trigger but a field's name."""
+    if len(data or b"") > limits.TRIGGER_BYTES:
+        raise UsageError(f"the trigger is larger than {limits.TRIGGER_BYTES // limits.KIB} KiB", _EXAMPLE)
+    return as_trigger(_fields(data or b""), "trigger")
+
+
+def field_named(spelling: str) -> str | None:
+    """The trigger's field that this spells, in any letter case and with any dashes."""
+    bare = spelling.strip().lower().replace("_", "").replace("-", "")
+    return next((name for name in Trigger.__struct_fields__ if name.replace("_", "") == bare), None)
+
+
+def _tidy(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict) and not depth:
+        return {_tidy(name, 1): _tidy(item, 1) for name, item in value.items()}
+    if isinstance(value, list | tuple) and not depth:
+        return [_tidy(item, 1) for item in value]
+    text = str(value) if type(value) is int else value
+    return text.encode(errors="replace").decode().strip() if isinstance(text, str) else text
+
+
+def as_trigger(fields: Any, what: str = "request") -> Trigger:
+    if not isinstance(fields, dict):
+        raise UsageError(f"the {what} is not a JSON object", _EXAMPLE)
+    tidy = {known: _tidy(value) for name, value in fields.items() if (known := field_named(name))}
+    try:
+        request = msgspec.convert({name: value for name, value in tidy.items() if value not in (None, "")}, Trigger)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the {what} is malformed: {error}", _EXAMPLE) from None
+    if (fixture := catalog.as_id(request.fixture)) is None:
+        raise UsageError(f"the {what}'s fixture is not an id", "Use an id from `kreplay list`, never a path or a URL.")
+    return msgspec.structs.replace(request, fixture=fixture)
+
+
+def encode_result(result: dict[str, Any], as_avro: bool) -> bytes:
+    text = json.dumps(result)
+    if not as_avro:
+        return text.encode()
+    return to_avro(RESULT_SCHEMA, {name: result.get(name) for name in Result.__struct_fields__} | {"json": text})

@@ -1,0 +1,1 @@
+"""Where recordings are kept: the journal, the object store, their encryption, and reading them back."""

@@ -1,0 +1,169 @@
+"""Cuts a fixture from a window. This is the one place where a run's steps are decoded."""
+
+import bisect
+import io
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import msgspec
+
+from kreplay.model import limits, records
+from kreplay.model.errors import NotReplayable
+from kreplay.model.fixture import PROLOGUE, Fixture, Step
+from kreplay.model.records import Failure, Gap, Header, Opener, Process, Record, Snapshot
+from kreplay.model.wire import from_tap
+from kreplay.storage.journal.base import Entry, Window
+from kreplay.storage.store import fixtures
+from kreplay.storage.store.container import Damaged, decompress
+from kreplay.tap.core import wire
+
+_THE_END = 1 << 62
+_MAIN_THREAD = 0
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """A failure, and where in the steps it happened. By default, after everything."""
+
+    failure: Failure
+    time: float
+    position: int = _THE_END
+    end: int = _THE_END  # of its step
+    thread: int | None = None
+    client: int | None = None
+    lost: int = 0  # records dropped just before it
+
+
+@dataclass
+class _Open:
+    position: int
+    opener: Opener
+    records: list[Record] = field(default_factory=list)
+
+
+def cut(window: Window, mark: Mark) -> Fixture:
+    """Raises NotReplayable when the window lacks its prologue or does not decode."""
+    if redacted := [entry for entry in window.entries if entry.kind == "redacted"]:
+        fixture = fixtures.decode(io.BytesIO(redacted[-1].data), f"the journal of run {window.info.run}")
+        header = msgspec.structs.replace(fixture.header, failure=mark.failure)  # its time says how far it reaches
+        return replace(fixture, header=header, id="")
+    try:
+        process, prologue = read_prologue(window)
+        chunks = _last_stretch([it for it in window.entries if it.kind == "steps" and it.position < mark.end])
+        starts = _starts(window, chunks, mark)
+        first = _start_to_decode_from(starts, process.window)
+        position = first.position if first else next((chunk.position for chunk in chunks if chunk.whole), _THE_END)
+        steps, threaded, last_gap = _assemble(chunks, position, mark)
+        start = _best_start([it for it in starts if it.position >= position], steps, process.window, last_gap)
+        snapshot = _snapshot(start) if start and start.kind == "snapshot" else None
+    except (Damaged, wire.WireError) as error:
+        raise NotReplayable(f"the journal of run {window.info.run} is damaged: {error}") from None
+    if start is None:
+        prologue.append(Gap(0))
+    else:
+        steps = [step for step in steps if step.position >= start.position]
+        if last_gap >= start.position and not any(isinstance(it, Gap) for step in steps for it in step.records):
+            prologue.append(Gap(0))  # between the start and the first step that was kept
+    if steps:
+        steps[-1].records = [record for record in steps[-1].records if not isinstance(record, Failure)]
+    if mark.lost or (mark.end != _THE_END and mark.end > (chunks[-1].position + chunks[-1].size if chunks else 0)):
+        (steps[-1].records if steps else prologue).append(Gap(mark.lost))
+    header = Header(window.info.run, mark.time, mark.failure, len(steps) + PROLOGUE, threaded)
+    whole = tuple(Step(step.opener, tuple(step.records)) for step in steps)
+    return Fixture(header, process, tuple(it for it in prologue if not isinstance(it, Failure)), snapshot, whole)
+
+
+def _decoded(entry: Entry) -> Iterator[Record]:
+    return (from_tap(data) for _, data in wire.decode(decompress(entry.data, limits.SNAPSHOT_BYTES + limits.MIB)))
+
+
+def read_prologue(window: Window) -> tuple[Process, list[Record]]:
+    found = [record for entry in window.entries if entry.kind == "prologue" for record in _decoded(entry)]
+    if not found or not isinstance(found[0], Process):
+        raise NotReplayable(f"the journal has lost the prologue of run {window.info.run}", "Check Redis's eviction.")
+    allowed: list[Record] = [
+        it for it in found[1:] if not records.opens_step(it) and not isinstance(it, Process | Snapshot)
+    ]
+    return found[0], allowed
+
+
+def _snapshot(entry: Entry) -> Snapshot:
+    record = next(_decoded(entry), None)
+    if not isinstance(record, Snapshot):
+        raise wire.WireError("a snapshot is malformed")
+    return record
+
+
+def _last_stretch(chunks: list[Entry]) -> list[Entry]:
+    for index in range(len(chunks) - 1, 0, -1):
+        if chunks[index - 1].position + chunks[index - 1].size != chunks[index].position:
+            return chunks[index:]
+    return chunks
+
+
+def _starts(window: Window, chunks: list[Entry], mark: Mark) -> list[Entry]:
+    """Where a fixture could begin: each snapshot, and the run's first step, for which a stand-in is made."""
+    low, high = (chunks[0].position, chunks[-1].position + chunks[-1].size) if chunks else (0, 0)
+    snapshots = [it for it in window.entries if it.kind == "snapshot" and low <= it.position < min(high, mark.position)]
+    genesis = [Entry(0, "steps", 0, 0, 0, b"")] if low == 0 else []
+    return genesis + sorted(snapshots, key=lambda entry: entry.position)
+
+
+def _start_to_decode_from(starts: list[Entry], wanted: int) -> Entry | None:
+    far_enough = [start for start in starts if starts[-1].messages - start.messages >= wanted]
+    return far_enough[-1] if far_enough else next(iter(starts), None)
+
+
+def _best_start(starts: list[Entry], steps: list[_Open], wanted: int, last_gap: int) -> Entry | None:
+    """The latest start that leaves enough messages before the failure; but none before a gap, if one comes after."""
+    starts = [start for start in starts if not steps or start.position <= steps[-1].position]
+    starts = [start for start in starts if start.position > last_gap] or starts
+    counts = (len(step.opener.messages) if isinstance(step.opener, records.Poll) else 0 for step in steps[:-1])
+    before, positions = list(itertools.accumulate(counts, initial=0)), [step.position for step in steps[:-1]]
+    enough = [it for it in starts if before[-1] - before[bisect.bisect_left(positions, it.position)] >= wanted]
+    return enough[-1] if enough else next(iter(starts), None)
+
+
+def _assemble(chunks: list[Entry], start: int, mark: Mark) -> tuple[list[_Open], bool, int]:
+    """The steps up to the failing one, whether several threads made them, and where the last gap is (or -1).
+
+    A record belongs to the latest step of the consumer that its thread polled last, or else to the latest of all.
+    """
+    chunks = [chunk for chunk in chunks if chunk.position + chunk.size > start]
+    origin = chunks[0].position if chunks else start
+    data = b"".join(decompress(chunk.data, limits.CHUNK_BYTES) for chunk in chunks)[start - origin : mark.end - origin]
+    steps: list[_Open] = []
+    latest: dict[int | None, _Open] = {}  # by client
+    polled: dict[int | None, int] = {}  # by thread
+    threads, failing, position, last_gap = set(), None, start, -1
+
+    def step_of(thread: int | None, client: int | None = None) -> _Open | None:
+        return latest.get(polled.get(thread) if client is None else client) or (steps[-1] if steps else None)
+
+    for end, raw in _whole_records(data, torn=mark.end == _THE_END):
+        if position >= mark.position and failing is None:
+            failing = step_of(mark.thread, mark.client)
+        tagged = isinstance(raw, list) and len(raw) == 3 and raw[0] == wire.THREAD and isinstance(raw[1], int)
+        thread, record = (raw[1], from_tap(raw[2])) if tagged else (_MAIN_THREAD, from_tap(raw))
+        last_gap = position if isinstance(record, Gap) else last_gap
+        if isinstance(record, records.Poll | records.Callback) and records.opens_step(record):
+            steps.append(_Open(position, record))
+            latest[record.client], polled[thread] = steps[-1], record.client
+            threads.add(thread)
+        elif (step := step_of(thread)) is not None and not isinstance(record, Process | Snapshot):
+            step.records.append(record)
+            if records.is_effect(record):
+                threads.add(thread)
+        position = start + end
+    failing = failing or step_of(mark.thread, mark.client)
+    return [step for step in steps if failing and step.position <= failing.position], len(threads) > 1, last_gap
+
+
+def _whole_records(data: bytes, torn: bool) -> Iterator[tuple[int, Any]]:
+    """With `torn`, the data may stop inside a record, as a live run's does in Redis."""
+    try:
+        yield from wire.decode(data)
+    except wire.CutShort:
+        if not torn:
+            raise

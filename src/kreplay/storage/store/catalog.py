@@ -1,0 +1,105 @@
+"""Where fixtures live in a store, and how a user names one: by path, by URL, or by id."""
+
+import io
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from kreplay.model import limits
+from kreplay.model.errors import NotFound, NotReplayable, UsageError
+from kreplay.model.fixture import Fixture
+from kreplay.storage.store import fixtures
+from kreplay.storage.store.objects import Store, local_path
+
+FOLDER = "fixtures/"
+_ID = re.compile(rf"[0-9a-f]{{4,{fixtures.ID_LENGTH}}}")
+_LIST_HINT = "`kreplay list --store URL` shows the fixtures."
+
+
+@dataclass(frozen=True)
+class Source:
+    """A fixture's file before it is decoded, which a damaged one has to be looked at as."""
+
+    name: str
+    content: Path | bytes
+    expected_id: str = ""  # when it was asked for by id
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return io.BytesIO(self.content) if isinstance(self.content, bytes) else fixtures.opened(self.content)
+
+    def decode(self) -> Fixture:
+        with self.open() as file:
+            fixture = fixtures.decode(file, self.name)
+        if self.expected_id not in ("", fixture.id):
+            message = f"the file of fixture {self.expected_id} holds another, {fixture.id}"
+            raise NotReplayable(message, "It has been replaced.")
+        return fixture
+
+
+def key_of(fixture_id: str) -> str:
+    return f"{FOLDER}{fixture_id}{fixtures.SUFFIX}"
+
+
+def as_id(text: str) -> str | None:
+    """The id or prefix of one that this text spells, if it does."""
+    text = text.strip().lower().removesuffix(fixtures.SUFFIX)
+    return text if _ID.fullmatch(text) else None
+
+
+def save(store: Store, fixture: Fixture) -> Fixture:
+    fixture, data = fixtures.encode(fixture)
+    store.put(key_of(fixture.id), data)
+    return fixture
+
+
+def resolve(store: Store, prefix: str) -> str:
+    """The one id that starts so."""
+    if len(prefix) == fixtures.ID_LENGTH:
+        return prefix
+    ids = [key.removeprefix(FOLDER).removesuffix(fixtures.SUFFIX) for key in store.keys(FOLDER)]
+    matching = [fixture_id for fixture_id in ids if fixture_id.startswith(prefix)]
+    if not matching:
+        raise NotFound(f"there is no fixture {prefix} in {store.url}", _LIST_HINT)
+    if len(matching) > 1:
+        shown = ", ".join(matching[:10]) + (", …" if len(matching) > 10 else "")
+        raise UsageError(f"{len(matching)} fixtures start with {prefix}: {shown}", "Give more of the id.")
+    return matching[0]
+
+
+def in_store(store: Store, prefix: str) -> Source:
+    fixture_id = resolve(store, prefix)
+    return _stored(store, key_of(fixture_id), fixture_id)
+
+
+def locate(reference: str, store_url: str) -> Source:
+    """By path, URL or id. `store_url` is where to look for an id."""
+    reference = reference.strip()
+    path = local_path(reference)
+    if path is None:
+        folder, _, name = reference.rpartition("/")
+        return _stored(Store(folder), name)
+    if not path.exists() and (prefix := as_id(reference)):
+        return in_store(Store(store_url), prefix)
+    return Source(str(path), path)
+
+
+def _stored(store: Store, key: str, expected_id: str = "") -> Source:
+    uri = store.uri(key)
+    try:
+        content = local_path(uri) or store.get(key, limits.FIXTURE_BYTES)
+    except OverflowError as size:
+        fixtures.check_size(size.args[0], uri)
+        raise
+    if content is None:
+        raise NotFound(f"there is no fixture at {uri}", _LIST_HINT)
+    return Source(uri, content, expected_id)
+
+
+def load(store: Store, prefix: str) -> Fixture:
+    return in_store(store, prefix).decode()
+
+
+def open_fixture(reference: str, store_url: str) -> Fixture:
+    return locate(reference, store_url).decode()

@@ -1,0 +1,94 @@
+"""The framing of an Avro container file with Zstandard blocks.
+
+fastavro's own reader cannot bound what a block decompresses to, nor give the bytes of each record to hash, and its
+writer makes a random marker, so equal content would not give equal files. The records are fastavro's, but see `plain`.
+"""
+
+import hashlib
+import io
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import fastavro
+import zstandard
+
+from kreplay.model import limits
+
+MAGIC = b"Obj\x01"
+_METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})
+_BLOCK_BYTES = limits.MIB
+_SMALL_BYTES = 16 * limits.KIB  # as a shrunk case is; the best compression costs it a few milliseconds
+_METADATA_BYTES = 64 * limits.KIB
+
+
+class Damaged(Exception):
+    """The message says how."""
+
+
+def write(metadata: dict[str, bytes], encoded_records: Iterable[bytes]) -> bytes:
+    file = io.BytesIO()
+    file.write(MAGIC)
+    fastavro.schemaless_writer(file, _METADATA, {**metadata, "avro.codec": b"zstandard"})
+    marker = hashlib.sha256(file.getvalue()).digest()[:16]
+    file.write(marker)
+    for block in _in_blocks(encoded_records):
+        data = b"".join(block)
+        level = 19 if len(data) < _SMALL_BYTES else 6
+        fastavro.schemaless_writer(file, "long", len(block))
+        fastavro.schemaless_writer(file, "bytes", zstandard.compress(data, level))
+        file.write(marker)
+    return file.getvalue()
+
+
+def _in_blocks(encoded_records: Iterable[bytes]) -> Iterator[list[bytes]]:
+    block, size = [], 0
+    for record in encoded_records:
+        block.append(record)
+        size += len(record)
+        if size >= _BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
+
+
+class Reader:
+    def __init__(self, file: IO[bytes]) -> None:
+        """The file must be past the magic."""
+        self._file = file
+        start = file.tell()
+        head = io.BytesIO(file.read(_METADATA_BYTES))
+        self.metadata: dict[str, bytes] = _read(head, _METADATA, "its header is cut short or damaged")
+        file.seek(start + head.tell())
+        self._marker = file.read(16)
+
+    def blocks(self) -> Iterator[tuple[int, bytes]]:
+        """Each block's count of records, and their bytes."""
+        room = limits.FIXTURE_DECOMPRESSED_BYTES
+        while self._file.read(1):
+            self._file.seek(-1, io.SEEK_CUR)
+            count, size = (_read(self._file, "long", "it is cut short") for _ in range(2))
+            if not 0 <= size <= limits.FIXTURE_BYTES:
+                raise Damaged("a block is damaged")
+            packed, marker = self._file.read(size), self._file.read(16)
+            if marker != self._marker:
+                raise Damaged("it is cut short" if len(marker) < 16 else "a block is damaged")
+            data = decompress(packed, room)
+            room -= len(data)
+            yield count, data
+
+
+def _read(file: IO[bytes], schema: Any, otherwise: str) -> Any:
+    try:
+        return fastavro.schemaless_reader(file, schema, None)
+    except Exception:
+        raise Damaged(otherwise) from None
+
+
+def decompress(packed: bytes, most_bytes: int) -> bytes:
+    try:
+        if not 0 <= zstandard.frame_content_size(packed) <= most_bytes:
+            raise Damaged(f"it unpacks to more than the limit of {most_bytes // limits.MIB} MiB")
+        return zstandard.decompress(packed)
+    except zstandard.ZstdError:
+        raise Damaged("a block does not decompress") from None

@@ -1,0 +1,191 @@
+"""The fixture file: numbered records under a hash chain, closed by a seal. docs/formats.md is the reference."""
+
+import hashlib
+import io
+import json
+import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import fastavro
+import msgspec
+
+from kreplay.model import limits, records
+from kreplay.model.errors import NotFound, NotReplayable
+from kreplay.model.fixture import Fixture
+from kreplay.model.records import Record
+from kreplay.storage import encryption
+from kreplay.storage.store import container, plain
+from kreplay.storage.store.container import Damaged
+from kreplay.storage.store.metered import Meter
+from kreplay.storage.store.schemas import Entry, schema_of
+
+FORMAT = 1
+SUFFIX = ".kreplay"
+ID_LENGTH = 20
+SCHEMA = schema_of(Entry)
+
+_LINK_BYTES = 4
+_LINK_PREFIX = bytes([2 * _LINK_BYTES])  # its length, as Avro writes it
+_SEED = hashlib.sha256(f"kreplay fixture {FORMAT}".encode()).digest()
+_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in typing.get_args(Record)}
+_NATIVE = (records.Poll, records.Output, records.Read, records.Call)
+_SEAL = "Seal"
+_UNLINKED = fastavro.parse_schema({**SCHEMA, "fields": SCHEMA["fields"][:-1]})
+
+
+def _is_native(record: Record) -> bool:
+    """Settings and variables are calls too, but as few and as cold as the other notes."""
+    is_setting = isinstance(record, records.Call) and record.lasting and record.sent is record.received is None
+    return isinstance(record, _NATIVE) and not is_setting
+
+
+def _schema_text(fixture: Fixture) -> bytes:
+    """Avro keeps it uncompressed, where it is half of a small file. A null holds the place of `Call`, if unused."""
+    seq, record, link = SCHEMA["fields"]
+    if not any(isinstance(it, records.Call) and _is_native(it) for it in fixture.all_records()):
+        record = record | {"type": ["null" if it["name"] == "Call" else it for it in record["type"]]}
+    return json.dumps(SCHEMA | {"fields": [seq, record, link]}, separators=(",", ":")).encode()
+
+
+def _as_avro(record: Record) -> dict[str, Any]:
+    body: dict[str, Any] = msgspec.to_builtins(record, builtin_types=(bytes,))
+    for holder in body.get("messages", [body]):
+        if holder.get("headers") is not None:
+            holder["headers"] = list(holder["headers"])  # in a union, fastavro takes a tuple for a branch's name
+    return body
+
+
+def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
+    """The fixture with its id, and its file. Equal content gives an equal file."""
+    chain = _SEED
+
+    def entry(seq: int, name: str, body: Any) -> bytes:
+        nonlocal chain
+        buffer = io.BytesIO()
+        fastavro.schemaless_writer(buffer, _UNLINKED, {"seq": seq, "record": (f"kreplay.{name}", body)})
+        chain = hashlib.sha256(chain + buffer.getvalue()).digest()
+        return buffer.getvalue() + _LINK_PREFIX + chain[:_LINK_BYTES]
+
+    def entries() -> Iterator[bytes]:
+        nonlocal fixture
+        seq = 0
+        for seq, record in enumerate(fixture.all_records()):
+            name = type(record).__name__
+            if _is_native(record):
+                yield entry(seq, name, _as_avro(record))
+            else:
+                yield entry(seq, "Note", {"kind": name, "json": msgspec.json.encode(record).decode()})
+        fixture = replace(fixture, id=chain.hex()[:ID_LENGTH])
+        yield entry(seq + 1, "Note", {"kind": _SEAL, "json": json.dumps({"sha256": chain.hex()})})
+
+    metadata = {"kreplay.format": b"%d" % FORMAT, "avro.schema": _schema_text(fixture)}
+    data = container.write(metadata, entries())
+    return fixture, data
+
+
+class RecordReader:
+    """Streams a fixture's records, checking each link. Iterating raises Damaged at the first fault."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.id = ""  # known at the end
+        self.verified = 0  # records so far
+        foreign = NotReplayable(f"{name} is not a kreplay fixture", "`kreplay list` shows where the fixtures are.")
+        if (magic := file.read(4)) == encryption.MAGIC:
+            file = io.BytesIO(encryption.decrypt(magic + file.read(limits.FIXTURE_BYTES), name))
+            magic = file.read(4)
+        if magic != container.MAGIC:
+            raise foreign
+        self._container, self._file, self._meter = container.Reader(file), file, Meter()
+        version = self._container.metadata.get("kreplay.format")
+        if version is None:
+            raise foreign
+        if version != b"%d" % FORMAT:
+            shown = version[:10].decode(errors="replace")
+            raise NotReplayable(f"{name} has format {shown}; this kreplay reads format {FORMAT}", "Upgrade kreplay.")
+
+    def __iter__(self) -> Iterator[Record]:
+        chain, sha256 = _SEED, hashlib.sha256
+        for count, data in self._container.blocks():
+            block, start = self._meter.open(data, self._file.tell()), 0
+            is_watched = type(block) is not io.BytesIO
+            for _ in range(count):
+                seq, record, end = (not is_watched and plain.entry_at(data, start)) or self._entry_at(block, start)
+                if seq != self.verified:
+                    raise Damaged(f"record {self.verified} is missing")
+                before, chain, start = chain, sha256(chain + data[start:end]).digest(), end + 1 + _LINK_BYTES
+                if data[end:start] != _LINK_PREFIX + chain[:_LINK_BYTES] or self.id:
+                    raise Damaged(f"the hash chain breaks at record {self.verified}")
+                if not isinstance(record, tuple):
+                    yield record
+                elif record[1].get("kind") != _SEAL:
+                    yield self._record(*record)
+                elif before.hex() in record[1]["json"]:
+                    self.id = before.hex()[:ID_LENGTH]
+                    continue
+                else:
+                    raise Damaged("its seal does not match its records")
+                self.verified += 1
+        if not self.id:
+            raise Damaged("it is cut short")
+
+    def _entry_at(self, block: io.BytesIO, start: int) -> tuple[int, tuple[str, dict[str, Any]], int]:
+        """As `plain.entry_at`, for any entry; but the record is still its kind's name and its fields."""
+        block.seek(start)
+        try:
+            # Our schema, not the file's: a stranger's could describe a billion empty items in ten bytes.
+            entry: Any = fastavro.schemaless_reader(block, _UNLINKED, None, return_record_name=True)
+        except Damaged:
+            raise
+        except Exception:
+            raise Damaged(f"record {self.verified} does not decode") from None
+        name, body = entry["record"]
+        return entry["seq"], (name.removeprefix("kreplay."), body), block.tell()
+
+    def _record(self, name: str, body: dict[str, Any]) -> Record:
+        record: Record
+        try:
+            if name == "Read":
+                record = records.Read(**body)
+            elif name != "Note":
+                record = msgspec.convert(body, _CLASSES[name], builtin_types=(bytes,))
+            else:
+                self._meter.spend_on_json(body["json"])
+                record = msgspec.json.decode(body["json"], type=_CLASSES[body["kind"]])
+        except (msgspec.MsgspecError, KeyError, TypeError, RecursionError):
+            raise Damaged(f"record {self.verified} is malformed") from None
+        return record
+
+
+def decode(file: IO[bytes], name: str) -> Fixture:
+    try:
+        reader = RecordReader(file, name)
+        return Fixture.from_records(list(reader), reader.id)
+    except Damaged as damage:
+        raise NotReplayable(f"{name} is damaged: {damage}", "Fetch it again from the store.") from None
+
+
+def check_size(size: int, name: str) -> None:
+    if size > limits.FIXTURE_BYTES:
+        message = f"{name} is larger than the limit of {limits.FIXTURE_BYTES // limits.MIB} MiB"
+        raise NotReplayable(message, "Is it a fixture? If so, record with a smaller --window.")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        check_size(path.stat().st_size, str(path))
+        file = path.open("rb")
+    except OSError as error:
+        hint = "`kreplay list` shows where the fixtures are."
+        raise NotFound(f"cannot read {path}: {error.strerror}", hint) from None
+    with file:
+        yield file if file.seekable() else io.BytesIO(file.read(limits.FIXTURE_BYTES))
+
+
+def read(path: Path) -> Fixture:
+    with opened(path) as file:
+        return decode(file, str(path))

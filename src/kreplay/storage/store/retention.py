@@ -1,0 +1,157 @@
+"""Removes fixtures from a store, with all that repeats what they hold: results, replays and tallies.
+
+A removal is planned first and carried out after. Tallies go last, so one that is cut short can be run again.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from kreplay.model import limits
+from kreplay.model.errors import NotFound, UsageError
+from kreplay.storage.store import catalog, fixtures, incidents
+from kreplay.storage.store.incidents import Tally
+from kreplay.storage.store.objects import Listed, Store, in_parallel
+
+_RESULT_FOLDERS = ("results/", "replays/")
+_FIXTURE_KEY = re.compile(rf"{catalog.FOLDER}([0-9a-f]{{{fixtures.ID_LENGTH}}}){re.escape(fixtures.SUFFIX)}")
+_RESULT_BYTES = 64 * limits.MIB
+Progress = Callable[[int, int], None]
+
+
+@dataclass
+class Holding:
+    """A fixture and its results. One of which only results or a tally are left counts too."""
+
+    id: str
+    time: float
+    service: str | None = None
+    incident: str | None = None
+    file: Listed | None = None
+    results: list[Listed] = field(default_factory=list)
+
+    @property
+    def objects(self) -> list[Listed]:
+        return [*self.results, *filter(None, [self.file])]
+
+    @property
+    def size(self) -> int:
+        return sum(it.size for it in self.objects)
+
+
+@dataclass(frozen=True)
+class Plan:
+    removed: list[Holding]  # the oldest first
+    kept: list[Holding]
+    tallies: dict[str, Tally]  # those of incidents that end here
+
+    def as_json(self) -> dict[str, Any]:
+        def facts(it: Holding) -> dict[str, Any]:
+            names = {"id": it.id, "service": it.service, "incident": it.incident}
+            return names | {"time": incidents.iso_time(it.time), "bytes": it.size, "results": len(it.results)}
+
+        return {
+            "fixtures": [facts(it) for it in self.removed if it.file],
+            "incidents": sorted({tally.incident for tally in self.tallies.values()}),
+            "results": sum(len(it.results) for it in self.removed),
+            "bytes": sum(it.size for it in self.removed),
+            "kept": {"fixtures": sum(1 for it in self.kept if it.file), "bytes": sum(it.size for it in self.kept)},
+        }
+
+
+class Inventory:
+    def __init__(self, store: Store, progress: Progress = lambda done, total: None) -> None:
+        self._store = store
+        # Tallies first: a fixture is stored before its tally, so one that a tally names and the listing lacks is gone.
+        self._tallies = incidents.read_tallies(store, incidents.FOLDER)
+        self._holdings: dict[str, Holding] = {}
+        for tally in self._tallies.values():
+            self._holdings |= {it.id: Holding(it.id, it.time, tally.service, tally.incident) for it in tally.fixtures}
+        results = [it for folder in _RESULT_FOLDERS for it in store.listing(folder) if it.key.endswith(".json")]
+        for listed in store.listing(catalog.FOLDER):
+            if named := _FIXTURE_KEY.fullmatch(listed.key):
+                self._holdings.setdefault(named[1], Holding(named[1], listed.modified)).file = listed
+        for listed, subject in zip(results, in_parallel(self._subject_of, results, progress), strict=True):
+            if subject is not None:
+                name = subject or listed.key
+                self._holdings.setdefault(name, Holding(name, listed.modified)).results.append(listed)
+
+    def _subject_of(self, listed: Listed) -> str | None:
+        """The fixture that a result is about: empty if it names none, and None if the object is not ours."""
+        try:
+            result = json.loads(self._store.get(listed.key, _RESULT_BYTES) or b"")
+        except (ValueError, OverflowError, RecursionError):
+            return None
+        if not isinstance(result, dict) or not {"format", "fixture"} <= result.keys():
+            return None
+        return catalog.as_id(str(result["fixture"])) or ""
+
+    def pruning(self, before: float | None, most_bytes: int | None, service: str | None = None) -> Plan:
+        """All from `before`, then the oldest until the rest fit. With `service`, only its fixtures count."""
+
+        def counts(name: str | None) -> bool:
+            return not service or (name or "").lower() == service.strip().lower()
+
+        held = sorted((it for it in self._holdings.values() if counts(it.service)), key=lambda it: (it.time, it.id))
+        size, removed = sum(it.size for it in held), set()
+        for it in held:
+            is_old, is_gone = before is not None and it.time < before, it.incident is not None and it.file is None
+            if is_old or is_gone or (most_bytes is not None and size > most_bytes):
+                removed.add(it.id)
+                size -= it.size
+        idle = [it for it in self._tallies.values() if counts(it.service) and before is not None and it.last < before]
+        return self._plan(held, removed, {tally.incident for tally in idle})
+
+    def deletion(self, references: Iterable[str], whole_incident: bool) -> Plan:
+        """Each reference is the id of a fixture or of an incident, or the start of one."""
+        removed: set[str] = set()
+        named: set[str] = set()
+        held = sorted(self._holdings.values(), key=lambda it: (it.time, it.id))
+        for found in map(self._resolve, references):
+            holding = self._holdings.get(found)
+            if holding is not None:
+                removed.add(found)
+            if holding is None or (whole_incident and holding.incident):
+                named.add(found if holding is None else str(holding.incident))
+        return self._plan(held, removed | {it.id for it in held if it.incident in named}, named)
+
+    def _resolve(self, reference: str) -> str:
+        if (prefix := catalog.as_id(reference)) is None:
+            raise UsageError(f"{reference[:80]!r} is not an id", "Give at least 4 digits of one from `kreplay list`.")
+        known = {it for it in self._holdings if len(it) == fixtures.ID_LENGTH}
+        known |= {tally.incident for tally in self._tallies.values()}
+        matching = sorted(it for it in known if it.startswith(prefix))
+        if not matching:
+            raise NotFound(f"there is no fixture or incident {prefix} in {self._store.url}", "See `kreplay list`.")
+        if len(matching) > 1:
+            raise UsageError(f"several ids start with {prefix}: {', '.join(matching[:10])}", "Give more of the id.")
+        return matching[0]
+
+    def _plan(self, held: list[Holding], removed: set[str], idle: set[str]) -> Plan:
+        gone, kept = [it for it in held if it.id in removed], [it for it in held if it.id not in removed]
+        ending = (idle | {it.incident for it in gone}) - {it.incident for it in kept}
+        return Plan(gone, kept, {key: tally for key, tally in self._tallies.items() if tally.incident in ending})
+
+    def carry_out(self, plan: Plan, progress: Progress = lambda done, total: None) -> None:
+        store, removed = self._store, {it.id for it in plan.removed}
+        in_parallel(store.delete, [result.key for it in plan.removed for result in it.results], progress)
+        in_parallel(store.delete, [it.file.key for it in plan.removed if it.file], progress)
+
+        def strike_out(data: bytes) -> bytes:
+            tally = msgspec.json.decode(data, type=Tally)
+            tally.fixtures = [kept for kept in tally.fixtures if kept.id not in removed]
+            return msgspec.json.encode(tally)
+
+        def settle(key: str) -> None:
+            now = incidents.read_tally(store, key)
+            if key in plan.tallies and (now is None or {kept.id for kept in now.fixtures} <= removed):
+                store.delete(key)
+            else:  # the incident goes on, or a sidecar has just added a fixture to it
+                store.update(key, strike_out)
+
+        touched = [key for key, tally in self._tallies.items() if any(it.id in removed for it in tally.fixtures)]
+        in_parallel(settle, sorted({*touched, *plan.tallies}))

@@ -1,0 +1,1 @@
+"""What recording and replay share. It imports nothing else of the tap."""

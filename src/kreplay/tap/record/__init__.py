@@ -1,0 +1,1 @@
+"""The recording side of the tap. It imports `core` only, and nothing here may raise into the service."""

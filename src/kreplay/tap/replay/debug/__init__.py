@@ -1,0 +1,1 @@
+"""Debugging a replay: breakpoints, the console and an editor's debug adapter."""

@@ -1,0 +1,57 @@
+"""Starts and ends a host's process. The controller does so for a folder, and an agent for its container."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+
+from ..core import install, limits, settings
+
+
+class HostProcess:
+    def __init__(
+        self, command: Sequence[str], folder: str, environment: Mapping[str, str], tap: str = install.FOLDER
+    ) -> None:
+        self.root = folder
+        self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="kreplay-host-"))
+        temporary = os.path.join(self.scratch, "files", "tmp")
+        os.makedirs(temporary)
+        self.link, theirs = socket.socketpair()
+        path = os.pathsep.join(filter(None, [os.path.join(tap, "boot"), environment.get("PYTHONPATH")]))
+        own = {"PYTHONPATH": path, "TMPDIR": temporary, settings.HOST_CHANNEL: str(theirs.fileno())}
+        with theirs, open(os.path.join(self.scratch, "log"), "ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", os.path.join(tap, "replay", "sandbox.py"), self.scratch, *command],
+                cwd=folder,
+                env={"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", **environment, **own},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+
+    def log(self) -> str:
+        """What the command printed, for when it never answered."""
+        with open(os.path.join(self.scratch, "log"), "rb") as file:
+            return file.read(limits.BUILD_LOG_BYTES).decode(errors="replace")
+
+    def close(self) -> None:
+        self.link.close()
+        try:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        except OSError:
+            pass
+        self._process.wait()
+        try:
+            while True:  # process 1 of a container inherits the host's forks
+                os.waitpid(-self._process.pid, 0)
+        except ChildProcessError:
+            pass
+        shutil.rmtree(self.scratch, ignore_errors=True)

@@ -1,0 +1,160 @@
+"""Replay only: decides which recorded answer is fair evidence for a call.
+
+The step's own answer to the very same request is a fact. Anything else is borrowed, and named in the report:
+
+- A read gets the latest earlier answer to the same request, unless something has written there since.
+- A write is compared like an output whatever it is told, so it may be told what a write of the same shape was,
+  if that one was accepted. But where this step's write was refused, nobody knows what other values would meet.
+- A variant is a made-up world, so there a read also gets this step's answer to a read of the same shape.
+
+Without any of these the replay ends as incomplete. Calls that threads or tasks make side by side are answered in the
+order in which they ended, since what the build does next depends on that.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ...core import limits, wire
+from ...core.base import Request
+from ...replay import threads
+from ...replay.call_matching import Recorded, as_text
+from .writer import SINCE
+
+if TYPE_CHECKING:
+    from ...replay.player import Player
+
+ACCEPTED, REFUSED, UNAVAILABLE = "accepted", "refused", "unavailable"
+_PATIENCE = 100  # turns of the event loop, or milliseconds, that a call waits for one that ended before it
+_one_at_a_time = threading.RLock()
+
+
+async def await_cancellation(player: Player, call: str) -> NoReturn:
+    """The recorded call was cancelled, as by `asyncio.wait_for`. The build's own timer has to do that again."""
+    loop = sys.modules["asyncio"].get_running_loop()
+    waiter = loop.create_future()
+    timer = loop.call_later(limits.CANCEL_WAIT_SECONDS, waiter.set_result, None)
+    try:
+        await waiter
+    finally:
+        timer.cancel()
+    player.incomplete(f"the answer to {call}, for which the recorded run stopped waiting")
+
+
+class Matcher:
+    """One seam's way of finding answers. A subclass says what its calls mean."""
+
+    def __init__(self, player: Player) -> None:
+        self.player = player
+        self._given_up: dict[int, Recorded] = {}  # by id: calls that this build seems not to make
+
+    def shape(self, call: Recorded) -> str:
+        """The call without its values, in words for the report."""
+        raise NotImplementedError
+
+    def outcome(self, call: Recorded) -> str:
+        """REFUSED is an error that depends on the values; UNAVAILABLE is one that does not."""
+        raise NotImplementedError
+
+    def disturbs(self, write: Recorded, read: Recorded) -> bool:
+        raise NotImplementedError
+
+    def presumed(self, call: Recorded) -> Any:
+        """The answer that this write gets whenever it is accepted, or None if that depends on what is stored."""
+        return None
+
+    def _waits(self, asked: Recorded) -> Iterator[None]:
+        ahead: list[Recorded] = []
+        waited = 0
+        while still := [call for call in self.player.calls.ahead_of(asked) if id(call) not in self._given_up]:
+            waited, ahead = waited + 1 if len(still) == len(ahead) else 0, still
+            if waited > _PATIENCE:
+                self._given_up.update((id(call), call) for call in ahead)
+            yield
+
+    async def await_turn(self, request: Request) -> None:
+        for _ in self._waits(self._as_call(request)):
+            await sys.modules["asyncio"].sleep(0)
+
+    def find(self, request: Request) -> Recorded:
+        asked = self._as_call(request)
+        if threading.current_thread() is not threading.main_thread() and self.player.calls.ahead_of(asked):
+            threads.settle()  # those who make the earlier calls may not have been started yet
+            for _ in self._waits(asked) if threading.active_count() > 2 else ():
+                threading.Event().wait(0.001)
+        with _one_at_a_time:
+            return self._find(request, asked)
+
+    def _find(self, request: Request, asked: Recorded) -> Recorded:
+        player = self.player
+        found = self._lasting(asked) if request.lasting else player.look_up(request)
+        if found is None:
+            found, reason = self._borrow_for_write(asked) if request.effect else self._borrow_for_read(asked)
+            if found is None:
+                player.incomplete(f"an answer to {asked.seam} {asked.operation} {asked.request[:300]}{reason}")
+            if not player.scheduler.finished:
+                player.omit("answer", f"the answer to {self.shape(asked)[:200]}", reason)
+        player.calls.history.append(asked._replace(answer=found.answer, error=found.error, received=found.received))
+        return found
+
+    def _as_call(self, request: Request) -> Recorded:
+        text = as_text(self.player.masker.data(self.player.encoder.encode(request.arguments)))
+        flags = request.effect, request.lasting
+        return Recorded(wire.CALL, request.seam, request.operation, text, "null", None, *flags, request.sent, None)
+
+    def _lasting(self, asked: Recorded) -> Recorded | None:
+        """A client that has lost its cache to a snapshot asks again, and must hear what held at the time."""
+        calls = self.player.calls
+        own = calls.claim(lambda call: call.key == asked.key)
+        versions = [call for call in calls.lasting if call.key == asked.key]
+        if own is not None or not versions:
+            return own
+        now = self.player.reads.now_ns / 1e9
+        return next((call for call in versions[::-1] if json.loads(call.answer).get(SINCE, 0) <= now), versions[0])
+
+    def _past(self, seam: str) -> list[Recorded]:
+        return [call for call in self.player.calls.history[: -limits.CALLS_SEARCHED : -1] if call.seam == seam]
+
+    def _borrow_for_read(self, asked: Recorded) -> tuple[Recorded | None, str]:
+        calls, why_not = self.player.calls, ""
+        for call in self._past(asked.seam):
+            if call.key == asked.key:
+                if not why_not:
+                    return call, "this step did not record it; the last answer to the same request was used"
+                break
+            if call.effect and not why_not and self.disturbs(call, asked):
+                why_not = " since the last write there"
+        if calls.in_variant:
+            shape = self.shape(asked)
+            alike = calls.claim(lambda call: self._is_like(call, asked, shape) and self.outcome(call) != REFUSED)
+            if alike is not None:
+                return alike, "the variant asks with other values; the step's recorded answer was used"
+        return None, why_not
+
+    def _is_like(self, call: Recorded, asked: Recorded, shape: str) -> bool:
+        same_kind = (call.seam, call.operation, call.effect) == (asked.seam, asked.operation, asked.effect)
+        return same_kind and self.shape(call) == shape
+
+    def _borrow_for_write(self, asked: Recorded) -> tuple[Recorded | None, str]:
+        calls, shape = self.player.calls, self.shape(asked)
+        own = calls.claim(lambda call: self._is_like(call, asked, shape))
+        if own is not None and self.outcome(own) == REFUSED:
+            return None, ", where a write with other values was refused"
+        if own is not None:
+            return own, "the write has other values than the recorded one, whose answer was used"
+        for call in calls.served_in_step():
+            if self._is_like(call, asked, shape) and self.outcome(call) != ACCEPTED:
+                if call.key == asked.key:
+                    return call, "the build tries again more often than was recorded; it met the same error"
+                if self.outcome(call) == REFUSED:
+                    return None, ", where a write with other values was refused"
+        if (answer := self.presumed(asked)) is not None:
+            return asked._replace(answer=as_text(answer)), "this step did not record the write; it was taken to succeed"
+        for call in self._past(asked.seam):
+            if self._is_like(call, asked, shape) and self.outcome(call) == ACCEPTED:
+                return call, "this step did not record the write; it was taken to succeed as an earlier one did"
+        return None, ""

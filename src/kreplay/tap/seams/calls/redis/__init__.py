@@ -1,0 +1,21 @@
+"""redis-py, sync and async, at its clients: above pools and connections, which a replay therefore never makes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ....record.recorder import Recorder
+    from ....replay.player import Player
+
+
+def record(recorder: Recorder, library: Any) -> None:
+    from . import recording
+
+    recording.install(recorder, library)
+
+
+def replay(player: Player, library: Any) -> None:
+    from . import replaying
+
+    replaying.install(player, library)

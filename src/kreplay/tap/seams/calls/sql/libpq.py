@@ -1,0 +1,103 @@
+"""Replay only: stand-ins for libpq's connection and result, under a psycopg that is otherwise its own."""
+
+from __future__ import annotations
+
+import codecs
+from typing import TYPE_CHECKING, Any
+
+from ....core import patching
+from .psycopg import HAS_ROWS, IDLE, UNKNOWN
+
+if TYPE_CHECKING:
+    from ....record.recorder import Recorder
+    from ....replay.player import Player
+
+_OK, _BAD, _COMMAND_OK = 0, 1, 1
+
+
+def record(recorder: Recorder, pq: Any) -> None:
+    pass
+
+
+def replay(player: Player, pq: Any) -> None:
+    # psycopg's adapters in C take nothing but libpq's own objects. It has the same ones in Python.
+    patching.on_import("psycopg._cmodule", lambda module: setattr(module, "_psycopg", None))
+    unconnected = pq.Escaping()
+
+    class Escaping:
+        """libpq's, for a server with standard-conforming strings."""
+
+        def unescape_bytea(self, data: Any) -> Any:
+            return unconnected.unescape_bytea(data)
+
+        def escape_identifier(self, data: Any) -> bytes:
+            return b'"%b"' % bytes(data).replace(b'"', b'""')
+
+        def escape_string(self, data: Any) -> bytes:
+            return bytes(data).replace(b"'", b"''")
+
+        def escape_literal(self, data: Any) -> bytes:
+            text = self.escape_string(data)
+            return b" E'%b'" % text.replace(b"\\", b"\\\\") if b"\\" in text else b"'%b'" % text
+
+        def escape_bytea(self, data: Any) -> bytes:
+            return b"\\x" + bytes(data).hex().encode()
+
+    pq.Escaping = lambda connection=None: unconnected if connection is None else Escaping()
+
+
+class Connection:
+    pipeline_status, error_message, options, hostaddr = 0, b"", b"", b""
+    notice_handler = notify_handler = None
+
+    def __init__(self, player: Player, answer: dict[str, Any], given: dict[str, Any]) -> None:
+        self._player, self.settings = player, dict(answer.get("settings", {}))
+        self.status, self.transaction_status, self.server_version = _OK, IDLE, answer.get("version", 0)
+        self.host, self.port, self.user, self.db = (
+            str(given.get(name) or "").encode() for name in ("host", "port", "user", "dbname")
+        )
+        try:
+            self._encoding = codecs.lookup(self.settings.get("client_encoding", "").replace("WIN", "cp")).name
+        except LookupError:
+            self._encoding = "ascii" if self.settings.get("client_encoding") == "SQL_ASCII" else "utf-8"
+
+    def parameter_status(self, name: bytes) -> bytes | None:
+        return str(self.settings.get(name.decode(), "")).encode() or None
+
+    def finish(self) -> None:
+        self.status, self.transaction_status = _BAD, UNKNOWN
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        what = "COPY, pipeline mode, streamed rows, named cursors and LISTEN are not recorded"
+        self._player.incomplete(f"psycopg's {name.replace('_', ' ')} ({what})")
+
+
+class Result:
+    def __init__(self, answer: dict[str, Any], rows: list[list[Any]]) -> None:
+        self._columns, self._types, self._rows = answer.get("columns", []), answer.get("types", []), rows
+        self._format = int(bool(answer.get("binary")))
+        self.status = HAS_ROWS if "columns" in answer else _COMMAND_OK
+        self.nfields, self.ntuples = len(self._columns), len(rows)
+        self.command_status = str(answer.get("status", "")).encode() or None
+        self.command_tuples = None if answer.get("count", -1) < 0 else answer["count"]
+
+    def fname(self, index: int) -> bytes:
+        return str(self._columns[index]).encode()
+
+    def ftype(self, index: int) -> Any:
+        return self._types[index][0]
+
+    def fmod(self, index: int) -> Any:
+        return self._types[index][1]
+
+    def fsize(self, index: int) -> Any:
+        return self._types[index][2]
+
+    def fformat(self, index: int) -> int:
+        return self._format
+
+    def get_value(self, row: int, index: int) -> Any:
+        cell = self._rows[row][index]
+        return cell.encode() if isinstance(cell, str) else cell

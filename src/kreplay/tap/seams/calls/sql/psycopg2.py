@@ -1,0 +1,21 @@
+"""psycopg2 is not recorded. It connects from C, and the sandbox's refusal must not pass for a database that is down."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ....core import patching
+
+if TYPE_CHECKING:
+    from ....record.recorder import Recorder
+    from ....replay.player import Player
+
+
+def record(recorder: Recorder, library: Any) -> None:
+    pass
+
+
+def replay(player: Player, library: Any) -> None:
+    @patching.wrap(library, "connect")
+    def _(*_: Any, **__: Any) -> None:
+        player.incomplete("a connection through psycopg2, which no seam records (psycopg 3 is)")

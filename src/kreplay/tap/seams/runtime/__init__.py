@@ -1,0 +1,1 @@
+"""Seams for Python itself: clocks, randomness, the environment, files, processes and failures."""

@@ -1,0 +1,110 @@
+"""Replay only: whatever no other seam answers must not reach the network.
+
+A connection that the service needs ends the replay as incomplete. Telemetry is refused, and datagrams vanish,
+because a service is built to carry on without those. A server of the service's starts, and hears from nobody.
+"""
+
+from __future__ import annotations
+
+import errno
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from ...core import patching
+from ..calls import callers
+
+if TYPE_CHECKING:
+    from ...replay.player import Player
+
+_planned: ContextVar[OSError | None] = ContextVar("kreplay_planned_error", default=None)
+
+
+def replay(player: Player) -> None:
+    patching.on_import("socket", lambda module: _isolate(player, module))
+    patching.on_import("ssl", _excuse_certificates)
+
+
+def _excuse_certificates(ssl: Any) -> None:
+    """A replay shakes no hands, and the machine that it runs on seldom has the service's certificates and keys."""
+
+    def load(original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        try:
+            original(*arguments, **keywords)
+        except OSError:
+            pass
+
+    for name in ("load_verify_locations", "load_cert_chain"):
+        patching.wrap(ssl.SSLContext, name)(load)
+
+
+@contextmanager
+def failing_with(error: OSError) -> Iterator[None]:
+    """Let a connection fail as the recorded one did, so that the library words the error itself."""
+    token = _planned.set(error)
+    try:
+        yield
+    finally:
+        _planned.reset(token)
+
+
+def _shown(address: Any) -> str:
+    return f"{address[0]}:{address[1]}" if isinstance(address, tuple) and len(address) > 1 else str(address)
+
+
+def _isolate(player: Player, socket: Any) -> None:
+    def refuse(what: str) -> None:
+        if (planned := _planned.get()) is not None:
+            raise planned
+        player.blocked(what)
+        if callers.caller(player.code) != callers.TELEMETRY:
+            player.incomplete(f"{what}, which no seam records")
+        raise ConnectionRefusedError(errno.ECONNREFUSED, "kreplay: a replay has no network")
+
+    def connect(self: Any, address: Any) -> Any:
+        if self.type != socket.SOCK_DGRAM:
+            refuse(f"a connection to {_shown(address)}")
+        player.blocked(f"datagrams to {_shown(address)}")
+
+    def send(original: Callable[..., Any], self: Any, data: Any, *rest: Any) -> Any:
+        return len(data) if self.type == socket.SOCK_DGRAM else original(self, data, *rest)
+
+    def sendto(self: Any, data: Any, *rest: Any) -> int:
+        connect(self, rest[-1])
+        return len(data)
+
+    def bind(original: Callable[..., None], self: Any, address: Any) -> None:
+        loopback = {socket.AF_INET: ("127.0.0.1", 0), socket.AF_INET6: ("::1", 0)}
+        original(self, loopback.get(self.family, ""))  # any free port, so as not to clash with the live service
+
+    def accept(self: Any) -> None:
+        if self.gettimeout() is None:
+            threading.Event().wait()
+        threading.Event().wait(self.gettimeout())
+        raise TimeoutError("timed out") if self.gettimeout() else BlockingIOError(errno.EAGAIN, "no connection")
+
+    cls = socket.socket
+    cls.connect, cls.sendto, cls.accept = connect, sendto, accept
+    cls.connect_ex = lambda self, address: connect(self, address) or 0
+    patching.wrap(cls, "bind")(bind)
+    for name in ("send", "sendall"):
+        patching.wrap(cls, name)(send)
+
+    @patching.wrap(socket, "getaddrinfo")
+    def _(original: Callable[..., Any], host: Any, port: Any, *arguments: Any, **keywords: Any) -> Any:
+        given = dict(zip(("family", "type", "proto", "flags"), arguments, strict=False)) | keywords
+        given["flags"] = given.get("flags", 0) | socket.AI_NUMERICHOST
+        try:
+            return original("127.0.0.1" if host == "localhost" else host, port, **given)
+        except socket.gaierror:
+            if given.get("type") == socket.SOCK_DGRAM:
+                return original("127.0.0.1", port, **given)
+        return refuse(f"a connection to {host}:{port}")
+
+    def no_name(_: object, address: str) -> None:
+        raise socket.herror(1, "Unknown host")
+
+    patching.replace_builtin(socket, "gethostbyaddr", no_name)
+    patching.replace_builtin(socket, "gethostbyname", lambda _, name: "127.0.0.1")

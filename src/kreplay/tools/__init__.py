@@ -1,0 +1,1 @@
+"""Tools built on the rest of kreplay: the demo, the doctor, the MCP server and the library of cases."""

@@ -1,0 +1,189 @@
+"""From an incident to a case: shrink, redact, and confirm that what is left still fails."""
+
+import os
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from kreplay.diff.baseline import with_baseline
+from kreplay.diff.editing import rerecorded
+from kreplay.diff.shrink import shrink
+from kreplay.infra.files import write_for_user
+from kreplay.model import failures, verdicts
+from kreplay.model.errors import KreplayError, NotFound, UsageError
+from kreplay.model.fixture import Fixture
+from kreplay.model.records import Failure
+from kreplay.model.rules import Rules
+from kreplay.privacy.redaction import KIND, redaction_of
+from kreplay.privacy.rules import RedactionRules
+from kreplay.replay.builds import Build
+from kreplay.replay.execution import Execution, Progress
+from kreplay.replay.probing import replay_with_invariants
+from kreplay.storage.store import fixtures
+from kreplay.storage.store.incidents import iso_time
+from kreplay.tap.core.masking import Masker
+from kreplay.tools.cases.manifest import SUFFIX, Manifest, as_toml
+from kreplay.tools.cases.running import PYTHON, fixture_beside, watch_digest
+
+_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+
+
+class NotConfirmed(KreplayError):
+    code = "not_reproduced"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wishes:
+    """What only a person can say about a case."""
+
+    library: Path
+    service_folder: Path  # the working tree, which the case will be run against
+    why: str
+    owner: str
+    audience: str
+    redaction: RedactionRules | None
+    name: str = ""
+    shrink: bool = True
+    allow: Sequence[str] = ()
+    stale_after: date | None = None
+    watch: Sequence[str] = ()
+    replace: bool = False
+
+
+@dataclass(frozen=True)
+class Added:
+    path: Path
+    manifest: Manifest
+    fixture: Fixture
+    messages_before: int
+    confirmed: str  # the verdict of the failing build on what was written
+    warnings: list[str]
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "manifest": str(self.path),
+            "fixture": str(fixture_beside(self.path)),
+            "id": self.fixture.id,
+            "messages_before": self.messages_before,
+            "messages_after": self.fixture.message_count,
+            "confirmed": self.confirmed,
+            "expected": self.manifest.verdict,
+            "warnings": self.warnings,
+        }
+
+
+def add_case(
+    recorded: Fixture,
+    build: Build,
+    wishes: Wishes,
+    rules: Rules,
+    schemas: Sequence[Path] = (),
+    progress: Progress = lambda done, total: None,
+) -> Added:
+    """`build` is the one that fails. Nothing is written unless the case is confirmed."""
+    path, watched = _path_for(recorded, wishes), _digests(wishes)
+    _refuse_secrets(build)
+    fixture = with_baseline(recorded, build)
+    is_failure = fixture.failure.kind not in failures.NOT_THE_BUILDS
+    approximations, warnings = [], []
+    if wishes.shrink and is_failure:
+        fixture = shrink(fixture, build, schemas=schemas, progress=progress).fixture
+        approximations.append(f"{fixture.header.change}; payloads and state may be simplified")
+    execution, invariants = replay_with_invariants(fixture, build, rules)
+    # With pseudonyms, the very build that was recorded may give other outputs.
+    has_pseudonyms = any(it.kind == KIND for it in fixture.omissions)
+    is_excused = has_pseudonyms and not execution.changes
+    failure = _confirm(execution, "", "Name the build that was recorded with --build.", strictly=not is_excused)
+    if wishes.redaction is not None:
+        # The key is thrown away, so nobody can turn the pseudonyms back.
+        redaction = redaction_of(fixture, wishes.redaction, secrets.token_bytes(32))
+        fixture = redaction.fixture
+        warnings = [f"The redaction rule {rule} met nothing in this case." for rule in redaction.unused]
+        execution, _ = replay_with_invariants(fixture, build, rules)
+    if wishes.redaction is not None or is_excused:
+        hint = "The outcome depends on a redacted value; narrow the rules."
+        failure, seen = _confirm(execution, " once it is redacted", hint, strictly=False), execution.judgement.seen
+        step = seen.step if seen else fixture.header.failing_step
+        # The outputs become those that the build makes of the pseudonyms, which differ where it hashes or sorts.
+        fixture = rerecorded(fixture, execution.judgement.trace, failure, step)
+        execution, _ = replay_with_invariants(fixture, build, rules)
+        _confirm(execution, " once it is redacted", hint)
+    fixture, data = fixtures.encode(fixture)
+    omissions = [(it.kind in (KIND, "secret"), f"{it.subject}: {it.reason}") for it in execution.judgement.omissions]
+    manifest = Manifest(
+        why=wishes.why,
+        owner=wishes.owner,
+        audience=wishes.audience,
+        fixture_id=fixture.id,
+        origin=recorded.id,
+        service=fixture.process.service,
+        time=iso_time(recorded.header.time),
+        failure=f"{failure.kind}: {failures.summary(failure)[:200]}",
+        build_digest=fixture.build_digest,
+        folder=os.path.relpath(wishes.service_folder, path.parent),
+        command=_portable(build.command),
+        environment=dict(build.environment),
+        verdict="fixed" if is_failure else "ok",
+        invariants=tuple(invariants),
+        allow=tuple(wishes.allow),
+        substitutions=tuple(text for stands_in, text in omissions if stands_in),
+        approximations=(*approximations, *(text for stands_in, text in omissions if not stands_in)),
+        stale_after=wishes.stale_after,
+        watched=watched,
+    )
+    write_for_user(fixture_beside(path), data)
+    write_for_user(path, as_toml(manifest).encode())
+    if wishes.redaction is None and not has_pseudonyms:
+        warnings.append("It is not redacted: whoever can read the repository can read its payloads.")
+    return Added(path, manifest, fixture, recorded.message_count, execution.verdict.text, warnings)
+
+
+def _confirm(execution: Execution, when: str, hint: str, strictly: bool = True) -> Failure:
+    """`strictly`, the outputs must be the fixture's too, or no fix could ever pass the case."""
+    judgement = execution.judgement
+    fixture, seen = judgement.fixture, judgement.seen
+    if fixture.failure.kind in failures.NOT_THE_BUILDS:
+        as_recorded = seen is None and judgement.trace.incomplete is None
+    else:
+        as_recorded = seen is not None and verdicts.recurrence(fixture, [seen]) is not None
+    if not as_recorded or (strictly and judgement.difference is not None):
+        outcome = f"comes out {execution.verdict.text}" + " with other outputs" * as_recorded
+        raise NotConfirmed(f"the build {execution.build} does not do as recorded{when}: it {outcome}", hint)
+    return seen.failure if seen else fixture.failure
+
+
+def _path_for(fixture: Fixture, wishes: Wishes) -> Path:
+    failure = fixture.failure
+    words = (failure.type or failure.kind, failure.frame.function if failure.frame else "", fixture.id[:8])
+    name = wishes.name.strip() or "-".join(re.findall(r"[a-z0-9]{1,30}", " ".join(words).lower())[-4:])
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"{name[:40]!r} cannot name a case", "Use up to 100 letters, digits, dots and dashes.")
+    path = wishes.library / (name + SUFFIX)
+    if not wishes.replace and (path.exists() or fixture_beside(path).exists()):
+        raise UsageError(f"{wishes.library} already has the case {name}", "Give another --name, or --replace.")
+    return path
+
+
+def _digests(wishes: Wishes) -> dict[str, str]:
+    try:
+        paths = [wishes.service_folder / name for name in wishes.watch]
+        return {os.path.relpath(path, wishes.service_folder): watch_digest(path) for path in paths}
+    except OSError as error:
+        raise NotFound(f"cannot watch {error.filename}: {error.strerror}", "Name a file of the service.") from None
+
+
+def _refuse_secrets(build: Build) -> None:
+    masker = Masker()
+    for name, value in build.environment.items():
+        if value not in ("", "unused") and masker.setting(name, value) != value:
+            message = f"the variable {name} looks like a secret, and would be written into the manifest"
+            raise UsageError(message, f"A replay reaches nothing, so give --env {name}=unused.")
+
+
+def _portable(command: Sequence[str]) -> tuple[str, ...]:
+    """An interpreter's absolute path holds on this machine only."""
+    is_local = bool(command) and os.path.isabs(command[0]) and "python" in os.path.basename(command[0])
+    return (PYTHON, *command[1:]) if is_local else tuple(command)

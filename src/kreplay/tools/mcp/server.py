@@ -1,0 +1,82 @@
+"""The five tools. Their descriptions are what an agent reads."""
+
+import json
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import Field
+
+from kreplay.model.errors import KreplayError
+from kreplay.tools.mcp.bounds import NOTICE, bounded
+from kreplay.tools.mcp.workspace import Report, Workspace
+
+INSTRUCTIONS = f"""\
+kreplay replays recorded failures of a Kafka service, with no broker and no network.
+1. Reproduce first: kreplay_replay must fail as recorded before you change anything.
+2. Change the code, never the fixture, a case's manifest or the allowed differences.
+3. Check the change with kreplay_diff. Only its verdict "fixed" means fixed; kreplay_replay tries no variants.
+4. Report the verdict's text as it is given, with its omissions and warnings.
+{NOTICE}"""
+
+Reference = Annotated[str, Field(description="An id from kreplay_list_incidents, or a path inside the folder.")]
+BuildName = Annotated[str, Field(description='A folder inside the working folder, such as ".", or "git:REV".')]
+Limit = Annotated[int, Field(ge=1, le=30)]
+
+
+def _answer(work: Callable[[], Report]) -> CallToolResult:
+    """A verdict is an answer, also a bad one. Only what stops the tool is an error."""
+    try:
+        report, failed = work(), False
+    except KreplayError as error:
+        report, failed = {"error": error.as_json()}, True
+    document = bounded(report)
+    content: Any = [TextContent(type="text", text=json.dumps(document))]
+    return CallToolResult(content=content, structured_content=document, is_error=failed)
+
+
+def make_server(workspace: Workspace) -> MCPServer:
+    server = MCPServer("kreplay", version=version("kreplay"), instructions=INSTRUCTIONS, log_level="WARNING")
+    reading = server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+
+    @reading
+    def kreplay_list_incidents(
+        service: str = "", skip: Annotated[int, Field(ge=0)] = 0, limit: Limit = 20
+    ) -> CallToolResult:
+        """The recorded incidents, the latest first. Each id names a fixture for the other tools."""
+        return _answer(lambda: workspace.list_incidents(service, skip, limit))
+
+    @reading
+    def kreplay_inspect(
+        fixture: Reference,
+        at: Annotated[int | None, Field(description="A seq: only the step that holds this record.")] = None,
+        state: Annotated[bool, Field(description="Replay, and add the state before the step and its changes.")] = False,
+        page: Annotated[int | None, Field(ge=1, description="By default the last, which ends at the failure.")] = None,
+        cursor: Annotated[str, Field(description="The next_cursor of the answer before.")] = "",
+        limit: Limit = 10,
+    ) -> CallToolResult:
+        """A fixture's failure, its traceback, and a page of its records."""
+        return _answer(lambda: workspace.inspect(fixture, at, cursor, limit, page, state))
+
+    @reading
+    def kreplay_replay(fixture: Reference, build: BuildName = ".") -> CallToolResult:
+        """Run one build against a fixture, in a sandbox. Use it to reproduce; it is no proof of a fix."""
+        return _answer(lambda: workspace.replay(fixture, build))
+
+    @reading
+    def kreplay_diff(fixture: Reference, old: BuildName = "git:HEAD", new: BuildName = ".") -> CallToolResult:
+        """Check a fix: the old build must fail, and the new one get through the incident and variants of it."""
+        return _answer(lambda: workspace.diff(fixture, old, new))
+
+    @server.tool(annotations=ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False))
+    def kreplay_shrink(
+        fixture: Reference,
+        output: Annotated[str, Field(description="A new file inside the folder, ending in .kreplay.")],
+        build: BuildName = ".",
+    ) -> CallToolResult:
+        """Write the smallest fixture that fails in the same way. The build is the one that fails."""
+        return _answer(lambda: workspace.shrink(fixture, output, build))
+
+    return server
