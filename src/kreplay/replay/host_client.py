@@ -88,10 +88,10 @@ class HostClient:
         self.layers: list[str] = []
         self._process = start_process(fixture, build)
 
-    def another(self) -> "Host":
+    def another(self) -> "HostClient":
         return HostClient(self._fixture, self.build, self._given_hang_after)
 
-    def __enter__(self) -> "Host":
+    def __enter__(self) -> "HostClient":
         return self
 
     def __exit__(self, *_: object) -> None:
