@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from . import threads
 
 Result = TypeVar("Result")
-Waits = Generator["tuple[Bell, float] | None", None, Result]
+Waits = Generator["tuple[Wakeup, float] | None", None, Result]
 
 SETTLE = None
 _LOOP_TURNS = 1_000  # a task may spin for ever
