@@ -4,6 +4,7 @@ import os
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 from hypothesis import HealthCheck, settings
+from support.incident import Incident
 from support.lab import Lab
 from support.servers import Minio, Redis
 
@@ -56,3 +57,17 @@ def redis(lab):
 @pytest.fixture
 def minio(lab):
     return Minio(lab)
+
+
+@pytest.fixture(scope="session")
+def incident(tmp_path_factory):
+    broker = MockBroker()
+    with Lab(tmp_path_factory.mktemp("incident"), broker) as lab:
+        yield Incident(lab)
+    broker.close()
+
+
+@pytest.fixture
+def repo(incident, tmp_path):
+    """The ledger as it failed."""
+    return incident.checkout(tmp_path / "repo")

@@ -1,4 +1,4 @@
-"""What the tiny services of tests/dependencies call: an HTTP server that misbehaves, a registry and PostgreSQL."""
+"""What the tiny services of tests/tap/calls call: an HTTP server that misbehaves, a registry and PostgreSQL."""
 
 import gzip
 import itertools

@@ -1,13 +1,11 @@
+"""One recorded incident of the example service, which many tests share."""
+
 import json
 import shutil
 from pathlib import Path
 
-import pytest
-from support.lab import Lab
-
 from kreplay.replay.builds import Build
 from kreplay.storage.store import catalog
-from kreplay.tools.demo.broker import MockBroker
 
 LEDGER = Path(__file__).parents[2] / "examples" / "ledger"
 
@@ -35,17 +33,3 @@ class Incident:
     def seq(self, offset):
         steps = enumerate(self.fixture.steps)
         return next(self.fixture.seq_of(at) for at, step in steps if offset in [it.offset for it in step.messages])
-
-
-@pytest.fixture(scope="session")
-def incident(tmp_path_factory):
-    broker = MockBroker()
-    with Lab(tmp_path_factory.mktemp("incident"), broker) as lab:
-        yield Incident(lab)
-    broker.close()
-
-
-@pytest.fixture
-def repo(incident, tmp_path):
-    """The ledger as it failed."""
-    return incident.checkout(tmp_path / "repo")
