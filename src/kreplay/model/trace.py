@@ -32,6 +32,7 @@ class Trace:
     omissions: list[Omission] = field(default_factory=list)
     improvised_reads: int = 0
     log: str = ""
+    arcs: frozenset[int] | None = None  # None unless coverage was asked for, and the host's tap can measure it
 
     @property
     def last_step(self) -> int:
@@ -91,6 +92,8 @@ class Trace:
                 self.incomplete = None if self.finished else f"{event[1]}, which no seam records"
             case wire.IMPROVISED:
                 self.improvised_reads += 1
+            case wire.ARCS:
+                self.arcs = frozenset(memoryview(event[1]).cast("Q"))
             case wire.AT:
                 if isinstance(failure := from_tap(event[2]), Failure):
                     self._own(event[1]).failures.append(failure)

@@ -69,8 +69,14 @@ class HostClient:
     """One build, started for one fixture and its variants. Not for use by two threads at once."""
 
     def __init__(
-        self, fixture: Fixture, build: Build, hang_after: float | None = None, probe: Probe | None = None
+        self,
+        fixture: Fixture,
+        build: Build,
+        hang_after: float | None = None,
+        probe: Probe | None = None,
+        coverage: bool = False,
     ) -> None:
+        """Only a host that is started with `coverage` can measure it; see `play`."""
         if fixture.gap is not None:
             hint = "The ring was full, or no snapshot fitted the window. `kreplay inspect` shows what there is."
             raise NotReplayable(f"the fixture lacks records at seq {fixture.seq_of(fixture.gap)}", hint)
@@ -83,13 +89,13 @@ class HostClient:
             self.caps = Caps(hang_after or limits.STEP_SECONDS, memory_bytes=limits.VARIANT_MEMORY_BYTES)
         self.can_fork = True  # at its first poll; known once a play has asked for that
         self._can_hold = True
-        self._given_hang_after = hang_after
+        self._given_hang_after, self._coverage = hang_after, coverage
         self._environment: _Environment | None = None
         self.layers: list[str] = []
         self._process = start_process(fixture, build)
 
     def another(self) -> "HostClient":
-        return HostClient(self._fixture, self.build, self._given_hang_after)
+        return HostClient(self._fixture, self.build, self._given_hang_after, coverage=self._coverage)
 
     def __enter__(self) -> "HostClient":
         return self
@@ -115,6 +121,7 @@ class HostClient:
                     "hang_after": self._hang_after,
                     "probe": self._probe and self._probe.settings,
                     "approximate": is_approximate(fixture),
+                    "coverage": self._coverage,
                 }
             )
             self._environment = self._receive(_Environment, _HELLO_SECONDS)
@@ -147,12 +154,18 @@ class HostClient:
         return [f"{name} {then} → {now}" for name, then, now in versions if then and then != now]
 
     def play(
-        self, fixture: Fixture, caps: Caps | None = None, shared: int | None = None, pipelined: bool = False
+        self,
+        fixture: Fixture,
+        caps: Caps | None = None,
+        shared: int | None = None,
+        pipelined: bool = False,
+        cover_from: int | None = None,
     ) -> Trace:
         """Replay a fixture, or a variant of this host's.
 
         `shared` is how many steps at its start later plays will have in common with it. Where the build can be
-        forked there, they do not play those again.
+        forked there, they do not play those again. `cover_from` is the index of the step from which the trace's
+        `arcs` are measured, and is not less than `shared`.
         """
         self._greet()
         while self._levels and (not self._levels[-1].leads_to(fixture) or (pipelined and self._levels[-1].steps)):
@@ -163,7 +176,7 @@ class HostClient:
             if not pipelined:
                 self._hold(fixture.snapshot, fixture.steps[:shared])
         modes = {"pipelined": pipelined, "variant": fixture.recorded_steps is not None}
-        return self._run(fixture.snapshot, fixture.steps, caps or self.caps, **modes)[1]
+        return self._run(fixture.snapshot, fixture.steps, caps or self.caps, cover_from, **modes)[1]
 
     def _hold(self, snapshot: Snapshot | None, steps: tuple[Step, ...]) -> None:
         top = self._levels[-1] if self._levels else None
@@ -176,12 +189,20 @@ class HostClient:
             else:
                 self._can_hold, self.can_fork = False, top is not None and top.trace.started
 
-    def _run(self, snapshot: Snapshot | None, steps: tuple[Step, ...], caps: Caps, **modes: bool) -> tuple[bool, Trace]:
+    def _run(
+        self,
+        snapshot: Snapshot | None,
+        steps: tuple[Step, ...],
+        caps: Caps,
+        cover_from: int | None = None,
+        **modes: bool,
+    ) -> tuple[bool, Trace]:
         top = self._levels[-1] if self._levels else _Level(None, (), Trace())
         plan = {
             "snapshot": (snapshot.client, snapshot.state_json) if snapshot and top.snapshot is None else None,
             "steps": [step.for_host for step in steps[len(top.steps) :]],
             **dict.fromkeys(("hold", "pipelined", "variant"), False),
+            "cover_from": cover_from,
             **modes,
             **vars(caps),
         }

@@ -24,6 +24,7 @@ from typing import Any, NoReturn
 from ..core import channel, limits, wire
 from ..core.build import source_of
 from ..core.real import monotonic
+from .coverage import ArcTable
 
 Plan = dict[str, Any]
 HANG_SIGNAL = signal.SIGPROF
@@ -44,6 +45,7 @@ class ForkServer:
         os.dup2(log, _LOG)
         self._shared = memoryview(bytearray(16)).cast("Q")
         self._cpu_seconds = 0.0
+        self.arcs = ArcTable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         _lower(resource.RLIMIT_FSIZE, limits.REPLAY_FILE_BYTES)
 
@@ -105,6 +107,8 @@ class ForkServer:
             os.close(alive)
             self._clean(folders)
             if not shared[_HELD]:
+                if plan.get("cover_from") is not None:
+                    self.emit((wire.ARCS, self.arcs.take()))
                 self._answer(status=status)
             elif status:
                 _exit(1)  # a server below has died, and the controller would wait for it for ever

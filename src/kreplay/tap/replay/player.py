@@ -16,6 +16,7 @@ from ..core.real import process_time
 from ..core.state.merge import Merge
 from ..core.values.decoding import Decoder, Unrestorable
 from .call_matching import Calls, Recorded, as_text
+from .coverage import Coverage
 from .deliveries import Deliveries
 from .fork_points import hold_at_the_last_chance
 from .fork_server import ForkServer, Plan
@@ -60,6 +61,8 @@ class Player(Tap):
         self.reads.begin("prologue", None, reads)
         self.calls = Calls(calls)
         atexit.register(self._exiting)
+        self._coverage = Coverage(self.code, server.arcs) if setup.get("coverage") else None
+        self._cover_from: int | None = None
         hold_at_the_last_chance(self)
 
     # What the turns call
@@ -68,6 +71,7 @@ class Player(Tap):
         self.scheduler.load(plan["steps"], plan["snapshot"], plan["hold"])
         self._pipelined = plan["pipelined"]
         self.calls.in_variant = plan.get("variant", False)
+        self._cover_from = plan.get("cover_from")
 
     def checkpoint(self) -> None:
         if not self.server.can_checkpoint():
@@ -89,6 +93,8 @@ class Player(Tap):
 
     def begin(self, step: list[Any]) -> None:
         opener, records = step[0], step[1:]
+        if self._coverage is not None and self._cover_from is not None and self.step_number >= self._cover_from:
+            self._coverage.start()
         self.step_number += 1
         time = opener[2] if opener[0] == wire.POLL else None
         if not self._pipelined:
