@@ -83,7 +83,7 @@ def describe_build(execution: Execution) -> str:
 def print_execution(execution: Execution) -> None:
     judgement = execution.judgement
     fixture, trace, outputs = judgement.fixture, judgement.trace, judgement.outputs
-    print_verdict(judgement.verdict)
+    print_verdict(judgement.verdict, judgement.meaning)
     improvised = terminal.count(trace.improvised_reads, "clock or random read") + " not in the recording"
     terminal.facts(
         [
@@ -96,7 +96,7 @@ def print_execution(execution: Execution) -> None:
             ("messages", f"{judgement.messages:,} of {fixture.message_count:,} replayed"),
             ("outputs", describe_outputs(outputs)),
             ("runs", f"failed in {execution.failing_runs} of {execution.runs}" if execution.runs > 1 else ""),
-            ("needed", trace.incomplete or ""),
+            ("needed", judgement.needed or ""),
             ("rules used", ", ".join(outputs.rules.used)),
             ("improvised", improvised if trace.improvised_reads else ""),
             ("isolation", ", ".join(execution.layers)),

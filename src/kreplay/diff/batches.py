@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from kreplay.diff import editing
-from kreplay.model.comparison import Comparison, Difference, FieldDifference, destination, show
+from kreplay.model.comparison import Difference, FieldDifference, destination, show
+from kreplay.model.divergence import first_difference
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Effect, Output
 from kreplay.model.rules import Rules
@@ -39,10 +40,8 @@ def lost_output(
 
     Beside the guilty ones, which may take a random draw or a place in a sum, they must at least be there.
     """
-    outputs = Comparison(rules)
-    outputs.add(step, old.step(step).effects, new.step(step).effects)
-    if outputs.differences:
-        return outputs.differences[0]
+    if difference := first_difference(old, new, rules, [step]):
+        return difference
     inputs = b"\0".join((it.key or b"") + (it.value or b"") for it in reduced.steps[step].messages)
 
     def label(effect: Effect) -> tuple[str, bytes | None]:

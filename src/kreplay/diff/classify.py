@@ -7,7 +7,8 @@ from enum import Enum
 from kreplay.diff.mutators.values import KEEP
 from kreplay.diff.variants import Variant
 from kreplay.model import failures
-from kreplay.model.comparison import Comparison, Difference
+from kreplay.model.comparison import Difference
+from kreplay.model.divergence import first_difference
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure
 from kreplay.model.rules import Rules
@@ -119,7 +120,4 @@ class Scales:
         return origin.removes_a_field and incident.type is not None and in_control.failure.message != incident.message
 
     def _difference(self, variant: Variant, old: Trace, new: Trace) -> Difference | None:
-        outputs = Comparison(self._rules)
-        for index in range(variant.shared, len(variant.fixture.steps) + 1):
-            outputs.add(index, old.step(index).effects, new.step(index).effects)
-        return next(iter(outputs.differences), None)
+        return first_difference(old, new, self._rules, range(variant.shared, len(variant.fixture.steps) + 1))

@@ -13,7 +13,8 @@ from kreplay.diff.runner import VariantRunner, play_all, tight_caps
 from kreplay.diff.variants import Variant, variants_of
 from kreplay.formats.known import Formats
 from kreplay.model import failures, limits, verdicts
-from kreplay.model.comparison import Comparison, Difference
+from kreplay.model.comparison import Difference
+from kreplay.model.divergence import first_difference, first_differing_step
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
@@ -65,12 +66,7 @@ def diff(
 
 def _parting(report: Diff) -> int | None:
     old, new = report.old.judgement.trace, report.new.judgement.trace
-    for index in range(PROLOGUE, len(report.fixture.steps)):
-        outputs = Comparison(report.rules)
-        outputs.add(index, old.step(index).effects, new.step(index).effects)
-        if outputs.differences or bool(old.step(index).failures) != bool(new.step(index).failures):
-            return index
-    return None
+    return first_differing_step(old, new, report.rules, range(PROLOGUE, len(report.fixture.steps)))
 
 
 def _judge_the_incident(report: Diff) -> Verdict | None:
@@ -79,7 +75,7 @@ def _judge_the_incident(report: Diff) -> Verdict | None:
     nothing_to_fix = fixture.failure.kind in failures.NOT_THE_BUILDS
     if old.verdict.word in ("incomplete", "nondeterministic"):
         return old.verdict
-    if not nothing_to_fix and not (old.seen and verdicts.recurrence(fixture, [old.seen])):
+    if not nothing_to_fix and not old.reproduced:
         report.warnings.append("The old build does not fail as recorded. Is --old the build that failed?")
         return Verdict("not_reproduced")
     if new.seen is not None:
@@ -98,12 +94,11 @@ def _judge_the_incident(report: Diff) -> Verdict | None:
 
 
 def _difference_between(report: Diff) -> Difference | None:
-    old, new, outputs = report.old.judgement.trace, report.new.judgement.trace, Comparison(report.rules)
+    old, new = report.old.judgement.trace, report.new.judgement.trace
     unsettled = verdicts.unsettled_steps(report.fixture)
-    for index in range(PROLOGUE, min(old.last_step, new.last_step, len(report.fixture.steps))):
-        if index not in unsettled and not old.step(index).failures:
-            outputs.add(index, old.step(index).effects, new.step(index).effects)
-    return next(iter(outputs.differences), None)
+    reached = range(PROLOGUE, min(old.last_step, new.last_step, len(report.fixture.steps)))
+    healthy = (index for index in reached if index not in unsettled and not old.step(index).failures)
+    return first_difference(old, new, report.rules, healthy)
 
 
 class _Trial:

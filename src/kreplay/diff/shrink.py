@@ -68,7 +68,7 @@ def shrink(
     with HostClient(fixture, build, hang_after) as host:
         execution = execute(fixture, host, Rules(), shared=0)
         seen = execution.judgement.seen
-        if seen is None or verdicts.recurrence(fixture, [seen]) is None:
+        if seen is None or not execution.judgement.reproduced:
             message = f"{build.title} does not fail as recorded: it comes out {execution.verdict.text}"
             raise NothingToShrink(message, "Name the build that failed with --build.")
         caps = tight_caps(host, [execution])

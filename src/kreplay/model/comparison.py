@@ -106,6 +106,15 @@ class Comparison:
             self.allowed += 1
 
 
+def differences_in_step(
+    step: int, expected: Sequence[Effect], actual: Sequence[Effect], rules: Rules
+) -> list[Difference]:
+    """How two lists of outputs differ, for a caller that needs no counts."""
+    comparison = Comparison(rules)
+    comparison.add(step, expected, actual)
+    return comparison.differences
+
+
 def _pairs(expected: Sequence[Effect], actual: Sequence[Effect], by_key: bool) -> Iterable[Any]:
     if len(expected) == len(actual) and all(map(lambda a, b: content(a) == content(b), expected, actual)):
         return zip(expected, actual, strict=True)

@@ -111,6 +111,12 @@ class Fixture:
         """A step is known by the seq of the record that opens it. Past the last step, the next free seq."""
         return 0 if index == PROLOGUE else self._seqs[min(index, len(self.steps))]
 
+    def effects_in(self, index: int) -> list[Effect]:
+        """The recorded outputs and writes of a step, or of the prologue."""
+        if index == PROLOGUE:
+            return cast(list[Effect], [record for record in self.prologue if records.is_effect(record)])
+        return self.steps[index].effects
+
     def at(self, index: int) -> dict[str, Any]:
         messages = self.steps[index].messages if 0 <= index < len(self.steps) else ()
         places = [{"topic": it.topic, "partition": it.partition, "offset": it.offset} for it in messages]

@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 FailureKind = Literal["killed", "crash", "hang", "invariant", "dead_letter", "logged_error", "lost", "manual"]
+# The kind of Omission that the tap writes when its own code fails and it switches a seam off. The subject is the seam.
+SEAM_FAULT = "seam_fault"
 
 
 class Data(Struct, frozen=True):

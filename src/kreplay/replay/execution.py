@@ -1,13 +1,14 @@
 """One build against one recording: the function behind `kreplay replay`, the worker and every other front."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from kreplay.model import comparison, failures, verdicts
-from kreplay.model.approximate import has_only_inputs
+from kreplay.model import failures, verdicts
+from kreplay.model.divergence import first_differing_step
 from kreplay.model.errors import BuildDidNotStart, NotReplayable
 from kreplay.model.fixture import PROLOGUE, Fixture
+from kreplay.model.judge import judge
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Judgement, Verdict
@@ -63,12 +64,12 @@ def execute(
     progress: Progress = lambda done, total: None,
     shared: int | None = None,
 ) -> Execution:
-    changes = host.changes()
+    changes, drift = host.changes(), host.drift()
 
     def once(pipelined: bool) -> Judgement:
         trace = host.play(fixture, shared=shared, pipelined=pipelined)
         require_start(fixture, host, trace)
-        return judge(fixture, trace, rules, bool(changes), pipelined)
+        return judge(fixture, trace, rules, bool(changes), pipelined, bool(drift))
 
     first, pipelined = once(False), False
     if fixture.header.threaded and (first.difference or first.trace.incomplete):
@@ -84,17 +85,9 @@ def execute(
         all_runs.append(once(pipelined))
     execution = Execution(_worst_of(all_runs), host.build.name, changes, host.layers, pipelined, wanted)
     execution.failing_runs = sum(run.seen is not None for run in all_runs)
-    if execution.verdict.word not in (*verdicts.PASSING, "still_failing") and (drift := host.drift()):
+    if execution.verdict.word not in (*verdicts.PASSING, "still_failing") and drift:
         execution.judgement.notes.append(f"Versions differ from the recorded ones: {', '.join(drift[:8])}.")
     return execution
-
-
-def judge(fixture: Fixture, trace: Trace, rules: Rules, changed: bool, pipelined: bool) -> Judgement:
-    if not has_only_inputs(fixture):
-        return verdicts.judge(fixture, trace, rules, changed, pipelined)
-    judgement = verdicts.judge(replace(fixture, recorded_steps=-1), trace, rules, changed, pipelined)
-    judgement.notes.append("No outputs and no failure were recorded, so this says only whether the build gets through.")
-    return judgement
 
 
 class AnotherBuild(NotReplayable):
@@ -137,17 +130,9 @@ def _worst_of(runs: list[Judgement]) -> Judgement:
     """A run that failed, if any did; never the cleanest."""
     failing = [run for run in runs if run.seen is not None]
     chosen = next(iter(failing), None) or next((run for run in runs if run.verdict.exit_status), runs[0])
-    parting = min((step for run in runs if (step := _parting_step(chosen, run)) is not None), default=None)
+    steps = (first_differing_step(chosen.trace, run.trace, chosen.outputs.rules) for run in runs if run is not chosen)
+    parting = min((step for step in steps if step is not None), default=None)
     if parting is not None and len(failing) < len(runs):
         chosen.verdict = Verdict("nondeterministic", chosen.fixture.seq_of(parting))
         chosen.notes.append("The build reads something that is not recorded, or depends on the timing of threads.")
     return chosen
-
-
-def _parting_step(one: Judgement, other: Judgement) -> int | None:
-    for index in range(PROLOGUE, max(one.trace.last_step, other.trace.last_step) + 1) if one is not other else ():
-        outputs = comparison.Comparison(one.outputs.rules)
-        outputs.add(index, one.trace.step(index).effects, other.trace.step(index).effects)
-        if outputs.differences or bool(one.trace.step(index).failures) != bool(other.trace.step(index).failures):
-            return index
-    return None

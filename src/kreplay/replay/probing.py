@@ -9,10 +9,11 @@ import msgspec
 from kreplay.model import failures
 from kreplay.model.errors import KreplayError, UsageError
 from kreplay.model.fixture import Fixture
+from kreplay.model.judge import judge
 from kreplay.model.rules import Rules
 from kreplay.model.verdicts import Judgement
 from kreplay.replay.builds import Build
-from kreplay.replay.execution import Execution, execute, judge, require_start
+from kreplay.replay.execution import Execution, execute, require_start
 from kreplay.replay.host_client import Caps, HostClient, Probe
 
 _State = tuple[list[tuple[str, str]], int, list[tuple[str, str | None, str | None]], int, bool]

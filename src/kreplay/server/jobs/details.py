@@ -7,7 +7,7 @@ from typing import Any
 from kreplay.diff.classify import Weighed
 from kreplay.diff.report import Diff
 from kreplay.model import describe, failures, payloads
-from kreplay.model.comparison import ABSENT, Comparison, Difference
+from kreplay.model.comparison import ABSENT, Difference, differences_in_step
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.records import Failure, Output, is_effect
 from kreplay.model.rules import Rules
@@ -45,9 +45,7 @@ def _differing(
         if execution.pipelined:  # outputs come in whichever step, so only the verdict's own comparison holds
             differences = [it for it in execution.judgement.outputs.differences if it.step == index]
         else:
-            outputs = Comparison(rules)
-            outputs.add(index, one.effects, other.effects)
-            differences = outputs.differences
+            differences = differences_in_step(index, one.effects, other.effects, rules)
         if differences or one.failures or other.failures:
             found.append((index, differences, one, other))
     shown = found if len(found) <= _STEPS else [*found[: _STEPS - 1], found[-1]]

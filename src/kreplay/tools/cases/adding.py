@@ -12,7 +12,7 @@ from kreplay.diff.baseline import with_baseline
 from kreplay.diff.editing import rerecorded
 from kreplay.diff.shrink import shrink
 from kreplay.infra.files import write_for_user
-from kreplay.model import failures, verdicts
+from kreplay.model import failures
 from kreplay.model.errors import KreplayError, NotFound, UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure
@@ -148,7 +148,7 @@ def _confirm(execution: Execution, when: str, hint: str, strictly: bool = True) 
     if fixture.failure.kind in failures.NOT_THE_BUILDS:
         as_recorded = seen is None and judgement.trace.incomplete is None
     else:
-        as_recorded = seen is not None and verdicts.recurrence(fixture, [seen]) is not None
+        as_recorded = judgement.reproduced
     if not as_recorded or (strictly and judgement.difference is not None):
         outcome = f"comes out {execution.verdict.text}" + " with other outputs" * as_recorded
         raise NotConfirmed(f"the build {execution.build} does not do as recorded{when}: it {outcome}", hint)

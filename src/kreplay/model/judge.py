@@ -1,0 +1,182 @@
+"""Judges one replay against its recording.
+
+First the failures and the outputs give a verdict. Then that verdict is weakened to `incomplete` wherever a gap in the
+recording, and not the build, may be the cause.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from kreplay.model import failures
+from kreplay.model.approximate import has_only_inputs
+from kreplay.model.comparison import Comparison, Difference
+from kreplay.model.fixture import PROLOGUE, Fixture
+from kreplay.model.records import SEAM_FAULT, Call, Omission
+from kreplay.model.rules import Rules
+from kreplay.model.trace import Trace
+from kreplay.model.verdicts import Judgement, Seen, Verdict, failures_seen, recurrence, unsettled_steps
+
+_COMMITS = ("commit", "store_offsets", "commit_transaction")
+_NAMED_OMISSIONS = 3
+
+
+def judge(
+    fixture: Fixture, trace: Trace, rules: Rules, changed: bool, pipelined: bool = False, other_versions: bool = False
+) -> Judgement:
+    """`changed` says whether the build's files differ from the recorded ones, `other_versions` whether Python or a
+    library does, and `pipelined` whether the replay let the handlers run behind the polls."""
+    if has_only_inputs(fixture):
+        fixture = replace(fixture, recorded_steps=-1)
+    rules = _allowing_redacted_topics(fixture, rules)
+    all_seen = failures_seen(fixture, trace, rules)
+    is_redacted = any(omission.kind == "redacted" for omission in fixture.omissions)
+    again = recurrence(fixture, all_seen, messages_may_differ=not changed or other_versions or is_redacted)
+    seen = again or next(iter(all_seen), None)
+    if pipelined:
+        outputs, difference = _compare_by_key(fixture, trace, rules)
+    else:
+        outputs, difference = _compare_by_step(fixture, trace, rules, all_seen)
+
+    if seen is not None and seen.failure.kind == "invariant":
+        verdict = Verdict("invariant_violated", fixture.seq_of(seen.step), seen.failure.subject)
+    elif seen is not None:
+        verdict = Verdict("still_failing" if again else "new_failure", fixture.seq_of(seen.step))
+    elif difference is not None and not (pipelined and trace.incomplete):
+        verdict = Verdict("diverged", fixture.seq_of(difference.step))
+    elif trace.incomplete is not None:
+        verdict = Verdict("incomplete", fixture.seq_of(trace.last_step))
+    elif fixture.failure.kind in failures.NOT_THE_BUILDS:
+        verdict = Verdict("ok")
+    else:
+        verdict = Verdict("fixed" if changed else "not_reproduced")
+
+    omissions = list(dict.fromkeys([*fixture.omissions, *trace.omissions]))
+    judgement = Judgement(
+        fixture, trace, verdict, seen, again is not None, outputs, difference, omissions, pipelined, trace.incomplete
+    )
+    if not _went_as_recorded(judgement):
+        _note_redaction(judgement, changed)
+        _account_for_tap_faults(judgement)
+        _account_for_omissions(judgement, changed)
+    _add_notes(judgement)
+    return judgement
+
+
+def _allowing_redacted_topics(fixture: Fixture, rules: Rules) -> Rules:
+    """Outputs to a topic that redaction left out have nothing to be compared with."""
+    left_out = [it.subject for it in fixture.omissions if it.kind == "redacted" and it.reason == "it is left out"]
+    if not left_out:
+        return rules
+    topics = [f"topic:{subject.removeprefix('the topic ')}" for subject in left_out]
+    return Rules([*(":".join(rule) for rule in rules.declared), *topics])
+
+
+def _compare_by_step(
+    fixture: Fixture, trace: Trace, rules: Rules, seen: list[Seen]
+) -> tuple[Comparison, Difference | None]:
+    """Compares each step's outputs with that step's recorded ones. Also returns the first in a healthy step."""
+    outputs, unsettled, failed = Comparison(rules), unsettled_steps(fixture), {it.step for it in seen}
+    cut_short = failed | (set() if trace.finished or trace.exited else {trace.last_step})
+    for index in range(PROLOGUE, min(trace.last_step + 1, len(fixture.steps))):
+        if fixture.recorded_steps is not None and index >= fixture.recorded_steps:
+            break
+        recorded = fixture.effects_in(index)
+        if index in cut_short or (index in unsettled and fixture.failure.kind in failures.NOT_THE_BUILDS):
+            outputs.add_common(index, recorded, trace.step(index).effects)
+        elif index not in unsettled:
+            outputs.add(index, recorded, trace.step(index).effects)
+    return outputs, next((it for it in outputs.differences if it.step not in unsettled | failed), None)
+
+
+def _compare_by_key(fixture: Fixture, trace: Trace, rules: Rules) -> tuple[Comparison, Difference | None]:
+    """For handlers that run behind the polls: compares each key's outputs in order, in whichever step they came."""
+    outputs = Comparison(rules)
+    step_of = {id(effect): index for index, step in enumerate(fixture.steps) for effect in step.effects}
+    recorded = [effect for step in fixture.steps[: fixture.recorded_steps] for effect in step.effects]
+    outputs.add(0, recorded, [effect for played in trace.played[1:] for effect in played.effects], by_key=True)
+    # The recorded handlers had not reached the last messages, so extra outputs are no difference.
+    kept = [it for it in outputs.differences if it.expected is not None]
+    outputs.compared -= len(outputs.differences) - len(kept)
+    outputs.differences = [replace(it, step=step_of[id(it.expected)]) for it in kept]
+    return outputs, min(outputs.differences, key=lambda it: it.step, default=None)
+
+
+def _went_as_recorded(judgement: Judgement) -> bool:
+    """If so, nothing that the recording lacks has mattered."""
+    return judgement.verdict.word == "ok" or (judgement.reproduced and judgement.difference is None)
+
+
+def _make_incomplete(judgement: Judgement) -> None:
+    """The verdict becomes `incomplete` at the first step that did not go as recorded."""
+    fixture = judgement.fixture
+    steps = [it.step for it in (judgement.difference, judgement.seen) if it is not None]
+    judgement.verdict = Verdict("incomplete", fixture.seq_of(min(steps, default=fixture.header.failing_step)))
+
+
+def _subjects(omissions: list[Omission]) -> str:
+    names = [omission.subject for omission in omissions[:_NAMED_OMISSIONS]]
+    return "; ".join([*names, "…"] if len(omissions) > _NAMED_OMISSIONS else names)
+
+
+def _note_redaction(judgement: Judgement, changed: bool) -> None:
+    if not any(omission.kind == "redacted" for omission in judgement.omissions):
+        return
+    if changed:
+        note = "The fixture is redacted. Only the recorded build shows if that kept the outcome; diff runs both."
+    elif all(omission.kind in ("redacted", "secret") for omission in judgement.omissions):
+        note = "Redaction changed the outcome: with pseudonyms, the recorded build does not do what it did."
+    else:
+        note = "Redaction, or another omission, changed the outcome: the recorded build does not do what it did."
+    judgement.notes.append(note)
+
+
+def _account_for_tap_faults(judgement: Judgement) -> None:
+    """After a fault in the tap, an unknown part of the run is missing. That can fail a good build or pass a bad one."""
+    faults = [omission for omission in judgement.fixture.omissions if omission.kind == SEAM_FAULT]
+    if not faults:
+        return
+    cause = f"a fault in kreplay stopped the recording of {_subjects(faults)}"
+    if judgement.verdict.word == "incomplete":
+        judgement.notes.append(f"The likely cause: {cause}.")
+    else:
+        judgement.notes.append(f"The build comes out {judgement.verdict.text}, but {cause}, so that proves nothing.")
+        judgement.needed = judgement.needed or f"what kreplay failed to record: {_subjects(faults)}"
+        _make_incomplete(judgement)
+
+
+def _account_for_omissions(judgement: Judgement, changed: bool) -> None:
+    verdict = judgement.verdict
+    lacking = [omission for omission in judgement.omissions if omission.kind != "secret"]
+    if not judgement.omissions or verdict.word == "incomplete":
+        return
+    names = _subjects(lacking or judgement.omissions)
+    if lacking and not changed and not judgement.reproduced:
+        # The recorded build itself goes another way, and the recording is known to lack something.
+        _make_incomplete(judgement)
+        judgement.notes.append(f"The recorded build comes out {verdict.text} without what was omitted: {names}.")
+    elif lacking or verdict.word != "fixed":
+        judgement.notes.append(f"This verdict may depend on what was omitted: {names}.")
+
+
+def _add_notes(judgement: Judgement) -> None:
+    fixture, trace, notes = judgement.fixture, judgement.trace, judgement.notes
+    recorded, seen = fixture.failure, judgement.seen
+    if failures.may_be_out_of_memory(recorded) and judgement.verdict.word != "still_failing":
+        notes.append("The recorded run may have been killed from outside; no replay can repeat that.")
+    if seen and judgement.verdict.word == "new_failure":
+        if failures.same_kind(recorded, seen.failure):
+            where = f", in {recorded.frame.function}" if recorded.frame else ""
+            notes.append(f"The recorded failure was another one: {failures.summary(recorded)[:300]}{where}.")
+        if seen.failure.kind in ("logged_error", "dead_letter"):
+            notes.append(f"If this is how the fix is meant to handle it, add --allow failure:{seen.failure.kind}.")
+    if trace.exited and seen is None:
+        notes.append("The build exited with status 0 during the last step instead of polling again.")
+    healthy = fixture.steps[: max(0, min(trace.last_step, fixture.header.failing_step))]
+    if any(_commits(step.records) for step in healthy) and not any(_commits(it.calls) for it in trace.played):
+        notes.append("The recorded run committed offsets, and this build never does.")
+    if has_only_inputs(fixture):
+        notes.append("No outputs and no failure were recorded, so this says only whether the build gets through.")
+
+
+def _commits(records: Iterable[object]) -> bool:
+    return any(isinstance(record, Call) and record.operation in _COMMITS for record in records)
