@@ -19,13 +19,14 @@ from types import SimpleNamespace
 import pytest
 from support.taps import Taps, metric
 
+from kreplay.model import limits
 from kreplay.model.errors import Unreachable
 from kreplay.sidecar import run as run_module
 from kreplay.sidecar.main import Sidecar
 from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import list_incidents
 from kreplay.storage.store.objects import Store
-from kreplay.tap.core import limits
+from kreplay.tap.core import limits as tap_limits
 
 SEEDS = int(os.environ.get("KREPLAY_TEST_SEEDS", 200))
 PARTS = 4
@@ -46,7 +47,7 @@ class World:
         self.killed_on_a_full_disk = self.disk_was_full = False
         monkeypatch.setattr(run_module, "time", SimpleNamespace(monotonic=lambda: self.now, time=lambda: self.now))
         monkeypatch.setattr(limits, "CHUNK_BYTES", 4096)
-        monkeypatch.setattr(limits, "NOTES_BYTES", 1 << 18)
+        monkeypatch.setattr(tap_limits, "NOTES_BYTES", 1 << 18)
         monkeypatch.setattr(self.store, "put", self._flaky("store", self.store.put))
         monkeypatch.setattr(Path, "open", self._on_a_small_disk(Path.open))
         self.send = self._flaky("broker", lambda topic, key, value: self.triggers.append(json.loads(value)))

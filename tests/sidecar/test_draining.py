@@ -13,13 +13,15 @@ from support import journals
 from support.servers import wait_for
 from support.taps import Taps, metric
 
+from kreplay.model import limits
 from kreplay.model.errors import Unreachable
 from kreplay.sidecar.main import Sidecar
 from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import list_incidents
 from kreplay.storage.store.objects import Store
-from kreplay.tap.core import limits, ring, wire
+from kreplay.tap.core import limits as tap_limits
+from kreplay.tap.core import ring, wire
 
 
 @pytest.fixture
@@ -214,7 +216,7 @@ plain = st.recursive(
 def test_a_damaged_ring_costs_only_its_own_run(tmp_path_factory, data):
     folder = tmp_path_factory.mktemp("damaged")
     with pytest.MonkeyPatch.context() as monkeypatch:
-        monkeypatch.setattr(limits, "NOTES_BYTES", 4096)
+        monkeypatch.setattr(tap_limits, "NOTES_BYTES", 4096)
         taps, store = Taps(folder / "spool", monkeypatch), Store(str(folder / "store"), create=True)
         damaged, sound = taps.start(service="damaged", window=4, ring_bytes=4096), taps.start()
         for tap in taps:

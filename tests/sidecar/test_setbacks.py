@@ -9,10 +9,11 @@ from support.daemons import start_sidecar, start_worker
 from support.servers import wait_for
 from support.taps import Taps
 
+from kreplay.model import limits
 from kreplay.model.errors import Unreachable
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.sidecar.main import Sidecar
-from kreplay.tap.core import limits, wire
+from kreplay.tap.core import wire
 
 
 def test_a_failure_whose_steps_do_not_decode_is_still_an_incident(lab, monkeypatch):

@@ -116,6 +116,7 @@ class Lab(ExitStack):
         self.name = f"t{os.getpid()}-{next(_labs)}"
         self.into, self.out = self.topic("in"), self.topic("out")
         self.env = {"KAFKA_BOOTSTRAP": broker.address, "IN": self.into, "OUT": self.out}
+        self.env["KREPLAY_FAULTS_RAISE"] = "1"
         self.env["KREPLAY_SNAPSHOT_SHARE"] = "1"  # so that where a window starts does not depend on the machine's speed
         self._names = itertools.count()
         self._sidecar = None

@@ -1,21 +1,24 @@
-"""What seams and the in-service API see of the tap. The recorder and the player both offer it."""
+"""The part of the recorder and the player that is the same in both: invariants, dead letters and failed tasks."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
-from weakref import ref
 
 from .build import OwnCode
 from .failures import Failures
 from .masking import Masker
 from .sites import Sites
 from .state import scopes
+from .tasks import Tasks
 from .values.encoding import Encoder
 
 ACTIVE = "_kreplay_active_tap"  # the attribute of `sys` by which any installed kreplay finds the running tap
-_TASK_GRACE_TICKS = 10
+_TOPICS_REMEMBERED = 10_000
+
+# A step and a thread. The step is its position in the ring while recording, and its number in replay.
+Mark = tuple[int, int]
 
 
 class Request:
@@ -30,14 +33,19 @@ class Request:
         arguments: object,
         *,
         effect: bool = False,
-        lasting: bool = False,  # the service keeps the answer for life, so it is kept as long as the prologue
+        lasting: bool = False,  # the service may use the answer for ever, so it goes into the prologue
         sent: bytes | None = None,
     ) -> None:
         self.seam, self.operation, self.arguments = seam, operation, arguments
         self.effect, self.lasting, self.sent = effect, lasting, sent
 
 
-class Tap:
+class BaseTap:
+    """See `interfaces.tap.Tap` for the methods that seams call.
+
+    `kreplay.api` of any release calls `kept`, `add_invariant`, `effect` and `fail`, so those must not change.
+    """
+
     replaying = False
 
     def __init__(self, code: OwnCode, unmasked: list[str], dead_letter: list[str]) -> None:
@@ -46,44 +54,33 @@ class Tap:
         self.sites = Sites(code)
         self.failures = Failures(code, self.masker)
         self.encoder = Encoder(code)
+        self.tasks = Tasks()
         self.dead_letter = dead_letter
         self.state_hooks: scopes.StateHooks = {}
-        self.kept = self.state_hooks  # the name that `kreplay.state` uses, in every release
+        self.kept = self.state_hooks
         self.invariants: dict[str, Callable[[], object]] = {}
-        self.tasks: dict[int, ref[Any]] = {}  # the unfinished asyncio tasks, in the order they were made
-        self._broken: set[str] = set()
-        self._dead_topics: dict[str, bool] = {}
-        self._failed_tasks: list[list[Any]] = []
+        self._broken_invariants: set[str] = set()
+        self._is_dead_letter: dict[str, bool] = {}
         setattr(sys, ACTIVE, self)
 
-    def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
-        """A function that reads the clock or draws at random for the frame `depth` above it.
-
-        Its first argument is unused, to suit `patching.replace_builtin`.
-        """
-        raise NotImplementedError
-
     def call(self, request: Request, perform: Callable[[], Any]) -> Any:
-        """Perform and record a call; in replay, return or raise what it did then, without performing it."""
         raise NotImplementedError
 
     async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
         raise NotImplementedError
 
     def fail(
-        self, kind: str, error: BaseException | None = None, subject: str = "", message: str = "", at: Any = None
+        self,
+        kind: str,
+        error: BaseException | None = None,
+        subject: str = "",
+        message: str = "",
+        at: Mark | None = None,
     ) -> None:
-        """Report a failure of the current step, or of the one that `mark` gave. Never raises."""
-        raise NotImplementedError
-
-    def mark(self) -> Any:
-        raise NotImplementedError
-
-    def omit(self, kind: str, subject: str, reason: str) -> None:
         raise NotImplementedError
 
     def enable_thread_tagging(self) -> None:
-        """The service has started a thread."""
+        """Only the recorder has records to tag."""
 
     def effect(self, name: str, arguments: object, perform: Callable[[], Any], asynchronous: bool) -> Any:
         request = Request("effect", name, arguments)
@@ -102,39 +99,25 @@ class Tap:
             except Exception as raised:
                 holds, error = False, raised
             if holds:
-                self._broken.discard(name)
-            elif name not in self._broken:
-                self._broken.add(name)
+                self._broken_invariants.discard(name)
+            elif name not in self._broken_invariants:
+                self._broken_invariants.add(name)
                 self.fail("invariant", error, name, f"the invariant {name} does not hold")
 
     def check_dead_letter(self, topic: str) -> None:
-        dead = self._dead_topics.get(topic)
+        dead = self._is_dead_letter.get(topic)
         if dead is None:
             from fnmatch import fnmatchcase
 
             dead = any(fnmatchcase(topic, glob) for glob in self.dead_letter)
-            if len(self._dead_topics) < 10_000:
-                self._dead_topics[topic] = dead
+            if len(self._is_dead_letter) < _TOPICS_REMEMBERED:
+                self._is_dead_letter[topic] = dead
         if dead:
             self.fail("dead_letter", sys.exc_info()[1], str.__str__(topic), f"a message was sent to {topic}")
 
     def find_scopes(self) -> list[scopes.Scope]:
-        tasks = [task for reference in tuple(self.tasks.values()) if (task := reference()) is not None]
-        return scopes.find(self.code, self.state_hooks, tasks)
-
-    def suspect(self, task: Any) -> None:
-        """A task has raised. That is a crash unless someone comes for the exception soon."""
-        if len(self._failed_tasks) < 1_000:
-            self._failed_tasks.append([ref(task), id(task), self.mark(), _TASK_GRACE_TICKS])
-
-    def mark_of(self, task: Any) -> Any:
-        return next((at for _, identity, at, _ in self._failed_tasks[::-1] if identity == id(task)), None)
+        return scopes.find(self.code, self.state_hooks, self.tasks.running())
 
     def report_failed_tasks(self, now: bool = False) -> None:
-        for entry in tuple(self._failed_tasks):
-            entry[3] -= 1
-            if now or entry[3] <= 0:
-                self._failed_tasks.remove(entry)
-                task = entry[0]()
-                if task is not None and task._log_traceback:
-                    self.fail("crash", task._exception, at=entry[2])
+        for error, at in self.tasks.take_crashes(now):
+            self.fail("crash", error, at=at)

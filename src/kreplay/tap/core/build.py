@@ -10,7 +10,7 @@ from os import open as open_descriptor
 from types import ModuleType
 from typing import Any
 
-from . import settings, wire
+from . import records, settings, wire
 
 TAP_FOLDER = settings.TAP_FOLDER + os.sep
 STDLIB_FOLDER = os.path.dirname(os.__file__) + os.sep
@@ -152,14 +152,14 @@ class OwnCode:
         for path in sorted(paths - self._reported):
             self._reported.add(path)
             try:
-                if os.stat(path).st_size < 1 << 24:
-                    files.append((self.name_of(path), file_digest(path)))
+                if (name := self.name_of(path)) and os.stat(path).st_size < 1 << 24:
+                    files.append((name, file_digest(path)))
             except OSError:
                 pass
         if not files:
             return None
         folders = [name for entry in sys.path if entry and (name := self.name_of(entry))]
-        return wire.CODE, files, _imported_packages() if first else [], folders
+        return records.code(files, _imported_packages() if first else [], folders)
 
 
 def _installed_packages() -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Describes a failure as a FAILURE record, for the recorder and the player alike."""
+"""Describes a failure (its type, message, frames and traceback) for the recorder and the player alike."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ import sys
 from collections.abc import Iterator
 from types import FrameType, TracebackType
 
-from . import limits, wire
+from . import limits
 from .build import TAP_FOLDER, OwnCode
 from .masking import Masker
+from .records import Failure
 
 # When one step fails in several ways, the first of these is the incident.
 KINDS = ("killed", "crash", "hang", "invariant", "dead_letter", "logged_error", "lost", "manual")
 SURVIVABLE = ("invariant", "dead_letter", "logged_error")
 
 Place = tuple[FrameType, int]
+Signature = tuple[str | None, ...]
 
 
 def _raised_at(traceback: TracebackType | None) -> Iterator[Place]:
@@ -44,7 +46,7 @@ class Failures:
 
     def describe(
         self, kind: str, error: BaseException | None, subject: str = "", message: str = "", brief: bool = False
-    ) -> wire.Record:
+    ) -> Failure:
         """A failure at this exception or, without one, at the caller. `brief` leaves out the costly traceback."""
         if error is None:
             places = _stack(sys._getframe())
@@ -58,7 +60,7 @@ class Failures:
         text = "" if brief else self._traceback(error)
         return self._record(kind, type(cause).__name__, message, subject, places, text)
 
-    def describe_hang(self, message: str, thread: int, ignored_thread: int = 0) -> wire.Record:
+    def describe_hang(self, message: str, thread: int, ignored_thread: int = 0) -> Failure:
         stacks = {ident: _stack(frame) for ident, frame in sys._current_frames().items() if ident != ignored_thread}
         order = sorted(stacks, key=lambda ident: ident != thread)
         text = "\n".join(f"Thread {ident:#x}:\n{self._format(stacks[ident])}" for ident in order)
@@ -70,14 +72,14 @@ class Failures:
 
     def _record(
         self, kind: str, type_name: str | None, message: str, subject: str, places: list[Place], text: str
-    ) -> wire.Record:
+    ) -> Failure:
         frames = [
             (self._code.label(frame.f_code.co_filename), line or 0, frame.f_code.co_name, self._is_own(frame))
             for frame, line in places[-limits.NESTING :]
             if not frame.f_code.co_filename.startswith(TAP_FOLDER)
         ]
         message = self._masker.known(self._masker.text(message[:2_000]))
-        return wire.FAILURE, kind, type_name, message, subject, frames, self._tidy(text)
+        return Failure(kind, type_name, message, subject, frames, self._tidy(text))
 
     def _tidy(self, text: str) -> str:
         text = text.replace(f'File "{self._code.root}/', 'File "')
@@ -103,8 +105,8 @@ class Failures:
         return "".join(traceback.StackSummary.extract(shown).format())
 
 
-def signature(failure: wire.Record) -> tuple[object, ...]:
+def signature(failure: Failure) -> Signature:
     """What repeats of one failure have in common."""
-    _, kind, type_name, _, subject, frames, _ = failure
-    own = [frame for frame in frames if frame[3]] or frames
-    return kind, type_name, subject, *((own[-1][0], own[-1][2]) if own else ())
+    own = [(file, function) for file, _, function, is_own in failure.frames if is_own]
+    places = own or [(file, function) for file, _, function, _ in failure.frames]
+    return failure.kind, failure.type, failure.subject, *(places[-1] if places else ())

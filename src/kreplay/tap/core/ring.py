@@ -18,7 +18,7 @@ import mmap
 import os
 from collections.abc import Callable
 
-from . import limits, wire
+from . import limits, records, wire
 
 SUFFIX, STACKS_SUFFIX, SIDECAR_LOCK = ".ring", ".stacks", "sidecar.lock"
 MAGIC = int.from_bytes(b"KRING\0\0\1", "big")  # the last byte is the layout's version
@@ -68,7 +68,7 @@ class Lane:
             """Looks at the tail, wraps around, and closes a gap."""
             nonlocal at, limit, origin
             if lost := fields[gap]:
-                data = wire.encode((wire.GAP, lost)) + data
+                data = wire.encode(records.gap(lost)) + data
             size = len(data)
             # After a gap, wait for real room, or the window would be a comb of gaps.
             needed = size + capacity // 4 if lost else size

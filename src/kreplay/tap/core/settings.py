@@ -9,7 +9,8 @@ TAP_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 BOOT_FOLDER = os.path.join(TAP_FOLDER, "boot")
 LAUNCH = "KREPLAY_LAUNCH"  # set by the launcher: the id that the rings of its processes share
 HOST_CHANNEL = "KREPLAY_HOST_CHANNEL"  # set by the controller: the socket that a replay host answers on
-DOCTOR_SIGHTINGS = "KREPLAY_DOCTOR_SIGHTINGS"  # set by the doctor: the file that the probe writes to
+DOCTOR_SIGHTINGS = "KREPLAY_DOCTOR_SIGHTINGS"  # set by the doctor: the file that its audit writes to
+FAULTS_RAISE = "KREPLAY_FAULTS_RAISE"  # set by tests: a fault in the tap raises, where it would switch a seam off
 DEFAULT_WINDOW_MESSAGES = 1_000
 
 
@@ -56,4 +57,5 @@ class Settings:
         self.dead_letter = names("KREPLAY_DEAD_LETTER")
         self.packages = names("KREPLAY_PACKAGE")
         self.unmasked = names("KREPLAY_UNMASK")
+        self.faults_raise = bool(os.environ.get(FAULTS_RAISE))
         self.arguments = sys.orig_argv[1:]

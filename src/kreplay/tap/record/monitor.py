@@ -7,25 +7,13 @@ import signal
 from typing import TYPE_CHECKING
 
 from ..core import limits, ring, settings
+from ..core.consumers import POLLING, ConsumerState
 from ..core.real import sleep
 
 if TYPE_CHECKING:
     from .recorder import Recorder
 
-POLLING = -1
 _TICK_SECONDS = 0.1
-
-
-class ConsumerState:
-    """One consumer, as the watcher sees it. A poll sets `ticks` to POLLING, and to 0 when it returns."""
-
-    __slots__ = ("client", "closed", "context_id", "hang_after", "subscribed", "thread", "ticks")
-
-    def __init__(self, client: int, hang_after: float) -> None:
-        self.client, self.hang_after = client, hang_after
-        self.ticks = POLLING  # start-up may take as long as it likes
-        self.closed = self.subscribed = False
-        self.thread = self.context_id = _thread.get_ident()
 
 
 class MonitorThread:
@@ -55,16 +43,16 @@ class MonitorThread:
     def _tick(self) -> None:
         recorder, fields = self._recorder, self._ring.fields
         fields[ring.PULSE] += 1
-        fields[ring.MESSAGES] = recorder.messages
-        if recorder.reports is None or recorder.snapshots is None:
+        fields[ring.MESSAGES] = recorder.schedule.messages
+        if recorder.reporter is None or recorder.snapshots is None:
             return
-        watches = [watch for watch in recorder.watches if not watch.closed]
+        watches = [watch for watch in recorder.consumers if not watch.closed]
         recorder.notice_crash()
         recorder.report_failed_tasks()
         if fields[ring.PULSE] % 5 == 0:
-            recorder.reports.flush(polling=any(watch.ticks == POLLING for watch in watches))
+            recorder.reporter.flush(polling=any(watch.ticks == POLLING for watch in watches))
         recorder.snapshots.reap()
-        if recorder.polled:
+        if recorder.sink.polled:
             recorder.note_code()
             self._look_for_hangs(watches)
             self._ask_for_snapshot()
@@ -79,20 +67,21 @@ class MonitorThread:
         fields[ring.HANG_AFTER_MS] = int(1000 * min((watch.hang_after for watch in watches), default=0))
         for watch in watches:
             overdue = watch.ticks == int(watch.hang_after / _TICK_SECONDS) + 2
-            crashed = fields[ring.FAILED] and recorder.reports is not None and recorder.reports.pending is None
-            if overdue and not crashed and not fields[ring.STOPPING] and recorder.reports is not None:
+            crashed = fields[ring.FAILED] and recorder.reporter is not None and recorder.reporter.pending is None
+            if overdue and not crashed and not fields[ring.STOPPING] and recorder.reporter is not None:
                 message = f"no poll for {watch.hang_after:g} s"
                 failure = recorder.failures.describe_hang(message, watch.thread, _thread.get_ident())
-                recorder.reports.pending = None
-                recorder.reports.send(failure, (self._ring.steps.position, 0), watch.client)
-                fields[ring.FAILED], recorder.due = 1, 0
+                recorder.reporter.pending = None
+                recorder.reporter.send(failure, (self._ring.steps.position, 0), watch.client)
+                fields[ring.FAILED] = 1
+                recorder.schedule.wake()
 
     def _ask_for_snapshot(self) -> None:
         """Snapshots come by the count of messages; large messages and long idleness need them sooner."""
-        position, empty_polls = self._ring.steps.position, self._recorder.empty_polls
+        position, empty_polls = self._ring.steps.position, self._recorder.schedule.empty_polls
         if (
             position - self._asked_at[0] > limits.WINDOW_BYTES // 8
             or empty_polls - self._asked_at[1] > limits.WINDOW_EMPTY_POLLS // 8
         ):
             self._asked_at = position, empty_polls
-            self._recorder.want_snapshot()
+            self._recorder.schedule.snapshot_at(0)

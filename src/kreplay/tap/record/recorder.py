@@ -1,4 +1,9 @@
-"""The tap's recording side. Nothing here may raise into the service or wait for anything."""
+"""The tap's recording side, as seams see it. Nothing here may raise into the service or wait for anything.
+
+The recorder joins four parts. The sink takes records, the schedule says when there is work between steps,
+`Snapshots` saves the service's state, and the failure reporter tells the sidecar about failures. The last two exist
+only once the service has made a consumer.
+"""
 
 from __future__ import annotations
 
@@ -6,140 +11,87 @@ import atexit
 import faulthandler
 import os
 import sys
-import time
 from _thread import get_ident
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from marshal import dumps
 from sys import _getframe
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..core import build, limits, ring, settings, wire
-from ..core.base import Request, Tap
+from ..core import build, guard, records, ring, settings
+from ..core.base import BaseTap, Mark, Request
+from ..core.consumers import ConsumerState
+from ..core.guard import Guard
 from ..core.real import getpid, urandom
-from ..core.real import time as now
 from ..core.sites import Openings
 from . import launcher
 from .failure_reporter import FailureReporter
-from .monitor import ConsumerState, MonitorThread
+from .monitor import MonitorThread
+from .process import describe_process, own_packages
+from .schedule import SnapshotSchedule
+from .sink import RecordSink
 from .snapshots import Snapshots
 
-_NEVER, _NONE = 1 << 62, object()
-# Whatever happens inside a recorded call is not repeated in replay, so it is not recorded either.
-_inside_call = ContextVar("kreplay_inside_call", default=False)
+if TYPE_CHECKING:
+    from ..core.interfaces.recording import Recording, UnfinishedCall
+
+    def _implements(recorder: Recorder) -> Recording:
+        return recorder
 
 
-def _discard(data: bytes) -> None:
-    pass
+_NO_ARGUMENT = object()
 
 
-class Recorder(Tap):
-    """Until the service makes a consumer, records wait in memory: most Python processes never need a ring."""
+class Recorder(BaseTap):
+    """Implements `interfaces.recording.Recording`, where the seams' fields and methods are explained."""
 
     def __init__(self, given: settings.Settings) -> None:
-        kind, index = build.entry_point(given.arguments)
-        packages = given.packages + given.arguments[index : index + 1] * (kind == "-m")
-        super().__init__(build.OwnCode(build.find_root(given.arguments), packages), given.unmasked, given.dead_letter)
-        self.settings, self.packages = given, packages
-        self.lineage: list[tuple[str, int]] = []  # how this process descends from the command: see seams.processes
-        self.prologue: list[bytes] = []
+        self.settings, self._packages = given, own_packages(given)
+        code = build.OwnCode(build.find_root(given.arguments), self._packages)
+        super().__init__(code, given.unmasked, given.dead_letter)
+        self.sink = RecordSink()
+        self.schedule = SnapshotSchedule(given.window)
         self.ring: ring.Ring | None = None
         self.snapshots: Snapshots | None = None
-        self.reports: FailureReporter | None = None
-        self.watches: list[ConsumerState] = []
-        # Calls whose answer the service is still reading → the thread that made them. Each takes itself out.
-        self.unfinished: dict[Any, int] = {}
-        self.polled = self.stopped = False
-        self.messages = self.empty_polls = 0
-        self.due = 0  # `between_steps` runs once this many messages have been seen
-        self.snapshot_due = _NEVER
-        # Takes an encoded record. The hottest seams call it themselves; all others use `put`.
-        self.write: Callable[[bytes], None] = self._keep
-        self._sink: Callable[[bytes], None] = self._keep
-        self._prologue_bytes = 0
-        self._careful = False
-        self._main_thread = get_ident()
-        self.context_id: Callable[[], int] = get_ident  # who is running; an asyncio client's seam tells tasks apart
-        os.register_at_fork(after_in_child=self._forget_parent)
+        self.reporter: FailureReporter | None = None
+        self.consumers: list[ConsumerState] = []
+        self.lineage: list[tuple[str, int]] = []
+        self.unfinished: dict[UnfinishedCall, int] = {}
+        self._guards: dict[str, Guard] = {}
+        os.register_at_fork(after_in_child=self._after_fork)
         atexit.register(self.end)
 
-    # Where records go
+    # Faults in the tap
 
-    def put(self, record: wire.Record) -> None:
-        try:
-            data = wire.encode(record)
-        except Exception:
-            if self.polled and self.ring is not None:
-                self.ring.steps.drop()
-        else:
-            self.write(data)
+    def guard(self, seam: str) -> Guard:
+        return self._guards.setdefault(seam, Guard(seam, self._report_fault, self.settings.faults_raise))
 
-    def write_prologue(self, record: wire.Record) -> None:
-        """Add a record to the prologue, which lasts as long as the run."""
-        try:
-            data = wire.encode(record)
-        except Exception:
-            return
-        self._keep(data)
-
-    def _keep(self, data: bytes) -> None:
-        if self._prologue_bytes > limits.PROLOGUE_BYTES or self.stopped:
-            return
-        self._prologue_bytes += len(data)
-        # Reads give way first: a start-up that polls the clock must not crowd out its settings.
-        if wire.tag_of(data) == wire.READ and self._prologue_bytes > limits.PROLOGUE_BYTES // 2:
-            self._prologue_bytes -= len(data)
-            return
-        if self._prologue_bytes > limits.PROLOGUE_BYTES:
-            data = wire.encode((wire.OMISSION, "prologue", "the rest of the prologue", "it is past the size limit"))
-        if not self.polled:
-            self.prologue.append(data)
-        if self.ring is not None:
-            self.ring.notes.write(data)
-
-    def enable_thread_tagging(self) -> None:
-        """From now on say which thread each record is from, and leave out what happens inside calls."""
-        self._careful = True
-        self._send_to(self._sink)
-
-    def _send_to(self, sink: Callable[[bytes], None]) -> None:
-        self._sink = sink
-        self.write = self._write_carefully if self._careful else sink
-
-    def _write_carefully(self, data: bytes) -> None:
-        if not _inside_call.get():
-            thread = self.context_id()
-            is_plain = thread == self._main_thread or not self.polled
-            self._sink(data if is_plain else wire.opening(wire.THREAD, thread) + data)
-
-    @property
-    def thread(self) -> int:
-        return 0 if self.context_id() == self._main_thread else self.context_id()
-
-    @property
-    def inside_call(self) -> bool:
-        return _inside_call.get()
+    def _report_fault(self, seam: str, fault: str) -> None:
+        settings.warn(f"no longer recording {seam}, after an error in kreplay itself ({fault}). The service goes on.")
+        self.sink.write_fault(records.omission(guard.OMISSION_KIND, seam, f"kreplay stopped recording it: {fault}"))
 
     # The life of the run
 
-    def watch(self, client: int, max_poll_seconds: float) -> ConsumerState:
-        """The service has made a consumer."""
-        watch = ConsumerState(client, self.settings.hang_after or max_poll_seconds)
-        self.watches = [*(other for other in self.watches if not other.closed), watch]
-        if self.ring is None and not self.stopped:
+    @property
+    def has_ring(self) -> bool:
+        return self.ring is not None
+
+    def add_consumer(self, client: int, max_poll_seconds: float) -> ConsumerState:
+        consumer = ConsumerState(client, self.settings.hang_after or max_poll_seconds)
+        self.consumers = [*(other for other in self.consumers if not other.closed), consumer]
+        if self.ring is None and not self.sink.stopped:
             try:
-                self._open(watch.hang_after)
+                self._open_ring(consumer.hang_after)
             except Exception as error:
                 self.stop(f"cannot make a ring in {self.settings.spool}: {getattr(error, 'strerror', None) or error}")
-        return watch
+        return consumer
 
-    def _open(self, hang_after: float) -> None:
+    def _open_ring(self, hang_after: float) -> None:
         given = self.settings
         own = ring.Ring(given.spool, f"{given.launch}-{getpid()}-{urandom(2).hex()}", given.ring_bytes)
-        own.notes.put(self._process(hang_after))
-        own.notes.write(b"".join(self.prologue))
-        own.steps.on_gap = self.want_snapshot
-        self.ring, self.reports = own, FailureReporter(own, self.failures)
+        own.notes.put(describe_process(given, self.code.root, self._packages, self.lineage, hang_after, self.masker))
+        self.sink.attach(own)
+        own.steps.on_gap = lambda: self.schedule.snapshot_at(0)
+        self.ring, self.reporter = own, FailureReporter(own, self.failures)
         self.snapshots = Snapshots(own, self.code, self.masker, self.find_scopes, given.snapshot_share)
         stacks = ring.create(own.path + ring.STACKS_SUFFIX)
         if not faulthandler.is_enabled():
@@ -147,85 +99,62 @@ class Recorder(Tap):
         faulthandler.register(launcher.STACKS_SIGNAL, stacks, chain=True)
         MonitorThread(self, own).start()
 
-    def _process(self, hang_after: float) -> wire.Record:
-        given = self.settings
-        zone = settings.unrecorded("TZ") or os.path.realpath("/etc/localtime").partition("zoneinfo/")[2]
-        facts = {
-            "service": given.service,
-            "hostname": os.uname().nodename,
-            "arguments": self.masker.arguments(given.arguments),
-            "root": self.code.root,
-            "python": sys.version.split()[0],
-            "time_zone": zone,
-            "utc_offset": time.localtime().tm_gmtoff,
-            "hash_seed": settings.unrecorded("PYTHONHASHSEED"),
-            "git_commit": build.git_commit(self.code.root),
-            "started": now(),
-            "uptime": time.monotonic(),
-            "window": given.window,
-            "hang_after": float(hang_after),
-            "dead_letter": given.dead_letter,
-            "packages": self.packages,
-            "unmasked": given.unmasked,
-            "lineage": self.lineage,
-        }
-        return wire.PROCESS, facts
-
     def stop(self, reason: str = "") -> None:
         if reason:
             settings.warn(f"not recording: {reason}")
-        self.stopped, self.due, self.reports = True, _NEVER, None
-        self.prologue = []
-        self._send_to(_discard)
+        self.reporter = None
+        self.schedule.stop()
+        self.sink.stop()
 
-    def _forget_parent(self) -> None:
-        if self.snapshots is not None and self.snapshots.forking_thread == get_ident():
-            self.ring = None
-            return self.stop()
-        if self.ring is not None:
+    def _after_fork(self) -> None:
+        is_snapshot_child = self.snapshots is not None and self.snapshots.forking_thread == get_ident()
+        if self.ring is not None and not is_snapshot_child:
             faulthandler.disable()
-        self.ring = self.snapshots = self.reports = None
-        self.watches, self._main_thread = [], get_ident()
-        # A child of a consumer that is under way has no start that a replay could repeat.
-        return self.stop() if self.polled else None
+        self.ring = self.snapshots = self.reporter = None
+        self.consumers = []
+        self.sink.after_fork()
+        # A child that is forked after the first poll has no start that a replay could repeat.
+        if self.sink.polled or is_snapshot_child:
+            self.stop()
 
     def end(self) -> None:
-        """The process is ending in good order, which may still be a crash."""
+        """The process is ending in good order, which may still be after a crash."""
         if self.ring is not None:
-            self.notice_crash()
-            self.report_failed_tasks(now=True)
-            if self.reports is not None:
-                self.reports.flush(everything=True)
-            self.ring.fields[ring.MESSAGES], self.ring.fields[ring.ENDED] = self.messages, 1
+            self.guard("failures").run(self._report_last_failures)
+            self.ring.fields[ring.MESSAGES], self.ring.fields[ring.ENDED] = self.schedule.messages, 1
+
+    def _report_last_failures(self) -> None:
+        self.notice_crash()
+        self.report_failed_tasks(now=True)
+        if self.reporter is not None:
+            self.reporter.flush(everything=True)
 
     # Between steps
 
-    def want_snapshot(self) -> None:
-        self.snapshot_due = self.due = 0
-
     def add_invariant(self, name: str, check: Callable[[], object]) -> None:
         super().add_invariant(name, check)
-        self.due = 0
+        self.schedule.wake()
 
-    def between_steps(self, client: int) -> None:
-        """Called at the start of a poll, when `due` asks for it."""
-        own, snapshots, reports = self.ring, self.snapshots, self.reports
-        if own is None or snapshots is None or reports is None:
-            self.due = _NEVER
+    def snapshot_is_next(self) -> bool:
+        return self.schedule.snapshot_is_due and self.snapshots is not None and self.snapshots.allowed()
+
+    def between_steps(self, client: int, may_snapshot: bool = True) -> None:
+        own, snapshots, reporter = self.ring, self.snapshots, self.reporter
+        if own is None or snapshots is None or reporter is None:
+            self.schedule.stop()
             return
-        try:
-            self._settle_calls()
-            if not self.polled:
-                self._end_prologue(own, snapshots)
-            elif self.invariants:
-                self.check_invariants()
-            reports.step_over()
-            if self.messages >= self.snapshot_due:
-                self._snapshot(snapshots, client)
-            self.due = 0 if self.invariants or reports.pending or self.unfinished else self.snapshot_due
-        except Exception as error:
-            self.due = self.snapshot_due = _NEVER
-            settings.warn(f"taking no more snapshots: {error!r}")
+        self._settle_calls()
+        if not self.sink.polled:
+            self._end_prologue(own, snapshots)
+        elif self.invariants:
+            self.check_invariants()
+        reporter.step_over()
+        if may_snapshot and self.schedule.snapshot_is_due:
+            self._snapshot(snapshots, client)
+        if self.invariants or reporter.pending or self.unfinished:
+            self.schedule.wake()
+        else:
+            self.schedule.rest()
 
     def _settle_calls(self) -> None:
         """A call belongs to its step, also when the service has not read the answer to its end."""
@@ -235,50 +164,56 @@ class Recorder(Tap):
 
     def _end_prologue(self, own: ring.Ring, snapshots: Snapshots) -> None:
         self.note_code()
-        # Now, since native code may take the GIL for good before the watcher's first round.
-        own.fields[ring.HANG_AFTER_MS] = int(1000 * min(watch.hang_after for watch in self.watches))
-        self.polled, self.prologue = True, []
-        self._send_to(own.steps.write)
-        self.snapshot_due = max(1, self.settings.window // 2)
-        snapshots.take_baseline()
+        # Set now, since native code may take the GIL for good before the monitor thread first runs.
+        own.fields[ring.HANG_AFTER_MS] = int(1000 * min(consumer.hang_after for consumer in self.consumers))
+        self.sink.end_prologue(own)
+        self.schedule.snapshot_taken()
+        self.guard("snapshots").run(snapshots.take_baseline)
 
     def _snapshot(self, snapshots: Snapshots, client: int) -> None:
-        interval = max(1, self.settings.window // 2)
+        schedule = self.schedule
         if snapshots.allowed():
-            self.snapshot_due = self.messages + interval
-            snapshots.take(client, self.messages, self.empty_polls)
+            schedule.snapshot_taken()
+            self.guard("snapshots").run(snapshots.take, client, schedule.messages, schedule.empty_polls)
         else:
-            self.snapshot_due = self.messages + max(1, interval // 8)
+            schedule.snapshot_refused()
+
+    # The build's files
 
     def note_code(self) -> None:
         if (record := self.code.describe_new()) is not None:
-            self.write_prologue(record)
+            self.sink.write_prologue(record)
 
     def note_written(self, path: str) -> None:
-        """A file that the service writes into its own folder says nothing about which build it is."""
         if self.code.disregard(path):
-            self.write_prologue((wire.CODE, [(self.code.name_of(path), "")], [], []))
+            self.sink.write_prologue(records.code([(self.code.name_of(path) or path, "")]))
 
-    # What seams call
+    # Reads and calls
+
+    def enable_thread_tagging(self) -> None:
+        self.sink.enable_thread_tagging()
 
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
-        openings = Openings(self.sites, source)
+        openings, sink, reads_guard = Openings(self.sites, source), self.sink, self.guard("reads")
         latest, find = openings.latest, openings.find
 
-        def read(_: object, argument: Any = _NONE) -> Any:
-            value = real() if argument is _NONE else real(argument)
+        def read(_: object, argument: Any = _NO_ARGUMENT) -> Any:
+            value = real() if argument is _NO_ARGUMENT else real(argument)
             try:
-                frame = _getframe(depth)
-                code, opening = latest[frame.f_lasti]
-                if code is not frame.f_code:
+                try:
+                    frame = _getframe(depth)
+                    code, opening = latest[frame.f_lasti]
+                    if code is not frame.f_code:
+                        opening = find(frame)
+                except KeyError:
                     opening = find(frame)
-            except KeyError:
-                opening = find(frame)
-            except ValueError:  # called from C, with no frame above
-                return value
-            if opening:
-                write = self.write  # as an attribute, which CPython finds sooner than a method that is none
-                write(opening + dumps(value, 2))
+                except ValueError:  # called from C, with no frame above
+                    return value
+                if opening and reads_guard.on:
+                    write = sink.write  # CPython loads an attribute faster than it calls one as a method
+                    write(opening + dumps(value, 2))  # `records.read`, with its fixed part already encoded
+            except Exception as error:
+                reads_guard.fault(error)
             return value
 
         return read
@@ -287,51 +222,51 @@ class Recorder(Tap):
         self, request: Request, answer: object = None, error: BaseException | None = None, received: bytes | None = None
     ) -> None:
         encode = self.encoder.encode
-        (self.write_prologue if request.lasting else self.put)(
-            (
-                wire.CALL,
-                request.seam,
-                request.operation,
-                self.masker.data(encode(request.arguments)),
-                encode(answer),
-                None if error is None else encode(error),
-                request.effect,
-                request.lasting,
-                request.sent,
-                received,
-            )
+        record = records.call(
+            request.seam,
+            request.operation,
+            self.masker.data(encode(request.arguments)),
+            encode(answer),
+            None if error is None else encode(error),
+            request.effect,
+            request.lasting,
+            request.sent,
+            received,
         )
-
-    def entering_call(self) -> Callable[[], None]:
-        """Stop recording in this thread or task, until the function that this returns is called."""
-        if not self._careful:
-            self.enable_thread_tagging()
-        token = _inside_call.set(True)
-        return lambda: _inside_call.reset(token)
+        if request.lasting:
+            self.sink.write_prologue(record)
+        else:
+            self.sink.put(record)
 
     def call(self, request: Request, perform: Callable[[], Any]) -> Any:
-        finish = self._begin(request)
-        try:
-            answer = perform()
-        except BaseException as error:
-            finish(None, error)
-            raise
-        finish(answer, None)
-        return answer
+        def record(real: Callable[[], Any]) -> Any:
+            finish = self._begin_call(request)
+            try:
+                answer = real()
+            except BaseException as error:
+                finish(None, error)
+                raise
+            finish(answer, None)
+            return answer
+
+        return self.guard(request.seam).call(record, perform)
 
     async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
-        finish = self._begin(request)
-        try:
-            answer = await perform()
-        except BaseException as error:
-            finish(None, error)
-            raise
-        finish(answer, None)
-        return answer
+        async def record(real: Callable[[], Awaitable[Any]]) -> Any:
+            finish = self._begin_call(request)
+            try:
+                answer = await real()
+            except BaseException as error:
+                finish(None, error)
+                raise
+            finish(answer, None)
+            return answer
 
-    def _begin(self, request: Request) -> Callable[[object, BaseException | None], None]:
+        return await self.guard(request.seam).call_async(record, perform)
+
+    def _begin_call(self, request: Request) -> Callable[[object, BaseException | None], None]:
         request.arguments = self.encoder.freeze(request.arguments)  # the call may change them
-        leave = self.entering_call()
+        leave = self.sink.enter_call()
 
         def finish(answer: object, error: BaseException | None) -> None:
             leave()
@@ -341,29 +276,38 @@ class Recorder(Tap):
         return finish
 
     def omit(self, kind: str, subject: str, reason: str) -> None:
-        self.write_prologue((wire.OMISSION, kind, subject, reason))
+        self.sink.write_prologue(records.omission(kind, subject, reason))
 
-    def mark(self) -> Any:
-        return (self.ring.steps.position if self.ring else 0), self.thread
+    # Failures
+
+    def mark(self) -> Mark:
+        return (self.ring.steps.position if self.ring else 0), self.sink.thread
 
     def fail(
-        self, kind: str, error: BaseException | None = None, subject: str = "", message: str = "", at: Any = None
+        self,
+        kind: str,
+        error: BaseException | None = None,
+        subject: str = "",
+        message: str = "",
+        at: Mark | None = None,
     ) -> None:
-        reports = self.reports
-        if reports is None or (kind == "logged_error" and (not self.polled or _inside_call.get())):
+        reporter = self.reporter
+        if reporter is None or (kind == "logged_error" and (not self.sink.polled or self.sink.inside_call)):
             return
+        # Tried even after an earlier fault: the next failure may be the incident that matters.
         try:
             if kind == "crash":
                 self._settle_calls()
                 self.note_code()
-            if (brief := reports.add(kind, error, subject, message, at or self.mark())) is not None:
-                self.put(brief)
-            self.due = 0
-        except Exception as problem:
-            settings.warn(f"a failure could not be recorded: {problem!r}")
+            if (brief := reporter.add(kind, error, subject, message, at or self.mark())) is not None:
+                self.sink.put(records.failure(brief))
+            self.schedule.wake()
+        except Exception as fault:
+            self.guard("failures").fault(fault)
 
     def notice_crash(self) -> None:
-        """The service may have replaced `sys.excepthook`; the interpreter sets this whatever the hook."""
+        """The service may have replaced `sys.excepthook`, but the interpreter sets `sys.last_value` in any case."""
         error = getattr(sys, "last_value", None)
         if isinstance(error, Exception):
-            self.fail("crash", error, at=(self.mark()[0], 0))
+            position, _ = self.mark()
+            self.fail("crash", error, at=(position, 0))

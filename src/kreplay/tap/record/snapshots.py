@@ -10,7 +10,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from os import fork, wait4
 
-from ..core import limits, ring, settings, wire
+from ..core import limits, records, ring, settings, wire
 from ..core.build import OwnCode, source_of
 from ..core.masking import Masker
 from ..core.real import monotonic, thread_time
@@ -21,6 +21,7 @@ from ..core.state.walk import Baseline, TooLarge, Walk
 SUFFIX = ".snapshot"
 _CREDIT_SECONDS = 1.0  # unused budget is saved up for this long
 _INLINE_TRIES_AFTER = 16  # forks; the state may have shrunk again
+_Note = tuple[int, int, int, str]  # the arguments of `records.snapshot_note`, with the path of the child's file
 
 
 class Snapshots:
@@ -34,7 +35,7 @@ class Snapshots:
         self._began = self._allowed_at = monotonic() - _CREDIT_SECONDS
         self._spent = 0.0
         self._forks_left = 0
-        self._child: tuple[int, wire.Record | None] | None = None  # its pid, and the note to write when it is done
+        self._child: tuple[int, _Note | None] | None = None  # its pid, and the note to write when it is done
         self._count = 0
         self._warned = False
         self.forking_thread = 0
@@ -55,11 +56,13 @@ class Snapshots:
 
     def take(self, client: int, messages: int, empty_polls: int) -> None:
         started, scopes = thread_time(), self._find_scopes()
-        note = wire.SNAPSHOT_NOTE, self._ring.steps.position, messages, empty_polls
+        note = self._ring.steps.position, messages, empty_polls
         try:
             if self._baseline is None or self._forks_left:
                 raise TooLarge
-            data = wire.encode((*note, self._record(client, scopes, limits.SNAPSHOT_PAUSE_SECONDS)))
+            data = wire.encode(
+                records.snapshot_note(*note, self._record(client, scopes, limits.SNAPSHOT_PAUSE_SECONDS))
+            )
             if len(data) > limits.NOTES_BYTES // 8:
                 raise TooLarge
             if self._ring.notes.room > limits.NOTES_BYTES // 2:  # the rest is kept for failures
@@ -86,9 +89,9 @@ class Snapshots:
             if len(state) > limits.SNAPSHOT_BYTES:
                 raise ValueError(f"it is larger than {limits.SNAPSHOT_BYTES // limits.MIB} MiB")
         except ValueError as error:
-            omission = wire.OMISSION, "state", "all of the state", str(error)[:200]
-            return wire.SNAPSHOT, client, '{"nodes":{},"places":{}}', [omission]
-        return wire.SNAPSHOT, client, state, changes.omissions
+            omission = records.omission("state", "all of the state", str(error)[:200])
+            return records.snapshot(client, '{"nodes":{},"places":{}}', [omission])
+        return records.snapshot(client, state, changes.omissions)
 
     def _charge(self, seconds: float) -> None:
         """Rest in proportion, and until the run has also earned the next snapshot, taken to cost twice as much."""
@@ -104,7 +107,7 @@ class Snapshots:
         os.unlink(self._ring.path + ".baseline")
         return file
 
-    def _fork(self, work: Callable[[], None], note: wire.Record | None) -> bool:
+    def _fork(self, work: Callable[[], None], note: _Note | None) -> bool:
         if not _has_memory_for_a_copy():
             self._charge(0.1)
             if not self._warned:
@@ -157,7 +160,7 @@ class Snapshots:
             self._baseline_file = None
             settings.warn("taking no snapshots: the state at the first poll could not be read")
         elif note is not None and not status:
-            self._ring.notes.put((*note[:-1], os.path.basename(note[-1])))
+            self._ring.notes.put(records.snapshot_note(*note[:-1], os.path.basename(note[-1])))
         elif note is not None and os.path.exists(note[-1]):
             os.unlink(note[-1])
         self._child = None

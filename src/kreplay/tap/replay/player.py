@@ -9,8 +9,8 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
-from ..core import patching, wire
-from ..core.base import Request, Tap
+from ..core import patching, records, wire
+from ..core.base import BaseTap, Mark, Request
 from ..core.build import OwnCode
 from ..core.real import process_time
 from ..core.state.merge import Merge
@@ -33,7 +33,7 @@ def _take_first(records: list[Any], field: int, value: object) -> Any:
     return None
 
 
-class Player(Tap):
+class Player(BaseTap):
     replaying = True
 
     def __init__(self, setup: dict[str, Any], server: ForkServer) -> None:
@@ -190,7 +190,7 @@ class Player(Tap):
         seam, operation = request.seam, request.operation
         data = self.masker.data(self.encoder.encode(request.arguments))
         if not request.lasting:
-            self.server.emit((wire.CALL, seam, operation, data, None, None, request.effect, False, request.sent, None))
+            self.server.emit(records.call(seam, operation, data, effect=request.effect, sent=request.sent))
         key = seam, operation, as_text(data), request.sent
         found = self.calls.exact(*key) or (self.calls.similar(seam, operation) if similar else None)
         return found or (self.calls.earlier(*key) if earlier else None)
@@ -235,7 +235,7 @@ class Player(Tap):
         self._say_once((wire.BLOCKED, what))
 
     def omit(self, kind: str, subject: str, reason: str) -> None:
-        self._say_once((wire.OMISSION, kind, subject, reason))
+        self._say_once(records.omission(kind, subject, reason))
 
     def _say_once(self, event: wire.Record, within: object = None) -> None:
         if (*event, within) not in self._said:
@@ -244,11 +244,16 @@ class Player(Tap):
 
     # Failures
 
-    def mark(self) -> Any:
-        return self.step_number
+    def mark(self) -> Mark:
+        return self.step_number, 0
 
     def fail(
-        self, kind: str, error: BaseException | None = None, subject: str = "", message: str = "", at: Any = None
+        self,
+        kind: str,
+        error: BaseException | None = None,
+        subject: str = "",
+        message: str = "",
+        at: Mark | None = None,
     ) -> None:
         if kind == "manual" or (kind == "logged_error" and not self.scheduler.started):
             return
@@ -256,8 +261,8 @@ class Player(Tap):
             return
         self._tracebacks += 1
         brief = kind != "crash" and self._tracebacks > _REPORTED_TRACEBACKS and self.scheduler.steps_left > 0
-        failure = self.failures.describe(kind, error, subject, message, brief)
-        self.server.emit(failure if at is None else (wire.AT, at, failure))
+        failure = records.failure(self.failures.describe(kind, error, subject, message, brief))
+        self.server.emit(failure if at is None else (wire.AT, at[0], failure))
         if kind == "crash":
             self._last_crash = error
             # The recorded run may have outlived one of its threads or tasks; then so does this one.
@@ -266,7 +271,8 @@ class Player(Tap):
                 self.server.end()
 
     def hang(self) -> NoReturn:
-        self.server.emit(self.failures.describe_hang(f"no poll for {self.hang_after:g} s", threading.get_ident()))
+        failure = self.failures.describe_hang(f"no poll for {self.hang_after:g} s", threading.get_ident())
+        self.server.emit(records.failure(failure))
         self.server.end()
 
     def _exiting(self) -> None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 from marshal import dumps
 from typing import Any
 
-from .. import limits, wire
+from .. import limits, records, wire
 from ..masking import Masker
 from ..values.encoding import OTHER, PLAIN
 from .scopes import KeptScope
@@ -75,12 +75,12 @@ class Changes:
         whole = json.dumps({"nodes": self._nodes, "places": self._places}, separators=(",", ":"))
         masked = self._masker.known(whole)
         if masked != whole:
-            self.omissions.append((wire.OMISSION, "state", "a string in the state", "it holds a masked secret"))
+            self.omissions.append(records.omission("state", "a string in the state", "it holds a masked secret"))
         return masked
 
     def _omit(self, number: int, label: str, reason: str) -> None:
         if len(self.omissions) < limits.SNAPSHOT_OMISSIONS:
-            self.omissions.append((wire.OMISSION, "state", self._walk.describe(number, label), reason))
+            self.omissions.append(records.omission("state", self._walk.describe(number, label), reason))
 
     def _add(self, number: int, node: Node, before: Node | None) -> None:
         name, attributes, keys, values = node

@@ -10,7 +10,7 @@ from ...core import limits, wire
 from ...core.real import time as now
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
 
 SINCE = "since"  # in a lasting answer: when it was first given
 
@@ -22,7 +22,7 @@ def digest(data: bytes) -> str:
 
 
 class CallWriter:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self.recorder = recorder
         self._kept: dict[int, int] = {}  # checksums: of a request → of its latest lasting answer
         self._kept_bytes = 0
@@ -34,7 +34,7 @@ class CallWriter:
         For life only if its `gist` is not that of the last answer to the same request.
         """
         recorder = self.recorder
-        recorder.put(record if recorder.polled else (*record[:7], False, *record[8:]))
+        recorder.sink.put(record if recorder.sink.polled else (*record[:7], False, *record[8:]))
         request, answer = crc32(wire.encode((record[1:4], record[8]))), crc32(wire.encode(gist))
         if self._kept.get(request) == answer:
             return
@@ -42,7 +42,7 @@ class CallWriter:
         self._kept_bytes += len(wire.encode(record))
         if self._kept_bytes <= limits.LASTING_BYTES and len(self._kept) < limits.LASTING_ANSWERS:
             self._kept[request] = answer
-            recorder.write_prologue(record)
+            recorder.sink.write_prologue(record)
         else:
             self.omit("answer", f"lasting {record[1]} answers", "there are more than can be kept for life")
 
@@ -56,4 +56,4 @@ class CallWriter:
         recorder = self.recorder
         if len(recorder.unfinished) < limits.UNFINISHED_CALLS:
             recorder.unfinished[call] = get_ident()
-            recorder.due = 0
+            recorder.schedule.wake()

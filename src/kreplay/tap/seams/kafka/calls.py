@@ -12,7 +12,7 @@ from ...core.sites import package_of
 from .clients import SEAM
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
     from ...replay.player import Player
 
 COMMANDS = frozenset(
@@ -70,7 +70,7 @@ def request_for(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any],
     return Request(SEAM, name, [] if aborts else given, effect=aborts, lasting=lasting)
 
 
-def noting(recorder: Recorder, name: str, real: Method) -> Method:
+def noting(recorder: Recording, name: str, real: Method) -> Method:
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
         try:
             answer = real(self, *arguments, **keywords)
@@ -92,7 +92,7 @@ def noting(recorder: Recorder, name: str, real: Method) -> Method:
     return named_as(coroutine if is_async(real) else method, real, name)
 
 
-def note_calls(recorder: Recorder, cls: type) -> None:
+def note_calls(recorder: Recording, cls: type) -> None:
     for name in COMMANDS | QUESTIONS:
         if hasattr(cls, name):
             setattr(cls, name, noting(recorder, name, getattr(cls, name)))

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary, ref
 
 from ...core import limits
-from ...core.base import Request, Tap
+from ...core.base import Request
 from ...core.values import leaves
 from ...core.values.shapes import class_name
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
+    from ...core.interfaces.tap import Tap
     from ...replay.player import Player
 
 SEAM = "kafka"
@@ -45,7 +46,7 @@ class Client:
         plain = {str(name): value for name, value in self.settings.items() if isinstance(value, str | int | float)}
         return {name: tap.masker.setting(name, str(value)) for name, value in plain.items()}
 
-    def describe(self, recorder: Recorder) -> None:
+    def describe(self, recorder: Recording) -> None:
         by_number[self.number] = self
         if self.number < limits.CLIENTS_DESCRIBED:
             recorder.note_call(Request(SEAM, self.kind, self._description(recorder), lasting=True), self.number)

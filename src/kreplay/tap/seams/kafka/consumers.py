@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from ...core import limits, wire
 from ...core.base import Request
+from ...core.consumers import POLLING, ConsumerState
 from ...core.real import time
-from ...record.monitor import POLLING, ConsumerState
 from . import snapshot_points
 from .calls import UNKNOWN
 from .clients import SEAM, Client, by_number, recorded
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
     from ...replay.player import Player
     from ...replay.waiting import Waits
 
@@ -39,7 +39,7 @@ def places_in(given: Any) -> list[Place]:
 class RecordedConsumer(Client):
     kind = "consumer"
 
-    def __init__(self, recorder: Recorder, instance: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, recorder: Recording, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(instance, settings)
         self._recorder, self._moments = recorder, snapshot_points.moments_of(recorder)
         self.watch = ConsumerState(self.number, 0)
@@ -51,13 +51,13 @@ class RecordedConsumer(Client):
 
     def open(self, max_poll_seconds: float) -> None:
         with self._moments.opening:
-            self.watch = self._recorder.watch(self.number, max_poll_seconds)
+            self.watch = self._recorder.add_consumer(self.number, max_poll_seconds)
         if self.number < limits.CLIENTS_DESCRIBED:
             _opened.append(self)
 
     def close(self) -> None:
         self.watch.closed = True
-        if any(not watch.closed for watch in self._recorder.watches):
+        if any(not watch.closed for watch in self._recorder.consumers):
             self._keep_last()
 
     def is_polling(self) -> bool:
@@ -66,7 +66,7 @@ class RecordedConsumer(Client):
 
     def subscribed(self, topics: Any) -> None:
         self.watch.subscribed = True
-        self._recorder.due = 0  # so that `before` learns who polls
+        self._recorder.schedule.wake()  # so that `before` learns who polls
         self._note_topics(_SUBSCRIBE, topics)
 
     def assigned(self, partitions: Any) -> None:
@@ -94,28 +94,32 @@ class RecordedConsumer(Client):
             self._recorder.note_call(Request(SEAM, _LAST, self.number, lasting=True), last)
 
     def before(self) -> None:
-        """At the start of a poll, when `recorder.due` asks for it."""
-        self.watch.thread, self.watch.context_id, self.watch.ticks = get_ident(), self._recorder.context_id(), POLLING
+        """At the start of a poll, when `recorder.schedule.due` asks for it."""
+        self.watch.thread, self.watch.context_id, self.watch.ticks = (
+            get_ident(),
+            self._recorder.sink.context_id(),
+            POLLING,
+        )
         self._moments.between_steps(self.number)
 
     # The hot path of confluent-kafka has these two written out.
 
     def poll_begins(self) -> None:
         self.has_polled = True
-        if self._recorder.messages >= self._recorder.due:
+        if self._recorder.schedule.messages >= self._recorder.schedule.due:
             self.before()
         self.watch.ticks = POLLING
 
     def poll_ends(self, batch: list[Any], error: BaseException | None = None) -> None:
         recorder = self._recorder
         self.watch.ticks = 0
-        recorder.messages += len(batch)
-        recorder.empty_polls += not batch
-        recorder.put((wire.POLL, self.number, time(), batch, error and recorder.encoder.encode(error)))
+        recorder.schedule.messages += len(batch)
+        recorder.schedule.empty_polls += not batch
+        recorder.sink.put((wire.POLL, self.number, time(), batch, error and recorder.encoder.encode(error)))
 
     def note_callback(self, name: str, arguments: Iterable[Any]) -> None:
         given = self._recorder.encoder.encode(list(arguments))
-        self._recorder.put((wire.CALLBACK, self.number, name, given, self.is_polling()))
+        self._recorder.sink.put((wire.CALLBACK, self.number, name, given, self.is_polling()))
 
 
 class ReplayedConsumer(Client):

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
 
 _polled: ContextVar[tuple[int, int] | None] = ContextVar("kreplay_polled", default=None)  # the task, and its strand
 
@@ -25,8 +25,8 @@ def _strand() -> int:
     return get_ident() if task is None else id(task)
 
 
-def tell_tasks_apart(recorder: Recorder) -> None:
-    recorder.context_id = _strand
+def tell_tasks_apart(recorder: Recording) -> None:
+    recorder.sink.context_id = _strand
     recorder.enable_thread_tagging()
 
 

@@ -19,8 +19,8 @@ from .calls import is_async
 from .consumers import Place, RecordedConsumer, ReplayedConsumer
 
 if TYPE_CHECKING:
-    from ...core.base import Tap
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
+    from ...core.interfaces.tap import Tap
 
 Batch = dict[Any, list[Any]]  # partition → records
 
@@ -99,12 +99,12 @@ class Recorded(RecordedConsumer):
     _listening = 0
 
     def before(self) -> None:
-        if self._recorder.polled or not self._listening:
+        if self._recorder.sink.polled or not self._listening:
             super().before()
 
     def _listened(self) -> None:
         self._listening = 0
-        if self.has_polled and not self._recorder.polled:
+        if self.has_polled and not self._recorder.sink.polled:
             self.before()
 
     def note_batch(self, batch: Batch) -> None:
@@ -144,7 +144,7 @@ class Recorded(RecordedConsumer):
         return type(type(listener).__name__, (base,), methods)()
 
 
-def note_subscriptions(recorder: Recorder, cls: type, *listeners: type) -> None:
+def note_subscriptions(recorder: Recording, cls: type, *listeners: type) -> None:
     @patching.wrap(cls, "__init__")
     def _(original: Callable[..., None], self: Any, *topics: Any, **settings: Any) -> None:
         client = Recorded(recorder, self, settings)

@@ -9,11 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...core import wire
-from ...core.base import Tap
 from .clients import Client, by_number
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
+    from ...core.interfaces.tap import Tap
     from ...replay.player import Player
 
 Listeners = list[tuple[str, Callable[..., Any]]]  # who waits for a report, each a "callback" or an "errback"
@@ -47,7 +47,7 @@ def _awaited_by_the_build(tap: Tap) -> tuple[Any, ...]:
 class RecordedProducer(Client):
     kind = "producer"
 
-    def __init__(self, recorder: Recorder, instance: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, recorder: Recording, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(instance, settings)
         self._recorder = recorder
         recorder.state_hooks.setdefault(_IN_FLIGHT, (partial(_awaited_by_the_build, recorder), lambda _: None))
@@ -62,7 +62,7 @@ class RecordedProducer(Client):
         in_flight[ticket] = self, target, topic, key, value
         masked = recorder.masker.headers(headers) if headers else None
         place = -1 if partition is None else partition, int(timestamp or 0)
-        recorder.put((wire.OUTPUT, self.number, topic, key, value, masked, *place, ticket))
+        recorder.sink.put((wire.OUTPUT, self.number, topic, key, value, masked, *place, ticket))
         if recorder.dead_letter:
             recorder.check_dead_letter(topic)
         return ticket
@@ -71,12 +71,12 @@ class RecordedProducer(Client):
         """Only for what the client's state made it refuse. Replay works out for itself what is malformed or too
         large, since a fix may change that."""
         problem = self._recorder.encoder.encode(error)
-        self._recorder.put((wire.OUTPUT, self.number, topic, None, None, None, -1, 0, 0, problem))
+        self._recorder.sink.put((wire.OUTPUT, self.number, topic, None, None, None, -1, 0, 0, problem))
 
     def note_delivery(self, ticket: int, partition: Any, offset: Any, timestamp: Any, error: object) -> None:
         in_flight.pop(ticket, None)
         problem = error if error is None else self._recorder.encoder.encode(error)
-        self._recorder.put((wire.DELIVERY, ticket, partition, offset, timestamp, problem))
+        self._recorder.sink.put((wire.DELIVERY, ticket, partition, offset, timestamp, problem))
 
 
 class ReplayedProducer(Client):

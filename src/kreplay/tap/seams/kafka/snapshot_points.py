@@ -13,14 +13,14 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ...core import patching
-from ...core.base import Tap
 from ...core.build import STDLIB_FOLDER
+from ...core.consumers import POLLING
 from ...core.state.scopes import Unreadable
-from ...record.monitor import POLLING
 from .calls import named_as
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
+    from ...core.interfaces.tap import Tap
 
 _WORK = "work in progress"
 _TRIES = 32
@@ -28,7 +28,7 @@ _QUEUE, _POOL = STDLIB_FOLDER + "queue.py", STDLIB_FOLDER + "concurrent/futures/
 
 
 class SnapshotPoints:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self._recorder = recorder
         self.opening = allocate_lock()  # threads may make their consumers, and first poll them, at the same time
         # A framework's reasons against a snapshot. It calls `again` when they may be gone.
@@ -51,12 +51,12 @@ class SnapshotPoints:
 
     def between_steps(self, client: int) -> None:
         recorder = self._recorder
-        if not recorder.polled:
+        if not recorder.sink.polled:
             with self.opening:
                 self._find_busy_worker()
                 recorder.between_steps(client)
             return None
-        if recorder.messages < recorder.snapshot_due or not (recorder.snapshots and recorder.snapshots.allowed()):
+        if not recorder.snapshot_is_next():
             return recorder.between_steps(client)
         try:
             self._is_owed = any(objects() for objects in self.objections)
@@ -65,29 +65,26 @@ class SnapshotPoints:
             self._is_owed = self._caught_busy = False
         waits = self._caught_busy and not self._is_owed and self._tries < _TRIES
         self._tries = self._tries + 1 if waits else 0
-        if waits or self._is_owed:
-            recorder.snapshot_due = recorder.messages + recorder.settings.window
-        recorder.between_steps(client)
-        if waits:
-            recorder.want_snapshot()
-        return None
+        if self._is_owed:
+            recorder.schedule.postpone()
+        return recorder.between_steps(client, may_snapshot=not waits)
 
     def again(self) -> None:
         if self._is_owed:
-            self._recorder.want_snapshot()
+            self._recorder.schedule.snapshot_at(0)
 
     def _work_in_progress(self) -> object:
         return Unreadable("the place of another thread or task in its handler") if self._caught_busy else None
 
     def _is_another_in_a_step(self) -> bool:
-        watches, me = self._recorder.watches, self._recorder.context_id()
+        watches, me = self._recorder.consumers, self._recorder.sink.context_id()
         return any(it.context_id != me and it.ticks != POLLING and it.subscribed and not it.closed for it in watches)
 
     def _find_busy_worker(self) -> bool:
         """A worker is a thread of a pool, or one that waits at a queue."""
         tops, name_of = sys._current_frames(), self._recorder.code.name_of
         self._workers.intersection_update(tops)
-        pollers, found = {get_ident(), *(watch.thread for watch in self._recorder.watches)}, False
+        pollers, found = {get_ident(), *(watch.thread for watch in self._recorder.consumers)}, False
         for thread in tops.keys() - pollers:
             frame: Any = tops[thread]
             in_build = is_idle = False
@@ -108,7 +105,7 @@ def _ignore(_: object) -> None:
 
 
 @cache
-def moments_of(recorder: Recorder) -> SnapshotPoints:
+def moments_of(recorder: Recording) -> SnapshotPoints:
     return SnapshotPoints(recorder)
 
 

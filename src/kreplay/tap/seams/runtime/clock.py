@@ -9,10 +9,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...core import patching
-from ...core.base import Tap
 from ...core.real import monotonic
 
 if TYPE_CHECKING:
+    from ...core.interfaces.tap import Tap
     from ...replay.player import Player
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")

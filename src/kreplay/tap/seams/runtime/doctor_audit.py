@@ -25,7 +25,7 @@ from ..calls import callers
 from .unsupported import OTHER_CLIENTS, VERSIONS, has_seam, listeners
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
 
 RELEASED_SUFFIX = ".released"
 SIGHTINGS_MOST = 500  # for each process
@@ -62,12 +62,12 @@ class Origin(NamedTuple):
 _spawned_at: ContextVar[Origin | None] = ContextVar("kreplay_spawned_at", default=None)
 
 
-def record(recorder: Recorder) -> None:
+def record(recorder: Recording) -> None:
     Probe(recorder, os.environ[settings.DOCTOR_SIGHTINGS]).install()
 
 
 class Probe:
-    def __init__(self, recorder: Recorder, path: str) -> None:
+    def __init__(self, recorder: Recording, path: str) -> None:
         from json import dumps
 
         self._recorder, self._path, self._dumps = recorder, path, dumps
@@ -116,20 +116,19 @@ class Probe:
 
     # The course of the run
 
-    def _between_steps(self, original: Callable[[int], None], client: int) -> None:
+    def _between_steps(self, original: Callable[[int, bool], None], client: int, may_snapshot: bool = True) -> None:
         """Ask for a snapshot each time the messages have doubled, so that any recording has one near its middle."""
-        recorder, snapshots = self._recorder, self._recorder.snapshots
-        if snapshots is not None and recorder.messages >= self._next_snapshot:
-            self._next_snapshot = 2 * recorder.messages if snapshots.allowed() else recorder.messages + 1
-        original(client)
-        if recorder.polled and not recorder.stopped:
+        recorder, messages = self._recorder, self._recorder.schedule.messages
+        if messages >= self._next_snapshot:
+            self._next_snapshot = 2 * messages if recorder.snapshot_is_next() and may_snapshot else messages + 1
+        original(client, may_snapshot)
+        if recorder.sink.polled and not recorder.sink.stopped:
             self._say("polled")
-            recorder.snapshot_due = self._next_snapshot
-            recorder.due = min(recorder.due, self._next_snapshot)
+            recorder.schedule.snapshot_at(self._next_snapshot)
 
     def _hold(self) -> None:
         """A run's journal goes when the run does. Give the doctor a moment to read that of one that ends by itself."""
-        if self._recorder.ring is not None:
+        if self._recorder.has_ring:
             self._say("ending")
             for _ in range(_HOLD_TICKS):
                 if os.path.exists(self._path + RELEASED_SUFFIX):
@@ -141,7 +140,7 @@ class Probe:
     def _origin(self) -> Origin:
         thread = sys.modules["threading"]._active.get(get_ident()) if "threading" in sys.modules else None
         parent = _spawned_at.get() or getattr(thread, "_kreplay_origin", None) or Origin()
-        in_call = covered = self._recorder.inside_call or parent.in_call
+        in_call = covered = self._recorder.sink.inside_call or parent.in_call
         frame: Any = sys._getframe(1)
         code, library = self._recorder.code, ""
         packages: dict[str, None] = {}
@@ -179,7 +178,7 @@ class Probe:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         handler = self._handlers.get(event)
-        if handler is not None and not self._recorder.stopped:
+        if handler is not None and not self._recorder.sink.stopped:
             try:
                 handler(*arguments)
             except Exception:
@@ -238,7 +237,7 @@ class Probe:
         inside, writes = self._recorder.code.name_of(path), flags & (os.O_WRONLY | os.O_RDWR)
         if writes and len(self._written) < 10_000:
             self._written.add(path)
-        if inside and self._recorder.polled and path in self._written and not flags & (os.O_WRONLY | os.O_TRUNC):
+        if inside and self._recorder.sink.polled and path in self._written and not flags & (os.O_WRONLY | os.O_TRUNC):
             self._note_file("file_state", inside)
         elif not inside and not writes:
             facts = os.stat(path)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...core.base import Request
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
     from ...replay.player import Player
 
 SEAM = "environment"
@@ -30,7 +30,7 @@ def steers_the_loader(name: str) -> bool:
     return name in _LOADER_NAMES or (name.startswith(_LOADER_PREFIXES) and name not in ("GIT_SHA", "GIT_COMMIT"))
 
 
-def record(recorder: Recorder) -> None:
+def record(recorder: Recording) -> None:
     started_with, seen = dict(os.environ), set()
     cls: Any = type(os.environ)
     real = cls.__getitem__

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
-from weakref import ref
+from typing import TYPE_CHECKING, Any
 
 from ...core import patching
-from ...core.base import Tap
 from ...core.build import installed_path
 from ...core.sites import is_plumbing_package, package_of
+
+if TYPE_CHECKING:
+    from ...core.interfaces.tap import Tap
 
 _ERROR = 40
 
@@ -52,16 +53,15 @@ def _watch_threads(tap: Tap, threading: Any) -> None:
 
 def _watch_tasks(tap: Tap, base_events: Any) -> None:
     def done(task: Any) -> None:
-        tap.tasks.pop(id(task), None)
+        tap.tasks.ended(task)
         # Not `task.exception()`, which would count as someone having come for it.
         if isinstance(getattr(task, "_exception", None), Exception):
-            tap.suspect(task)
+            tap.tasks.failed(task, tap.mark())
 
     @patching.wrap(base_events.BaseEventLoop, "create_task")
     def _(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         task = original(*arguments, **keywords)
-        if len(tap.tasks) < 10_000:
-            tap.tasks[id(task)] = ref(task)
+        tap.tasks.started(task)
         task.add_done_callback(done)
         return task
 
@@ -69,7 +69,7 @@ def _watch_tasks(tap: Tap, base_events: Any) -> None:
     def _(original: Callable[..., None], loop: Any, context: dict[str, Any]) -> None:
         error = context.get("exception")
         if isinstance(error, Exception) and _passed_through_build(tap, error):
-            at = tap.mark_of(context.get("future"))
+            at = tap.tasks.failed_at(context.get("future"))
             tap.fail("crash", error, at=tap.mark() if at is None else at)
         original(loop, context)
 

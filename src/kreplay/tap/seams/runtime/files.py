@@ -13,13 +13,14 @@ from os import stat as real_stat
 from typing import TYPE_CHECKING, Any
 
 from ...core import limits, patching
-from ...core.base import Request, Tap
+from ...core.base import Request
 from ...core.build import STDLIB_FOLDER, TAP_FOLDER, installed_path, source_of
 from ...core.masking import MASK
 from ...core.sites import is_plumbing_package, package_of
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
+    from ...core.interfaces.tap import Tap
     from ...replay.player import Player
 
 SEAM = "file"
@@ -69,7 +70,7 @@ def _wrap_open(replacement: Callable[..., Any]) -> None:
     builtins.open = io.open
 
 
-def record(recorder: Recorder) -> None:
+def record(recorder: Recording) -> None:
     versions: dict[str, object] = {}  # as each file was when it was kept for the life of the run
     written: set[str] = set()
 
@@ -103,14 +104,14 @@ def record(recorder: Recorder) -> None:
     @_wrap_open
     def _(original: Callable[..., Any], file: Any, mode: Any = "r", *arguments: Any, **keywords: Any) -> Any:
         try:
-            if not recorder.stopped and (path := _path_of(file)):
+            if not recorder.sink.stopped and (path := _path_of(file)):
                 note(path, mode)
         except Exception:
             pass
         return original(file, mode, *arguments, **keywords)
 
 
-def _masked(recorder: Recorder, path: str, content: bytes, report: bool) -> bytes:
+def _masked(recorder: Recording, path: str, content: bytes, report: bool) -> bytes:
     try:
         text = content.decode()
     except UnicodeDecodeError:

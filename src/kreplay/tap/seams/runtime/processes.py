@@ -20,14 +20,14 @@ from ...core.real import getpid, urandom
 from ...core.sites import package_of
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
     from ...replay.player import Player
 
 FORK, PROCESS = "fork", "process"
 _FIRST_PRETENDED_PID = 1 << 23  # above any real one
 
 
-def record(recorder: Recorder) -> None:
+def record(recorder: Recording) -> None:
     counts = {FORK: 0, PROCESS: 0}
     interpreter = urandom(8)  # the same in a forked child, and another in a spawned one
 
@@ -67,7 +67,7 @@ def record(recorder: Recorder) -> None:
         @patching.wrap(process.BaseProcess, "start")
         def _(original: Callable[[Any], None], self: Any) -> None:
             # A spawned child is a new interpreter; this travels with the Process and tells it where it came from.
-            self._kreplay = interpreter, descend(PROCESS), list(recorder.prologue), recorder.settings.arguments
+            self._kreplay = interpreter, descend(PROCESS), list(recorder.sink.prologue), recorder.settings.arguments
             try:
                 original(self)
             finally:
@@ -79,7 +79,7 @@ def record(recorder: Recorder) -> None:
                 parent, lineage, prologue, command = self._kreplay
                 become(lineage)
                 if parent != interpreter:
-                    recorder.prologue += prologue
+                    recorder.sink.prologue += prologue
                     recorder.settings.arguments = command
             run = self.run
 

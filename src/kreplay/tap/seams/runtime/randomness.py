@@ -8,10 +8,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...core import patching
-from ...core.base import Tap
+
+if TYPE_CHECKING:
+    from ...core.interfaces.tap import Tap
 
 _VERSION_4 = 0x4000_8000 << 48  # the version and the variant, as RFC 4122 places them
 _RANDOM_BITS = ~(0xF000_C000 << 48) & (1 << 128) - 1

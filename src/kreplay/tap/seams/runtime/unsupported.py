@@ -16,7 +16,7 @@ from ...core.real import getpid, urandom
 from ..table import BY_LIBRARY
 
 if TYPE_CHECKING:
-    from ...record.recorder import Recorder
+    from ...core.interfaces.recording import Recording
 
 SUFFIX, FORMAT = ".unsupported", 1
 NOTES_MOST = 64  # in a spool that no sidecar sweeps
@@ -39,7 +39,7 @@ def _release(version: str) -> tuple[int, ...]:
     return tuple(int(number or 0) for number in numbers)
 
 
-def record(recorder: Recorder) -> None:
+def record(recorder: Recording) -> None:
     reported: set[str] = set()
 
     def report(client: str, version: str, problem: str) -> None:
@@ -83,7 +83,7 @@ def record(recorder: Recorder) -> None:
     patching.on_import("confluent_kafka.cimpl", watch_share_consumer)
 
 
-def _leave_note(recorder: Recorder, client: str) -> None:
+def _leave_note(recorder: Recording, client: str) -> None:
     import json
 
     given = recorder.settings

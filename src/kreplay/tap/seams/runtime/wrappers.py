@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...core import patching, settings
-from ...core.base import Tap
+
+if TYPE_CHECKING:
+    from ...core.interfaces.tap import Tap
 
 
 def _with_tap_first(path: object) -> str | None:

@@ -13,7 +13,7 @@ from . import exchanges
 from .exchanges import STREAMED, UNREAD, Exchange, origin
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
     from .answers import Answer
 
@@ -38,7 +38,7 @@ def _pass_on(aiohttp: Any) -> None:
         return response
 
 
-def record(recorder: Recorder, aiohttp: Any) -> None:
+def record(recorder: Recording, aiohttp: Any) -> None:
     book, reader = CallWriter(recorder), aiohttp.StreamReader
     following: dict[int, Exchange] = {}  # by the id of a body that is still arriving; it has slots only
     _pass_on(aiohttp)

@@ -18,13 +18,16 @@ import re
 import zlib
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ....core import limits, wire
-from ....core.base import Request, Tap
+from ....core.base import Request
 from ....core.masking import MASK
 from .. import callers
 from ..writer import CallWriter, digest
+
+if TYPE_CHECKING:
+    from ....core.interfaces.tap import Tap
 
 SEAM = "http"
 # Failures. The first four come before anything is sent.
@@ -119,7 +122,7 @@ class Exchange:
     def begin(cls, book: CallWriter, parts_of: Callable[..., Any], *arguments: Any) -> Exchange | None:
         """`parts_of` gives the method, the URL and the body, or None for what is not recorded."""
         try:
-            parts = None if book.recorder.stopped else parts_of(*arguments)
+            parts = None if book.recorder.sink.stopped else parts_of(*arguments)
             request = parts and describe(book.recorder, *parts)
         except Exception:
             return None
@@ -143,7 +146,7 @@ class Exchange:
             facts = {"failure": failure, "type": type(error).__name__, "message": mask(str(error)[:1_000])}
             if (cause := cause_of(error)) is not None:
                 facts |= {"errno": cause.errno, "cause": mask(str(cause.strerror or cause)[:1_000])}  # type: ignore[dict-item]
-            self._book.recorder.put(self._record(None, facts, None, False))
+            self._book.recorder.sink.put(self._record(None, facts, None, False))
         except Exception:
             pass
 
@@ -209,7 +212,7 @@ class Exchange:
         if request.lasting and not cut and (status < 300 or (status == 404 and not _SCHEMA_BY_ID.search(url))):
             book.keep(self._record(answer, None, stored, True), (status, stored))
         else:
-            book.recorder.put(self._record(answer, None, stored, False))
+            book.recorder.sink.put(self._record(answer, None, stored, False))
 
     def _mask_headers(self, cut: str) -> str:
         """Returns the body's Content-Encoding."""

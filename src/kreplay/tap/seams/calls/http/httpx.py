@@ -12,7 +12,7 @@ from . import exchanges
 from .exchanges import STREAMED, UNREAD, Exchange, origin
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
     from .answers import Answer
 
@@ -30,7 +30,7 @@ def _parts(request: Any) -> tuple[str, str, Any]:
     return request.method, address, getattr(request, "_content", STREAMED)
 
 
-def record(recorder: Recorder, httpx: Any) -> None:
+def record(recorder: Recording, httpx: Any) -> None:
     book = CallWriter(recorder)
 
     class Tee(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]

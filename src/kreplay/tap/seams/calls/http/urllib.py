@@ -11,7 +11,7 @@ from .exchanges import NOT_CONNECTED, Exchange
 from .streams import Line, follow
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
@@ -19,7 +19,7 @@ def _parts(request: Any) -> tuple[str, str, Any]:
     return request.get_method(), request.full_url, request.data
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     book = CallWriter(recorder)
 
     @patching.wrap(library.AbstractHTTPHandler, "do_open")

@@ -12,7 +12,7 @@ from .exchanges import NOT_CONNECTED, TLS, Exchange, origin
 from .streams import Line, follow
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
@@ -31,7 +31,7 @@ def _follow(exchange: Exchange, response: Any, preloaded: bool) -> None:
     return exchange.end()
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     book, errors = CallWriter(recorder), sys.modules["urllib3.exceptions"]
     network = OSError, errors.HTTPError, sys.modules["http.client"].HTTPException
     unconnected = errors.ConnectTimeoutError, errors.SSLError, errors.ProxyError

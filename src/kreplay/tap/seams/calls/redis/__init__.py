@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     from . import recording
 
     recording.install(recorder, library)

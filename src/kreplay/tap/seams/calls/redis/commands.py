@@ -10,13 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from marshal import dumps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ....core import limits, patching
-from ....core.base import Tap
 from ....core.masking import MASK
 from ....core.values.encoding import PLAIN
 from ..writer import digest
+
+if TYPE_CHECKING:
+    from ....core.interfaces.tap import Tap
 
 SEAM = "redis"
 LOCK_TOKEN = "<the lock's token>"

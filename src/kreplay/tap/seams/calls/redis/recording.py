@@ -14,11 +14,11 @@ from ..writer import CallWriter
 from .commands import LOCK_TOKEN, SEAM, Commands
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
 
 
 class _Notes:
-    def __init__(self, recorder: Recorder, library: Any) -> None:
+    def __init__(self, recorder: Recording, library: Any) -> None:
         self._recorder, self._book, self._commands = recorder, CallWriter(recorder), Commands(recorder, library)
 
     def command(self, command: Any, reply: Any, error: BaseException | None = None) -> None:
@@ -39,7 +39,7 @@ class _Notes:
             elif self._commands.tokens and received in self._commands.tokens:
                 received = LOCK_TOKEN.encode()
             raised = error and recorder.masker.data(recorder.encoder.encode(error))
-            recorder.put((wire.CALL, SEAM, name, arguments, reply, raised, writes, False, None, received))
+            recorder.sink.put((wire.CALL, SEAM, name, arguments, reply, raised, writes, False, None, received))
         except Exception:
             pass
 
@@ -66,7 +66,7 @@ def _came_of_asking(error: BaseException) -> bool:
     return name == "CancelledError" or (isinstance(error, Exception) and name != "DataError")
 
 
-def install(recorder: Recorder, library: Any) -> None:
+def install(recorder: Recording, library: Any) -> None:
     notes = _Notes(recorder, library)
     singles = (library.Redis, "execute_command"), (library.Pipeline, "immediate_execute_command")
     if "asyncio" in library.__name__:

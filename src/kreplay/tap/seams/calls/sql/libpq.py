@@ -9,13 +9,13 @@ from ....core import patching
 from .psycopg import HAS_ROWS, IDLE, UNKNOWN
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 _OK, _BAD, _COMMAND_OK = 0, 1, 1
 
 
-def record(recorder: Recorder, pq: Any) -> None:
+def record(recorder: Recording, pq: Any) -> None:
     pass
 
 

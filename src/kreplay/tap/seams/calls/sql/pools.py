@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ....core import patching
-from ....core.base import Tap
 from ..wrapping import wrap_async
 from .statements import setting_up
+
+if TYPE_CHECKING:
+    from ....core.interfaces.tap import Tap
 
 
 def _setting_up(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

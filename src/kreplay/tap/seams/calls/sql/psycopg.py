@@ -19,7 +19,7 @@ from . import statements
 from .statements import CONTROL, LARGE, Batch, TransactionTracker, understand
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 SEAM = "postgresql"
@@ -80,7 +80,7 @@ def _result(result: Any, pgconn: Any) -> dict[str, Any]:
 
 
 class _Notes:
-    def __init__(self, recorder: Recorder, psycopg: Any) -> None:
+    def __init__(self, recorder: Recording, psycopg: Any) -> None:
         self._recorder, self._psycopg, self._book = recorder, psycopg, CallWriter(recorder)
 
     def _ledger(self, connection: Any) -> TransactionTracker:
@@ -145,7 +145,7 @@ class _Notes:
             pass
 
 
-def record(recorder: Recorder, psycopg: Any) -> None:
+def record(recorder: Recording, psycopg: Any) -> None:
     notes = _Notes(recorder, psycopg)
 
     def execute(original: Callable[..., Any], cursor: Any, query: Any, params: Any = None, **options: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from ....core import patching
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     pass
 
 

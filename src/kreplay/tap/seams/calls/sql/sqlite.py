@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ....core import limits, patching, wire
-from ....core.base import Request, Tap
+from ....core.base import Request
 from ....core.values.encoding import PLAIN, Encoded
 from .. import callers
 from ..writer import CallWriter
@@ -18,7 +18,8 @@ from . import statements
 from .statements import CONTROL, LARGE, UNREAD, Batch, TransactionTracker, understand
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
+    from ....core.interfaces.tap import Tap
     from ....replay.player import Player
 
 SEAM = "sqlite3"
@@ -140,7 +141,7 @@ class _Rows:
                 pass
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     book, real_connection, real_cursor = CallWriter(recorder), library.Connection, library.Cursor
     base_connection, base_cursor = bases(library)
 

@@ -15,12 +15,15 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....core import limits, wire
-from ....core.base import Request, Tap
+from ....core.base import Request
 from ....core.values.encoding import PLAIN, Encoded
 from ..writer import CallWriter, digest
+
+if TYPE_CHECKING:
+    from ....core.interfaces.tap import Tap
 
 READ, WRITE, SETUP, CONTROL = "read", "write", "setup", "control"
 UNREAD, LARGE = "unread", "large"
@@ -146,7 +149,7 @@ class TransactionTracker:
         if answer is not None and answer.get("cut") == LARGE:
             reason = f"they are more than {limits.CALL_ROWS:,} rows or {limits.CALL_BODY_BYTES:,} bytes"
             self.book.omit("answer", f"the rows of {arguments['sql'][:100]}", reason)
-        return self.book.keep(record, answer) if lasting else self.book.recorder.put(record)
+        return self.book.keep(record, answer) if lasting else self.book.recorder.sink.put(record)
 
     def control(self, statement: Statement, error: dict[str, Any] | None = None) -> None:
         if statement.verb in ENDINGS and self.pending:

@@ -11,11 +11,11 @@ from .. import clients, contexts, fetched
 from . import admin, consumer, producer
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     _allow_values(library)
     contexts.tell_tasks_apart(recorder)
     consumer.record(recorder, library)

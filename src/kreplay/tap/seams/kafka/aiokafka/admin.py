@@ -10,7 +10,7 @@ from ....core import limits
 from .. import calls
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 _PLAIN = ("list_topics", "describe_topics", "describe_cluster", "list_consumer_groups", "list_consumer_group_offsets")
@@ -27,7 +27,7 @@ class _Response:
             setattr(self, name, [tuple(row.values()) for row in value] if is_table else value)
 
 
-def record(recorder: Recorder, module: Any) -> None:
+def record(recorder: Recording, module: Any) -> None:
     cls, made = module.AIOKafkaAdminClient, itertools.count(1)
 
     def noting(name: str, real: Any) -> Callable[..., Any]:

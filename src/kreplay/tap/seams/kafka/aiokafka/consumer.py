@@ -13,7 +13,7 @@ from ....core import patching
 from .. import calls, contexts, fetched
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 _TIMERS_TRIED = 100
@@ -30,7 +30,7 @@ def _deserialized(consumer: Any, batch: fetched.Batch, rewind: Callable[[Any, in
     return fetched.deserialized(batch, convert, rewind, some=False) if for_key or for_value else batch
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     cls = library.AIOKafkaConsumer
     real_getone, real_getmany, real_stop = cls.getone, cls.getmany, cls.stop
     fetched.fetch_bytes(sys.modules["aiokafka.consumer.fetcher"].Fetcher)

@@ -13,7 +13,7 @@ from .. import calls
 from ..producers import Listeners, RecordedProducer, ReplayedProducer
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 _serialized: ContextVar[tuple[Any, Any]] = ContextVar("kreplay_serialized")
@@ -45,7 +45,7 @@ def _remember_bytes(library: Any) -> None:
         return builder
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     cls, errors = library.AIOKafkaProducer, sys.modules["aiokafka.errors"]
     real_send, real_send_batch = cls.send, cls.send_batch
     _remember_bytes(library)

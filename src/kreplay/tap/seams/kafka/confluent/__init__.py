@@ -12,11 +12,11 @@ from .. import clients
 from . import admin, consumer, messages, producer
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
-def record(recorder: Recorder, cimpl: Any) -> None:
+def record(recorder: Recording, cimpl: Any) -> None:
     if hasattr(sys.modules.get("confluent_kafka"), "Consumer"):
         raise RuntimeError("it was imported before the tap; put the tap's folder first on PYTHONPATH")
     messages.allow_values(recorder, cimpl)

@@ -13,7 +13,7 @@ from .. import calls
 from .client import complete
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 # These get a future, which librdkafka's own thread completes. Requests that carry credentials are not among them.
@@ -39,7 +39,7 @@ def _split(arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
     return (arguments[:-1], arguments[-1]) if has_future else (arguments, None)
 
 
-def recording(recorder: Recorder, cimpl: Any) -> type:
+def recording(recorder: Recording, cimpl: Any) -> type:
     patching.on_import("confluent_kafka.admin", _allow_results)
     real, made = cimpl._AdminClientImpl, [0]
 

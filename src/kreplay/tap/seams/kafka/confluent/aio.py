@@ -12,11 +12,11 @@ from .. import calls
 from . import checks, messages
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
-def record(recorder: Recorder, module: Any) -> None:
+def record(recorder: Recording, module: Any) -> None:
     cls = module.AIOProducer
     real = cls.produce
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .. import calls, contexts
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 # class → the attribute with the ordinary consumer, and the methods that poll it
@@ -17,7 +17,7 @@ _CLASSES = {
 }
 
 
-def record(recorder: Recorder, module: Any) -> None:
+def record(recorder: Recording, module: Any) -> None:
     contexts.tell_tasks_apart(recorder)
     for name in _CLASSES.keys() & vars(module).keys():
         cls, (attribute, *methods) = getattr(module, name), _CLASSES[name]

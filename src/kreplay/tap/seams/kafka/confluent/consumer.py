@@ -7,15 +7,15 @@ from marshal import dumps
 from typing import TYPE_CHECKING, Any
 
 from ....core import wire
+from ....core.consumers import POLLING
 from ....core.real import time
-from ....record.monitor import POLLING
 from .. import calls
 from ..consumers import Place, RecordedConsumer, ReplayedConsumer
 from . import messages
 from .client import SETTINGS_CALLBACKS, callbacks_in, complete, settings_from
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 _REBALANCE_CALLBACKS = ("on_assign", "on_revoke", "on_lost")
@@ -26,7 +26,7 @@ def _rebalance_callbacks(arguments: tuple[Any, ...], keywords: dict[str, Any]) -
 
 
 class _Recorded(RecordedConsumer):
-    def __init__(self, recorder: Recorder, instance: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, recorder: Recording, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(recorder, instance, settings)
         self.has_polled = True  # its callbacks only ever come from a poll, or from `close`
         self.may_load_a_table = self.is_on("enable.partition.eof")  # only then are its last messages remembered
@@ -51,10 +51,11 @@ class _Recorded(RecordedConsumer):
         self.callback_error = None
 
 
-def recording(recorder: Recorder, cimpl: Any) -> type:
+def recording(recorder: Recording, cimpl: Any) -> type:
     real = cimpl.Consumer
     real_poll, real_consume, poll_tag = real.poll, real.consume, wire.POLL
     encode, mask = recorder.encoder.encode, recorder.masker.headers
+    sink, schedule = recorder.sink, recorder.schedule
 
     def take_apart(client: _Recorded, message: Any) -> Any:
         """Its fields for the ring. Raises what `headers()` does."""
@@ -113,11 +114,11 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
             real.assign(self, partitions)
             if not (client := self._kreplay).watch.subscribed:
                 client.assigned(partitions)
-                client.may_load_a_table |= not recorder.polled
+                client.may_load_a_table |= not sink.polled
 
         def poll(self, timeout: Any = -1.0) -> Any:
             client = self._kreplay
-            if recorder.messages >= recorder.due:
+            if schedule.messages >= schedule.due:
                 client.before()
             watch = client.watch
             watch.ticks = POLLING
@@ -128,8 +129,8 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
                 raise
             watch.ticks = 0
             if message is None:
-                recorder.empty_polls += 1
-                recorder.put((poll_tag, client.number, time(), ()))
+                schedule.empty_polls += 1
+                sink.put((poll_tag, client.number, time(), ()))
                 return None
             try:
                 headers = message.headers()
@@ -154,12 +155,12 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
                     fields = take_apart(client, message)
             except Exception as error:
                 message, fields = unreadable(client, message, error)
-            recorder.messages += 1
-            write = recorder.write
+            schedule.messages += 1
+            write = sink.write
             try:
                 write(dumps((poll_tag, client.number, time(), (fields,)), 2))
             except Exception:  # no memory for a copy of it
-                recorder.put((poll_tag, client.number, time(), (fields,)))
+                sink.put((poll_tag, client.number, time(), (fields,)))
             return message
 
         def consume(self, *arguments: Any, **keywords: Any) -> Any:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ....core.base import Tap
 from ....core.values import leaves
 from ....core.values.shapes import LIBRARY_CLASSES
+
+if TYPE_CHECKING:
+    from ....core.interfaces.tap import Tap
 
 _FIELDS = ("topic", "partition", "offset", "timestamp", "key", "value", "headers", "leader_epoch", "error")
 _METADATA = ("ClusterMetadata", "BrokerMetadata", "TopicMetadata", "PartitionMetadata")

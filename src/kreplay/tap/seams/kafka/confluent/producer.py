@@ -18,7 +18,7 @@ from . import checks, messages
 from .client import callbacks_in, complete, settings_from
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 # Polls with nothing due, after which a build that waits for a report gets it: blocking ones, and others.
@@ -48,13 +48,13 @@ class _Recorded(RecordedProducer):
         recorder, number = self._recorder, self.number
 
         def noted(*arguments: Any) -> Any:
-            recorder.put((wire.CALLBACK, number, name, recorder.encoder.encode(list(arguments)), False))
+            recorder.sink.put((wire.CALLBACK, number, name, recorder.encoder.encode(list(arguments)), False))
             return callback(*arguments)
 
         return noted
 
 
-def recording(recorder: Recorder, cimpl: Any) -> type:
+def recording(recorder: Recording, cimpl: Any) -> type:
     real = cimpl.Producer
     real_produce, output_tag, encode = real.produce, wire.OUTPUT, recorder.encoder.encode
     any_partition, now = -1, 0  # compared by identity, since the real client refuses -1.0 and 0.0
@@ -62,7 +62,7 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
     def delivered(ticket: int, callback: Callable[..., Any], error: Any, message: Any) -> Any:
         in_flight.pop(ticket, None)
         problem = error if error is None else encode(error)
-        recorder.put((wire.DELIVERY, ticket, message.partition(), message.offset(), message.timestamp(), problem))
+        recorder.sink.put((wire.DELIVERY, ticket, message.partition(), message.offset(), message.timestamp(), problem))
         return callback(error, message)
 
     def produce_in_full(self: Any, topic: Any, value: Any, key: Any, partition: Any, callback: Any, *rest: Any) -> None:
@@ -81,7 +81,7 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
             raise
         masked = recorder.masker.headers(headers) if headers else None
         given = operator.index(partition), operator.index(timestamp)
-        recorder.put((output_tag, client.number, topic, key, value, masked, *given, ticket))
+        recorder.sink.put((output_tag, client.number, topic, key, value, masked, *given, ticket))
 
     def note_refusal(client: _Recorded, topic: Any, error: Exception) -> None:
         if isinstance(error, BufferError | cimpl.KafkaException) and not _is_too_large(error):
@@ -106,7 +106,7 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
                 note_refusal(client, topic, cimpl.KafkaException(copy["_error"]))
                 continue
             parts = entry.get("key"), entry.get("value"), None, entry.get("partition", partition), 0, ticket
-            recorder.put((output_tag, client.number, topic, *parts))
+            recorder.sink.put((output_tag, client.number, topic, *parts))
             if recorder.dead_letter:
                 recorder.check_dead_letter(topic)
         return count
@@ -150,11 +150,11 @@ def recording(recorder: Recorder, cimpl: Any) -> type:
                 except Exception as error:
                     note_refusal(client, topic, error)
                     raise
-                write = recorder.write
+                write = recorder.sink.write
                 try:
                     write(dumps((output_tag, client.number, topic, key, value), 2))
                 except Exception:  # a subclass of str or bytes
-                    recorder.put((output_tag, client.number, topic, key, value))
+                    recorder.sink.put((output_tag, client.number, topic, key, value))
             else:
                 chosen = on_delivery if callback is None else callback
                 produce_in_full(self, topic, value, key, partition, chosen, timestamp, headers)

@@ -9,11 +9,11 @@ from .. import clients, fetched
 from . import consumer, producer
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     if _allow_values(library):
         consumer.record(recorder, library)
         producer.record(recorder, library)

@@ -13,7 +13,7 @@ from ..consumers import places_in
 from .serializers import deserialize
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 
@@ -27,7 +27,7 @@ def _deserialized(consumer: Any, batch: fetched.Batch, rewind: Callable[[Any, in
     return batch if for_key is for_value is None else fetched.deserialized(batch, convert, rewind, some=True)
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     cls, state = library.KafkaConsumer, sys.modules["kafka.consumer.subscription_state"]
     listeners = [it for name, it in vars(state).items() if name.endswith("ConsumerRebalanceListener")]
     fetched.fetch_bytes(sys.modules["kafka.consumer.fetcher"].Fetcher)

@@ -15,7 +15,7 @@ from ..producers import Listeners, RecordedProducer, ReplayedProducer
 from .serializers import as_the_producer_keeps
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 _appended: ContextVar[tuple[Any, ...] | None] = ContextVar("kreplay_appended", default=None)
@@ -35,7 +35,7 @@ class _Recorded(RecordedProducer):
             self.note_delivery(ticket, outcome.partition, outcome.offset, timestamp, None)
 
 
-def record(recorder: Recorder, library: Any) -> None:
+def record(recorder: Recording, library: Any) -> None:
     cls, errors = library.KafkaProducer, library.errors
     real_send = cls.send
 

@@ -13,19 +13,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ....core import patching, settings
-from ....core.base import Tap
 from ..snapshot_points import moments_of
 from . import stores
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
+    from ....core.interfaces.tap import Tap
     from ....replay.player import Player
 
 _STATE = "Quix Streams"
 _BUFFER_FIELDS = ("next_timestamp", "_paused", "_max_offset", "_high_watermark")
 
 
-def record(recorder: Recorder, module: Any) -> None:
+def record(recorder: Recording, module: Any) -> None:
     moments, seam = moments_of(recorder), stores.Recorded(recorder)
 
     @patching.wrap(module.Application, "_run_dataframe")
@@ -57,12 +57,12 @@ def _ignore(_: object) -> None:
     pass
 
 
-def _cannot_record(recorder: Recorder, what: str, reason: str) -> None:
+def _cannot_record(recorder: Recording, what: str, reason: str) -> None:
     settings.warn(f"Quix Streams: {what} will not replay from mid-stream: {reason}")
     recorder.omit("state", f"Quix Streams: {what}", reason)
 
 
-def _warn_of_limits(recorder: Recorder, app: Any) -> None:
+def _warn_of_limits(recorder: Recording, app: Any) -> None:
     for by_name in app._state_manager.stores.values():
         for name, store in by_name.items():
             if not any(cls.__name__ == "RocksDBStore" for cls in type(store).__mro__):

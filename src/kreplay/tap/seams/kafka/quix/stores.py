@@ -18,7 +18,7 @@ from ....core import limits, patching
 from ....core.base import Request
 
 if TYPE_CHECKING:
-    from ....record.recorder import Recorder
+    from ....core.interfaces.recording import Recording
     from ....replay.player import Player
 
 SEAM = "rocksdb"
@@ -64,7 +64,7 @@ def _family(cf_name: str = "default") -> list[Any]:
 
 
 class Recorded:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recording) -> None:
         self._recorder = recorder
         self._large: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
         self._room = [0, 0]

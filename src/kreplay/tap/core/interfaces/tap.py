@@ -1,0 +1,66 @@
+"""What the recorder and the player both offer."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, Protocol
+
+from ..base import Mark, Request
+from ..build import OwnCode
+from ..masking import Masker
+from ..sites import Sites
+from ..state.scopes import StateHooks
+from ..tasks import Tasks
+from ..values.encoding import Encoder
+
+
+class Tap(Hashable, Protocol):
+    """Any thread may call these methods. None blocks or raises, unless it says so."""
+
+    replaying: bool
+    code: OwnCode  # tells the build's own files from libraries
+    masker: Masker  # every recorded text that may hold a credential goes through it
+    encoder: Encoder  # turns the service's values into plain data
+    sites: Sites
+    tasks: Tasks
+    state_hooks: StateHooks  # state that snapshots cannot find by themselves; add to it before the first poll
+    dead_letter: list[str]  # globs; a produce need call `check_dead_letter` only if there are any
+
+    def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
+        """Make a function that reads the clock or draws at random, for the frame `depth` above it.
+
+        Called when a seam is installed. The function's first argument is unused, to suit `patching.replace_builtin`,
+        and it raises what `real` does.
+        """
+
+    def call(self, request: Request, perform: Callable[[], Any]) -> Any:
+        """Make a call to the outside, in place of the service.
+
+        While recording it runs `perform` once, and blocks and raises as that does. In replay it returns or raises
+        what was recorded, without `perform`; if nothing was, the replay ends as `incomplete`.
+        """
+
+    async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
+        """As `call`, for a coroutine."""
+
+    def mark(self) -> Mark:
+        """The current step, to give to `fail` if a failure of this step comes to light later."""
+
+    def fail(
+        self,
+        kind: str,
+        error: BaseException | None = None,
+        subject: str = "",
+        message: str = "",
+        at: Mark | None = None,
+    ) -> None:
+        """Report a failure of the current step, or of the step `at`. In replay, a crash may end the process here."""
+
+    def check_dead_letter(self, topic: str) -> None:
+        """Called after a produce. Reports a failure if the topic is a dead-letter topic."""
+
+    def omit(self, kind: str, subject: str, reason: str) -> None:
+        """Say that something was left out, so that verdicts name it. The texts must hold no payload."""
+
+    def enable_thread_tagging(self) -> None:
+        """Called before the service starts a thread. From then on each record says which thread made it."""
