@@ -41,14 +41,14 @@ class Subject:
 
 class IncidentAnalysis:
     def __init__(self, fixture: Fixture, formats: Formats) -> None:
-        self.fixture, self._formats = fixture, formats
+        self.fixture, self.formats = fixture, formats
         self.steps, self.failing_step = fixture.steps, fixture.header.failing_step
         self._documents: dict[Position, Document] = {}
         self._populations: dict[str | None, Population] = {}
 
     def document(self, at: Position) -> Document:
         if at not in self._documents:
-            self._documents[at] = Document(self.steps[at.step].messages[at.nth], self._formats)
+            self._documents[at] = Document(self.steps[at.step].messages[at.nth], self.formats)
         return self._documents[at]
 
     def _positions(self, steps: range) -> list[Position]:
@@ -188,7 +188,7 @@ class IncidentAnalysis:
 
     def _answer(self, at: Position, call: Call) -> Subject:
         def document(of: Call) -> Document:
-            return Document(Message(None, None, None, 0, 0, None, content_of(of)), self._formats)
+            return Document(Message(None, None, None, 0, 0, None, content_of(of)), self.formats)
 
         def put(message: Message) -> Steps:
             return self.with_call(at, with_content(call, message.value or b"", self.calls_like(call)))

@@ -1,4 +1,4 @@
-"""The healthy messages of a failing batch: which they are, and whether a fix still handles them."""
+"""Finds the healthy messages of a failing batch, and checks that a fix still gives their outputs."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,11 +15,11 @@ from kreplay.model.trace import Trace
 def with_only(fixture: Fixture, step: int, kept: Sequence[int]) -> Fixture:
     batch = fixture.steps[step]
     steps = editing.replacing(fixture.steps, step, batch.with_messages(batch.messages[nth] for nth in kept))
-    return fixture.derive(steps, step, "the failing batch without its guilty messages")
+    return fixture.derive(steps, step, "the failing batch without the messages that fail")
 
 
 def innocent(fixture: Fixture, step: int, gets_through: Callable[[Fixture], bool]) -> list[int]:
-    """As many of the batch's messages as the old build gets through together, found by halving."""
+    """The indexes of as many of the batch's messages as the old build gets through together, found by bisection."""
     kept: list[int] = []
 
     def admit(chunk: Sequence[int]) -> None:
@@ -36,13 +36,15 @@ def innocent(fixture: Fixture, step: int, gets_through: Callable[[Fixture], bool
 def lost_output(
     reduced: Fixture, step: int, old: Trace, new: Trace, new_on_all: Trace, rules: Rules
 ) -> Difference | None:
-    """`old` and `new` played the innocent messages alone, where the outputs must be the same.
+    """The first output of a healthy message that the new build changes or loses.
 
-    Beside the guilty ones, which may take a random draw or a place in a sum, they must at least be there.
+    `old` and `new` are replays of the healthy messages alone, and must have the same outputs. `new_on_all` is a replay
+    of the whole batch. There the other messages may take a random draw or add to a sum, so the outputs of the healthy
+    ones only have to be present.
     """
     if difference := first_difference(old, new, rules, [step]):
         return difference
-    inputs = b"\0".join((it.key or b"") + (it.value or b"") for it in reduced.steps[step].messages)
+    inputs = b"\0".join((message.key or b"") + (message.value or b"") for message in reduced.steps[step].messages)
 
     def label(effect: Effect) -> tuple[str, bytes | None]:
         key = effect.key if isinstance(effect, Output) else None

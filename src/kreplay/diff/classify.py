@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from kreplay.diff.mutators.values import KEEP
+from kreplay.diff.mutators.candidate import KEEP
 from kreplay.diff.variants import Variant
 from kreplay.model import failures
 from kreplay.model.comparison import Difference

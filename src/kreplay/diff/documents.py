@@ -1,5 +1,9 @@
-"""A message as a set of slots that can be read and changed alike: its key, each header, each field of its value."""
+"""A message as a flat mapping from slots to values, so that all its parts are read and changed in the same way.
 
+A slot is the address of one part: `("key",)`, `("header", "tenant")`, `("value", "lines", 0, "price")`.
+"""
+
+import contextlib
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,12 +17,14 @@ from kreplay.model import limits, payloads
 from kreplay.model.records import Message, MessageHeader
 
 Slot = tuple[str | int, ...]
+Edit = tuple[Slot, Any]  # a slot and its new value
 KEY: Slot = ("key",)
 HEADERS: Slot = ("headers",)  # all of them; one is ("header", name)
 PAYLOAD: Slot = ("payload",)  # the value's bytes; what they decode to is ("value", *path)
 TIMESTAMP: Slot = ("timestamp",)
 PARTITION: Slot = ("partition",)
 TOPIC: Slot = ("topic",)
+_SHOWN = 40  # characters of a value in a description
 
 
 class _Missing:
@@ -30,7 +36,7 @@ MISSING: Any = _Missing()
 
 
 def general(slot: Slot) -> Slot:
-    """The same for every element of a list."""
+    """The slot with each list index set to 0, so that all elements of a list count as one field."""
     return tuple(0 if isinstance(part, int) else part for part in slot)
 
 
@@ -44,12 +50,23 @@ def words_for(value: Any) -> str:
     if value is MISSING:
         return "missing"
     if isinstance(value, str):
-        size = f" ({len(value):,} characters)" if len(value) > 40 else ""
-        is_binary = any("\udc80" <= char <= "\udcff" for char in value[:1000])
-        return payloads.show(value.encode(errors="surrogateescape") if is_binary else value, 40) + size * (
-            not is_binary
-        )
-    return payloads.show(value, 40)
+        if any("\udc80" <= char <= "\udcff" for char in value[:1000]):  # these stand for bytes that are not UTF-8
+            with contextlib.suppress(UnicodeEncodeError):
+                return payloads.show(as_bytes(value), _SHOWN)
+        if len(value) > _SHOWN:
+            return f"{payloads.show(value, _SHOWN)} ({len(value):,} characters)"
+    return payloads.show(value, _SHOWN)
+
+
+def describe_edit(slot: Slot, before: Any, after: Any) -> str:
+    if after is MISSING:
+        return f"{name_of(slot)} removed"
+    return f"{name_of(slot)} {words_for(before)} → {words_for(after)}"
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """Unlike `==`, this tells 1 from 1.0 and True, and takes NaN to be NaN."""
+    return one is other or (type(one) is type(other) and repr(one) == repr(other))
 
 
 class Document:
@@ -69,7 +86,7 @@ class Document:
         found |= {("header", header.name): as_text(header.value) for header in message.headers or ()}
         found |= {TIMESTAMP: message.timestamp, PARTITION: message.partition, TOPIC: message.topic}
         if self.decoded is not None and self.decoded.format != "bytes":
-            found |= itertools.islice(_fields(self.decoded.data), limits.VARIED_FIELDS)
+            found |= itertools.islice(walk(self.decoded.data, ("value",)), limits.VARIED_FIELDS)
         return found
 
     @property
@@ -80,15 +97,26 @@ class Document:
         return self.slots.get(slot, MISSING)
 
     def holding(self, name: str | int) -> list[Slot]:
-        """Where an identifier stands. A key has a number as its digits."""
+        """The slots that have this identifier. The key is bytes, so it has a number as its digits."""
         fields = (slot for slot, value in self.slots.items() if type(value) is type(name) and value == name)
-        return [KEY] * (self.get(KEY) == str(name)) + [slot for slot in fields if slot[0] in ("value", "header")]
+        key = [KEY] if self.get(KEY) == str(name) else []
+        return key + [slot for slot in fields if slot[0] in ("value", "header")]
 
     def choices(self, slot: Slot) -> list[Any]:
+        """The values that the schema lists for the slot: an enum's symbols, and null if it is allowed."""
         return list(self.decoded.choices(slot[1:])) if self.decoded and slot[0] == "value" else []
 
-    def changed(self, *edits: tuple[Slot, Any]) -> "Document | None":
-        """A copy with these values, MISSING for none. None when the message cannot hold them."""
+    def examples(self, slot: Slot) -> list[Any]:
+        """Values made from the schema for the slot, at least one for each type that it allows."""
+        return list(self.decoded.examples(slot[1:])) if self.decoded and slot[0] == "value" else []
+
+    def open_slots(self) -> list[Slot]:
+        """The slots where the schema allows more than this message has: unset and empty fields, and unions."""
+        paths = self.decoded.open_paths() if self.decoded else ()
+        return [("value", *path) for path in itertools.islice(paths, limits.VARIED_FIELDS)]
+
+    def changed(self, *edits: Edit) -> "Document | None":
+        """A copy with these edits, where MISSING removes a field. None if the message cannot hold the values."""
         document = self
         for slot, value in edits:
             try:
@@ -101,7 +129,7 @@ class Document:
         message = self.message
         if slot[0] == "value":
             assert self.decoded is not None
-            return structs.replace(message, value=self.decoded.encode(_replaced(self.decoded.data, slot[1:], value)))
+            return structs.replace(message, value=self.decoded.encode(replaced(self.decoded.data, slot[1:], value)))
         if slot in (TIMESTAMP, PARTITION, TOPIC):
             if type(value) is not type(self.slots[slot]) or (isinstance(value, int) and not -1 <= value < 1 << 62):
                 raise TypeError
@@ -119,9 +147,9 @@ class Document:
         return structs.replace(message, headers=tuple(headers) or None)
 
 
-def _fields(data: Any) -> Iterator[tuple[Slot, Any]]:
-    """Breadth first, so that a limit leaves out the depths and not a sibling."""
-    level: list[tuple[Slot, Any]] = [(("value",), data)]
+def walk(data: Any, root: Slot = ()) -> Iterator[tuple[Slot, Any]]:
+    """The data and every value in it, each with its path. Breadth first, so that a limit cuts off the deepest."""
+    level: list[tuple[Slot, Any]] = [(root, data)]
     while level:
         yield from level
         level = [
@@ -133,7 +161,8 @@ def _fields(data: Any) -> Iterator[tuple[Slot, Any]]:
         ]
 
 
-def _replaced(data: Any, path: Slot, value: Any) -> Any:
+def replaced(data: Any, path: Slot, value: Any) -> Any:
+    """A copy of the data with another value at the path, or with none for MISSING."""
     if not path:
         if value is MISSING:
             raise ValueError("the whole value cannot be missing")
@@ -144,5 +173,5 @@ def _replaced(data: Any, path: Slot, value: Any) -> Any:
     if len(path) == 1 and value is MISSING:
         del copy[path[0]]
     else:
-        copy[path[0]] = _replaced(copy[path[0]], path[1:], value) if len(path) > 1 else value
+        copy[path[0]] = replaced(copy[path[0]], path[1:], value) if len(path) > 1 else value
     return copy

@@ -1,4 +1,7 @@
-"""Other values of the kind that an unusual one is."""
+"""Given an unusual value, others that are unusual in the same way: for a null, a missing field; for zero, -1.
+
+The numbered variants use these values, so their order must not change.
+"""
 
 import math
 import re
@@ -20,20 +23,23 @@ _NOT_UTF8 = (
     b"\xf0\x9f\x98",
     b"\xff\xfeh\x00",
 )
-_KINDRED_MARKS = ("[]{}()<>", "\"'\\`", ",;|:", " \t\n\r\0", "é😀ß\u200b", "%&?#=+/@", ".-_*$")
+_SIMILAR_CHARACTERS = ("[]{}()<>", "\"'\\`", ",;|:", " \t\n\r\0", "é😀ß\u200b", "%&?#=+/@", ".-_*$")
 _LONGEST = 1 << 20
 _DAY_SECONDS = 86_400
 
 
-def others_of_its_kind(suspect: Anomaly, column: Column, choices: list[Any]) -> Iterator[Any]:
-    """The nearest first. Each is something that the producer of the unusual value could as well have sent."""
-    value, usual, trait = suspect.value, column.usual, suspect.trait
-    if suspect.slot == HEADERS:
+def others_of_its_kind(anomaly: Anomaly, column: Column, choices: list[Any]) -> Iterator[Any]:
+    """The most similar come first. The producer that sent the unusual value could have sent any of them."""
+    value, usual, trait = anomaly.value, column.usual, anomaly.trait
+    if anomaly.slot == HEADERS:
         return
     yield from (choice for choice in choices if choice not in column.distinct)
     if trait in ("null", "missing", "empty"):
         yield from (None, MISSING, type(usual)() if isinstance(usual, list | dict | bytes) else "")
-        yield from [" "] * isinstance(usual, str) + ["null", "{}", "[]"] * (suspect.slot == PAYLOAD)
+        if isinstance(usual, str):
+            yield " "
+        if anomaly.slot == PAYLOAD:
+            yield from ("null", "{}", "[]")
     elif trait == "malformed":
         yield from _broken_payloads(str(value), str(usual))
     elif trait == "not UTF-8":
@@ -46,17 +52,18 @@ def others_of_its_kind(suspect: Anomaly, column: Column, choices: list[Any]) -> 
     elif trait == "long":
         yield from (value * times for times in (2, 8) if len(value) * times <= _LONGEST)
         yield from (value[: len(value) * quarters // 4] for quarters in (3, 2))
-        yield from ["é" * len(value), "x" * len(value), '"' * len(value)] * isinstance(value, str)
+        if isinstance(value, str):
+            yield from (char * len(value) for char in 'éx"')
     elif (number := as_number(value)) is not None:
-        yield from (_like(value, other) for other in _numbers(trait, number, column))
+        yield from (number_like(value, other) for other in _numbers(trait, number, column))
     elif isinstance(value, str):
         yield from _texts(trait, value, column)
     elif isinstance(value, bool):
         yield not value
 
 
-def _like(example: Any, number: float) -> Any:
-    """A number, of the type and spelling of another."""
+def number_like(example: Any, number: float) -> Any:
+    """The number with the type of `example`; if that is a string, with as many decimals."""
     if not math.isfinite(number):
         text = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}[str(number)]
         return text if isinstance(example, str) else number
@@ -86,7 +93,7 @@ def _texts(trait: str, value: str, column: Column) -> Iterator[str]:
         known = set().union(*(marks(it) for it in column.distinct if isinstance(it, str)))
         odd = [char for char in dict.fromkeys(value) if marks(char) - known and not char.isascii() | char.isalnum()]
         for char in odd[:2] or [char for char in dict.fromkeys(value) if marks(char) - known][:1]:
-            group = next((group for group in _KINDRED_MARKS if char in group or marks(char) & set(group)), "")
+            group = next((group for group in _SIMILAR_CHARACTERS if char in group or marks(char) & set(group)), "")
             yield from (value.replace(char, other) for other in group.replace(char, "")[:4])
             yield from (value.replace(char, char * 2), _spliced(usual, char), char + usual, usual + char)
     if trait == "shape":  # a separator is missing, or there is one too many
@@ -134,12 +141,16 @@ def _broken_payloads(broken: str, usual: str) -> Iterator[Any]:
     yield from (usual + usual, "\ufeff" + usual, usual.replace('"', "'"), "\udcff" + usual, "[]", None)
 
 
+def units_per_second(timestamp: float) -> int:
+    """Tells seconds, milliseconds, microseconds and nanoseconds since 1970 apart by their size."""
+    return next((scale for scale in (10**9, 10**6, 10**3) if timestamp > scale * 1e9), 1)
+
+
 def _earlier(value: Any) -> Iterator[Any]:
     number = as_number(value)
     for seconds in (1, 3_600, _DAY_SECONDS, 30 * _DAY_SECONDS, 400 * _DAY_SECONDS):
         if number is not None:
-            per_second = next((scale for scale in (10**9, 10**6, 10**3) if number > scale * 1e9), 1)
-            yield _like(value, number - seconds * per_second)
+            yield number_like(value, number - seconds * units_per_second(number))
         elif seconds >= _DAY_SECONDS:
             try:
                 yield str(date.fromisoformat(value[:10]) - timedelta(seconds=seconds)) + value[10:]

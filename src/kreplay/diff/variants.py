@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis, Subject
 from kreplay.diff.mutators import names, world
-from kreplay.diff.mutators.candidate import Candidate, Stream
+from kreplay.diff.mutators.candidate import Candidate, Stream, interleave
 from kreplay.diff.mutators.history import History
-from kreplay.diff.mutators.values import SUSPECTS, FieldMutator, interleave
+from kreplay.diff.mutators.values import SUSPECTS, FieldMutator
 from kreplay.formats.known import Formats
 from kreplay.model import limits
 from kreplay.model.errors import NotFound
@@ -54,7 +54,7 @@ def _candidates(scene: IncidentAnalysis) -> Stream:
         ]
     streams += [
         world.answers(scene),
-        world.client_errors(scene),
+        world.client_errors(scene.steps, scene.failing_step),
         interleave(_about(scene, answer) for answer in scene.answers()),
     ]
     streams += [interleave([world.clock(scene), world.draws(scene)])]

@@ -1,6 +1,6 @@
 """The interface of a payload format. A plug-in is an entry point in the group `kreplay.formats` that gives one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,6 +15,9 @@ class Decoded:
     data: Any  # dicts, lists, strings, numbers, booleans, bytes and None
     encode: Callable[[Any], bytes]  # raises any Exception for data that the format cannot hold
     choices: Callable[[Path], Sequence[Any]] = lambda path: ()  # what a schema lists for a field, such as symbols
+    # With a schema: made-up values for a field, and the fields where it allows more than `data` has.
+    examples: Callable[[Path], Sequence[Any]] = lambda path: ()
+    open_paths: Callable[[], Iterable[Path]] = tuple
 
 
 class Format(Protocol):

@@ -1,4 +1,4 @@
-"""The same story about another entity: a name changes wherever it stands, so that the history still leads there."""
+"""The numbered variants in which an identifier is renamed in the whole window, so that its history stays whole."""
 
 import json
 import re
@@ -11,45 +11,44 @@ from msgspec import structs
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis, Name
 from kreplay.diff.documents import KEY, words_for
-from kreplay.diff.mutators.candidate import Candidate, Stream
-from kreplay.diff.mutators.values import KEEP
+from kreplay.diff.mutators.candidate import KEEP, Candidate, Stream
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Record
 
 _NAMES = 3
 
 
-def renamings(scene: IncidentAnalysis) -> Stream:
-    """Only for names with a past. Any other changes in the failing message alone, like each of its fields."""
-    snapshot = scene.fixture.snapshot
+def renamings(incident: IncidentAnalysis) -> Stream:
+    """Only identifiers that an earlier message or the snapshot has. The others are varied like any field."""
+    snapshot = incident.fixture.snapshot
     state = snapshot.state_json if snapshot else ""
-    with_a_past = [
+    seen_before = [
         name
-        for name in scene.names
-        if any(at < scene.failing[0].at for at in scene.mentioning(name))
+        for name in incident.names
+        if any(at < incident.failing[0].at for at in incident.mentioning(name))
         or (isinstance(name, str) and json.dumps(name) in state)
     ]
-    for name in with_a_past[:_NAMES]:
-        unused = (it for it in _lookalikes(name) if not scene.mentioning(it) and json.dumps(it) not in state)
+    for name in seen_before[:_NAMES]:
+        unused = (it for it in lookalikes(name) if not incident.mentioning(it) and json.dumps(it) not in state)
         if (other := next(unused, None)) is not None:
-            yield _renamed(scene, name, other)
+            yield _renamed(incident, name, other)
 
 
-def _lookalikes(name: Name) -> Iterator[Name]:
-    """Of the same length and make, so that they pass the checks that the name passes."""
+def lookalikes(name: Name) -> Iterator[Name]:
+    """Other identifiers of the same length and pattern, which should pass the same validation."""
     if isinstance(name, int):
         yield from (name + 10**power for power in range(len(str(name)) + 1))
         return
     for index in reversed(range(len(name))):
         for alphabet in (string.digits, string.ascii_lowercase, string.ascii_uppercase):
             if name[index] in alphabet:
-                yield from (name[:index] + it + name[index + 1 :] for it in alphabet if it != name[index])
+                yield from (name[:index] + char + name[index + 1 :] for char in alphabet if char != name[index])
 
 
-def _renamed(scene: IncidentAnalysis, name: Name, other: Name) -> Candidate:
-    steps, snapshot = scene.steps, scene.fixture.snapshot
-    for at in scene.mentioning(name):
-        document = scene.document(at)
+def _renamed(incident: IncidentAnalysis, name: Name, other: Name) -> Candidate:
+    steps, snapshot = incident.steps, incident.fixture.snapshot
+    for at in incident.mentioning(name):
+        document = incident.document(at)
         edits = [(slot, str(other) if slot == KEY else other) for slot in document.holding(name)]
         steps = editing.with_message(steps, at, (document.changed(*edits) or document).message)
     if isinstance(name, str):
@@ -59,11 +58,11 @@ def _renamed(scene: IncidentAnalysis, name: Name, other: Name) -> Candidate:
             state = snapshot.state_json.replace(json.dumps(name), json.dumps(other))
             snapshot = structs.replace(snapshot, state_json=state)
     words = f"{words_for(name)} is {words_for(other)} throughout"
-    return Candidate(KEEP, words, steps, scene.failing_step, snapshot=snapshot)
+    return Candidate(KEEP, words, steps, incident.failing_step, snapshot=snapshot, plausible=True)
 
 
 def _in_calls(step: Step, word: re.Pattern[str], other: str) -> Step:
-    """So that a request about the other name finds the answer that was recorded for this one."""
+    """Renames in recorded calls too, so that a request about the new identifier finds an answer."""
 
     def renamed(record: Record) -> Record:
         if not isinstance(record, Call) or not word.search(record.request_json):

@@ -1,14 +1,17 @@
-"""The families that change one message or answer: keep the unusual value, move it, or take others of its kind."""
+"""The numbered variants that change one message or answer.
 
-import itertools
+They keep its unusual value and change something else, move that value to another field, or replace it with another
+that is unusual in the same way.
+"""
+
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis, Subject
-from kreplay.diff.anomalies import Anomaly
+from kreplay.diff.anomalies import Anomaly, Population
 from kreplay.diff.documents import (
     HEADERS,
     KEY,
@@ -18,79 +21,96 @@ from kreplay.diff.documents import (
     TIMESTAMP,
     TOPIC,
     Document,
+    Edit,
     Slot,
+    describe_edit,
     name_of,
     words_for,
 )
 from kreplay.diff.editing import Steps
 from kreplay.diff.kinds import others_of_its_kind
-from kreplay.diff.mutators.candidate import Candidate, Stream
+from kreplay.diff.mutators.candidate import KEEP, KIND, MOVE, Candidate, Stream, interleave
+from kreplay.diff.mutators.editable import is_plausible
 
-Edit = tuple[Slot, Any]
-KEEP, MOVE, KIND = "keep the unusual value", "move it", "others of its kind"
 _OTHER_HEADER: Slot = ("header", "x-other")
 _HOUR_MS = 3_600_000
 _SIBLINGS = 24
-_VOID = ("null", "missing", "empty")
+_SORTS = 6
+_NO_VALUE = ("null", "missing", "empty")
 _ODD_TEXTS = ("malformed", "type", "symbol", "characters", "shape")
-SUSPECTS = 3  # of one message, that are varied
+SUSPECTS = 3  # how many of a message's anomalies are varied
 
 
-def interleave(streams: Iterable[Iterator[Any]]) -> Iterator[Any]:
-    rounds = itertools.zip_longest(*streams)
-    return (item for items in rounds for item in items if item is not None)
+def one_of_each_sort(healthy: Population) -> list[Document]:
+    """The latest message of each sort. Sorts differ in their top-level fields, or in the field that names the sort."""
+    sorts: dict[object, Document] = {}
+    naming = _naming_the_sort(healthy)
+    for document in reversed(healthy.documents):
+        fields = frozenset(slot for slot in document.slots if len(slot) == 2)
+        sorts.setdefault((fields, *(repr(document.get(slot)) for slot in naming)), document)
+    return list(sorts.values())[:_SORTS]
 
 
-def _says_how_to_read(header: Slot) -> bool:
+def _naming_the_sort(healthy: Population) -> list[Slot]:
+    """The first top-level field with few distinct values, such as "type", if there is one."""
+    top_level: list[Slot] = [slot for slot in healthy.slots if slot[0] == "value" and len(slot) == 2]
+    return [slot for slot in top_level if healthy.column(slot).is_categorical][:1]
+
+
+def _names_the_format(header: Slot) -> bool:
     return "".join(filter(str.isalpha, str(header[1]).lower())) in ("contenttype", "contentencoding")
 
 
 class FieldMutator:
-    def __init__(self, scene: IncidentAnalysis, subject: Subject) -> None:
-        self._scene, self._subject = scene, subject
+    def __init__(self, incident: IncidentAnalysis, subject: Subject) -> None:
+        self._incident, self._subject = incident, subject
         self._document, self._population = subject.document, subject.population
 
     def _candidate(self, family: str, words: str, *edits: Edit, start: Document | None = None) -> Stream:
         subject, changed = self._subject, (start or self._document).changed(*edits)
         if changed is not None:
             slots = [slot for slot, _ in edits]
-            replaces_the_oddity = (
+            replaces_the_unusual_value = (
                 start is None and family == KEEP and bool(subject.suspects) and subject.suspects[0].slot in slots
             )
             yield Candidate(
                 family,
                 f"{subject.title}: {words}",
                 subject.put(changed.message),
-                self._scene.failing_step,
+                self._incident.failing_step,
                 changed=None if subject.is_answer else subject.at,
-                carries_unusual_value=family != KIND and bool(subject.suspects) and not replaces_the_oddity,
+                carries_unusual_value=family != KIND and bool(subject.suspects) and not replaces_the_unusual_value,
                 moves_unusual_value=family == MOVE,
                 removes_a_field=family == KEEP and start is None and edits[0][1] is MISSING,
                 controls=lambda: self._controls(edits),
+                plausible=start is None
+                and all(is_plausible(self._document, self._population, *edit) for edit in edits),
+                edits=edits,
             )
 
     def _set(self, family: str, slot: Slot, value: Any, *more: Edit) -> Stream:
-        before = words_for(self._document.get(slot))
-        words = f"{name_of(slot)} {before} → {words_for(value)}" if value is not MISSING else f"{name_of(slot)} removed"
-        return self._candidate(family, words + " (the key too)" * bool(more), (slot, value), *more)
+        words = describe_edit(slot, self._document.get(slot), value)
+        return self._candidate(family, f"{words} (the key too)" if more else words, (slot, value), *more)
 
     def _healing(self, suspect: Anomaly) -> list[Edit]:
+        """The edits that put a healthy value in place of the unusual one."""
         if suspect.slot == HEADERS:
             usual = next((it for it in reversed(self._population.documents) if it.get(HEADERS)), None)
             return [(slot, value) for slot, value in (usual.slots.items() if usual else ()) if slot[0] == "header"]
         return [(suspect.slot, self._population.column(suspect.slot).usual)]
 
     def _controls(self, edits: tuple[Edit, ...]) -> Iterator[Steps]:
-        subject, scene = self._subject, self._scene
+        """The same edits without the anomalies: in this message made healthy, and in the two most like it."""
+        subject, incident = self._subject, self._incident
         healed = self._document
         for suspect in subject.suspects:
             healed = healed.changed(*self._healing(suspect)) or healed
         if subject.suspects and (changed := healed.changed(*edits)):
             yield subject.put(changed.message)
-        healthy = [] if subject.is_answer else scene.healthy_in(self._document.message.topic)
-        for at in sorted(healthy, key=lambda at: (self._likeness(scene.document(at)), at), reverse=True)[:2]:
-            if at.step < scene.failing_step and (changed := scene.document(at).changed(*edits)):
-                yield editing.with_message(scene.steps, at, changed.message)[: at.step + 1]
+        healthy = [] if subject.is_answer else incident.healthy_in(self._document.message.topic)
+        for at in sorted(healthy, key=lambda at: (self._likeness(incident.document(at)), at), reverse=True)[:2]:
+            if at.step < incident.failing_step and (changed := incident.document(at).changed(*edits)):
+                yield editing.with_message(incident.steps, at, changed.message)[: at.step + 1]
 
     def _likeness(self, other: Document) -> int:
         categories = (slot for slot in self._document.slots if self._population.column(slot).is_categorical)
@@ -106,7 +126,7 @@ class FieldMutator:
         ]
 
     def keeping(self) -> Stream:
-        """The rest takes values seen elsewhere, or goes. Fields that say what kind of message it is come first."""
+        """Each field takes values from healthy messages, or is removed. Fields with few distinct values come first."""
         slots = sorted(self._fields(), key=lambda slot: not self._population.column(slot).is_categorical)
         return interleave(map(self._vary, slots[: 2 * _SIBLINGS]))
 
@@ -119,9 +139,9 @@ class FieldMutator:
         elif not others and isinstance(value, str | int):
             others.append(value + "2" if isinstance(value, str) else value + 1)
         names_the_key = slot[0] == "value" and value == self._document.get(KEY) and value is not None
-        # For a null or an empty value, going away is another of its kind.
-        is_void = any(it.slot == slot and it.trait in _VOID for it in self._subject.suspects[:SUSPECTS])
-        for other in (*others[:1], *[MISSING] * (not is_void), *others[1:]):
+        # Removing a null or empty field belongs to `of_its_kind`.
+        has_no_value = any(it.slot == slot and it.trait in _NO_VALUE for it in self._subject.suspects[:SUSPECTS])
+        for other in (*others[:1], *([] if has_no_value else [MISSING]), *others[1:]):
             yield from self._set(KEEP, slot, other, *([(KEY, other)] if names_the_key and other is not MISSING else []))
 
     def envelope(self) -> Stream:
@@ -131,27 +151,22 @@ class FieldMutator:
         partitions = [it for it in column(PARTITION).distinct if it != document.get(PARTITION)]
         edits: list[Edit] = [(KEY, keys[0] if keys else "another-key"), (_OTHER_HEADER, "1")]
         edits += [(PARTITION, partitions[0] if partitions else (document.get(PARTITION) or 0) + 1), (KEY, None)]
-        edits += [(TOPIC, topic) for topic in self._scene.topics[:3] if topic != document.get(TOPIC)]
+        edits += [(TOPIC, topic) for topic in self._incident.topics[:3] if topic != document.get(TOPIC)]
         edits += [(TIMESTAMP, document.get(TIMESTAMP) + hours * _HOUR_MS) for hours in (1, -24)]
         edits += [(KEY, key) for key in keys[1:]]
         for edit in edits:
             yield from self._set(MOVE if edit[0] == TOPIC else KEEP, *edit)
 
     def transplanted(self, suspect: Anomaly) -> Stream:
-        """The unusual value, in a healthy message of each sort that the window has."""
-        columns = {slot: self._population.column(slot) for slot in self._population.slots if slot[0] == "value"}
-        categories = [slot for slot, column in columns.items() if column.is_categorical and len(slot) == 2]
-        sorts: dict[object, Document] = {}
-        for document in reversed(self._population.documents):
-            fields = frozenset(slot for slot in document.slots if len(slot) == 2)
-            sorts.setdefault((fields, *(repr(document.get(slot)) for slot in categories[:1])), document)
-        for document in list(sorts.values())[:6] if suspect.slot != PAYLOAD else ():
-            sort = "".join(f" with {name_of(slot)} {words_for(document.get(slot))}" for slot in categories[:1])
+        """A healthy message of each sort gets the unusual value, and takes the place of this message."""
+        naming = _naming_the_sort(self._population)
+        for document in one_of_each_sort(self._population) if suspect.slot != PAYLOAD else ():
+            sort = "".join(f" with {name_of(slot)} {words_for(document.get(slot))}" for slot in naming)
             words = f"a healthy one{sort}, but {name_of(suspect.slot)} {words_for(suspect.value)}"
             yield from self._candidate(KEEP, words, (suspect.slot, suspect.value), start=document)
 
     def moving(self, suspect: Anomaly) -> Stream:
-        """To each sibling, to other headers and to the key, with a usual value left in its place."""
+        """The unusual value goes to each other field, header and the key. Its own field gets a healthy value."""
         value = MISSING if suspect.slot == HEADERS else suspect.value
         for target in self._targets(suspect):
             words = f"{words_for(value)} in {name_of(target)} instead of {name_of(suspect.slot)}"
@@ -162,12 +177,12 @@ class FieldMutator:
         headers = [slot for slot in dict.fromkeys([*document.slots, *self._population.slots]) if slot[0] == "header"]
         if source in (HEADERS, TIMESTAMP):
             return headers if source == HEADERS else []
-        # These say how to read the payload. Overwriting one makes that unreadable too, which is another incident.
-        headers = [slot for slot in headers if not _says_how_to_read(slot)]
+        # Overwriting a content type would make the payload unreadable, which is a different incident.
+        headers = [slot for slot in headers if not _names_the_format(slot)]
         usual = self._population.column(source).usual
         fields = [slot for slot in self._fields() if slot[0] == "value" and source[: len(slot)] != slot]
         if suspect.trait not in ("null", "missing", "type"):  # a text goes where texts are, a number where numbers are
-            fields = [slot for slot in fields if _sort(document.get(slot)) == _sort(suspect.value)]
+            fields = [slot for slot in fields if _type_of(document.get(slot)) == _type_of(suspect.value)]
         fields.sort(key=lambda slot: (slot[:-1] != source[:-1], type(document.get(slot)) is not type(usual)))
         fits_bytes = suspect.trait in ("null", "missing", "empty", "not UTF-8", "long", "characters")
         envelope = [*headers, _OTHER_HEADER, KEY] if fits_bytes or source[0] != "value" else []
@@ -178,6 +193,7 @@ class FieldMutator:
         return [slot for slot in ordered if slot != source and slot[: len(source)] != source][:_SIBLINGS]
 
     def of_its_kind(self, suspect: Anomaly) -> Stream:
+        """The unusual value gives way to others that are unusual in the same way."""
         column = self._population.column(suspect.slot)
         choices = self._document.choices(suspect.slot)
         for other in others_of_its_kind(suspect, column, choices):
@@ -190,5 +206,5 @@ class FieldMutator:
                     yield from self._set(KIND, slot, other)
 
 
-def _sort(value: Any) -> object:
+def _type_of(value: Any) -> object:
     return "number" if type(value) in (int, float) else type(value)
