@@ -1,10 +1,15 @@
 """Bad input gets one line with its cause, the contract's exit status, and never a traceback."""
 
 import io
+import json
+import os
+import re
+import subprocess
 import sys
 
 import fastavro
 import pytest
+from support.lab import KREPLAY
 from support.samples import fixture_of, message
 from support.servers import free_port
 
@@ -105,3 +110,32 @@ def test_help_has_an_example_and_every_option_a_variable(name):
     assert f"kreplay {name}" in command.epilog and command.help
     options = [it for it in command.params if it.param_type_name == "option"]
     assert [it.envvar for it in options] == ["KREPLAY_" + it.opts[0][2:].upper().replace("-", "_") for it in options]
+
+
+@pytest.mark.parametrize("error", ["KeyError('a payload')", "EOFError('a payload')", "GeneratorExit('a payload')"])
+def test_a_bug_has_an_exit_status_of_its_own_and_keeps_the_json_whole(error):
+    program = f"""
+from kreplay.cli.main import main
+from kreplay.storage.store import catalog
+def open_fixture(*_): raise {error}
+catalog.open_fixture = open_fixture
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "replay", "it", "--json"], capture_output=True, text=True)
+    answer = json.loads(done.stdout)["error"]
+    assert (done.returncode, answer["code"], done.stderr) == (70, "internal", "")
+    assert f"{error.partition('(')[0]} at cli/replay.py:" in answer["message"] and "a payload" not in done.stdout
+
+
+def test_a_closed_pipe_is_not_taken_for_a_verdict(tmp_path):
+    (tmp_path / "it.kreplay").write_bytes(fixtures.encode(fixture_of([1]))[1])
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as closed:
+        assert subprocess.run([*KREPLAY, "inspect", tmp_path / "it.kreplay"], stdout=closed).returncode == 141
+
+
+def test_help_lists_every_command_under_a_task(lab):
+    listed = lab.kreplay("--help").stdout.partition("\nCommands:\n")[2].partition("\n\n")[0]
+    assert re.findall(r"^  ([a-z]+)", listed, re.MULTILINE) == list(COMMANDS)
+    assert listed.index("Check a fix\n") < listed.index("  diff") < listed.index("Share a fixture\n")

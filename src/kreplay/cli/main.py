@@ -1,46 +1,68 @@
-"""Finds the command, and turns errors into one line, or into JSON, and an exit status."""
+"""The entry point of `kreplay`: finds the command, and turns any error into one line or JSON, with an exit status."""
 
 import gc
+import io
 import json
 import os
 import sys
+import traceback
 from importlib import import_module
 from typing import NoReturn
 
 import click
 
-from kreplay.model.errors import KreplayError, UsageError
+from kreplay.model import text
+from kreplay.model.errors import InternalError, KreplayError, UsageError
+from kreplay.model.payloads import printable
 
-# A fixture is a great many objects with no cycles. At Python's usual pace, looking for some takes half of reading it.
+# A fixture is many small objects with no cycles. At the default rate, garbage collection doubles the time to read one.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-# In the order of an incident.
-COMMANDS = {
-    "demo": "Watch an incident go from crash to verified fix.",
-    "doctor": "Say before any incident whether a service will replay.",
-    "run": "Run a service with the tap.",
-    "sidecar": "Drain a spool, and store a fixture for each failure.",
-    "tap": "Copy the tap into a folder, for a service with no kreplay.",
-    "worker": "Answer triggers with replays.",
-    "capture": "Cut a fixture from a running service, or from a topic.",
-    "list": "Show the incidents in a store.",
-    "inspect": "Show what a fixture holds.",
-    "replay": "Run one build against a fixture.",
-    "debug": "Replay in a debugger, and stop at the failure.",
-    "diff": "Check a fix against the incident and variants of it.",
-    "shrink": "Reduce a fixture to the messages that matter.",
-    "library": "Keep incidents as regression tests, and run them.",
-    "mcp": "Serve these commands to a coding agent.",
-    "verify": "Check that a fixture is whole and unchanged.",
-    "show": "Show the recorded outputs.",
-    "export": "Write a fixture as JSON Lines.",
-    "redact": "Copy a fixture with pseudonyms in place of personal data.",
-    "prune": "Remove old fixtures, by age or size.",
-    "delete": "Remove an incident with its results.",
-    "rekey": "Encrypt a store with its newest key.",
-    "replays": "Create, submit, follow and review replays that are on record.",
-    "serve": "Serve Studio and the REST API.",
-    "shadow": "Try a build on a service's live traffic, producing nothing.",
+_SHOW_TRACEBACK = "KREPLAY_TRACEBACK"
+_INTERRUPTED, _BROKEN_PIPE = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+# Each command is the module of that name in this package, imported only when it runs.
+TASKS = {
+    "Get started": {
+        "demo": "Watch an incident go from crash to verified fix.",
+        "doctor": "Say before any incident whether a service will replay.",
+    },
+    "Record a service": {
+        "run": "Run a service and record it.",
+        "sidecar": "Collect what services record, and store a fixture for each failure.",
+        "tap": "Copy the recorder into a folder, for a service with no kreplay.",
+        "capture": "Make a fixture from a running service, or from a topic.",
+    },
+    "Understand an incident": {
+        "list": "Show the incidents in a store.",
+        "inspect": "Show what a fixture holds.",
+        "show": "Show the recorded outputs.",
+        "replay": "Run one build against a fixture.",
+        "debug": "Replay in a debugger, and stop at the failure.",
+        "shrink": "Reduce a fixture to the messages that matter.",
+    },
+    "Check a fix": {
+        "diff": "Check a fix against the incident and variants of it.",
+        "shadow": "Try a build on a service's live traffic, producing nothing.",
+        "library": "Keep incidents as regression tests, and run them.",
+    },
+    "Share a fixture": {
+        "redact": "Copy a fixture with pseudonyms in place of personal data.",
+        "export": "Write a fixture as JSON Lines.",
+        "verify": "Check that a fixture is whole and unchanged.",
+    },
+    "Replay for a team or an agent": {
+        "worker": "Answer triggers with replays.",
+        "replays": "Create, submit, follow and review the replays that workers run.",
+        "serve": "Serve Studio and the REST API.",
+        "mcp": "Serve these commands to a coding agent.",
+    },
+    "Maintain a store": {
+        "prune": "Remove old fixtures, by age or size.",
+        "delete": "Remove an incident with its results.",
+        "rekey": "Encrypt a store with its newest key.",
+    },
 }
+COMMANDS = {name: summary for commands in TASKS.values() for name, summary in commands.items()}
 
 
 class _Commands(click.Group):
@@ -50,9 +72,22 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"kreplay.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def invoke(self, ctx: click.Context) -> object:
+        """Left to click, a closed pipe would exit with 1 like a verdict, and an EOFError would pass for Ctrl-C."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            os._exit(_BROKEN_PIPE)
+        except EOFError as error:
+            raise _as_internal_error(error) from error
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """One section with no blank lines, so that a script which reads click's usual layout finds every command."""
+        width = max(map(len, COMMANDS))
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            for task, commands in TASKS.items():
+                formatter.write(f" {click.style(task, bold=True)}\n")
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
 
 @click.group(
@@ -69,23 +104,41 @@ def kreplay(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
+def _is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("1", "true", "t", "yes", "y", "on")  # as click reads a flag
+
+
 def _wants_json() -> bool:
+    """Read from the raw arguments, since the error may have come before click parsed them."""
     own = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
-    return "--json" in own or os.environ.get("KREPLAY_JSON", "").strip().lower() in ("1", "true", "yes", "on")
+    return "--json" in own or _is_set("KREPLAY_JSON")
 
 
 def _fail(error: KreplayError) -> NoReturn:
     if _wants_json():
-        click.echo(json.dumps({"error": error.as_json()}))
+        click.echo(json.dumps({"error": text.well_formed(error.as_json())}))
     else:
-        from kreplay.model.payloads import printable
-
         click.echo(printable(f"kreplay: {error.message.rstrip('.')}. {error.hint}".rstrip()), err=True)
     sys.exit(error.exit_status)
 
 
+def _as_internal_error(error: BaseException) -> InternalError:
+    """Names the type and the place. The error's own message may quote a payload, and this line may go to a log."""
+    if _is_set(_SHOW_TRACEBACK):
+        traceback.print_exception(error)
+    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
+    frame = [it for it in traceback.extract_tb(error.__traceback__) if it.filename.startswith(package)][-1]
+    reason = f" ({os.strerror(error.errno)})" if isinstance(error, OSError) and error.errno else ""
+    return InternalError(
+        f"internal error: {type(error).__name__}{reason} at {frame.filename.removeprefix(package)}:{frame.lineno}",
+        f"This is no verdict on your build. Run it again with {_SHOW_TRACEBACK}=1, and report the traceback.",
+    )
+
+
 def main() -> NoReturn:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors=text.SPELL_OUT)  # the terminal's encoding may lack a character
     try:
         status = kreplay.main(prog_name="kreplay", standalone_mode=False)
         sys.stdout.flush()
@@ -94,8 +147,12 @@ def main() -> NoReturn:
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         _fail(UsageError(error.format_message(), f"See `{context.command_path if context else 'kreplay'} --help`."))
-    except click.Abort:
-        sys.exit(130)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(_INTERRUPTED)
     except BrokenPipeError:
-        os._exit(141)
+        os._exit(_BROKEN_PIPE)
+    except SystemExit:
+        raise
+    except BaseException as error:  # a panic in a Rust library is no Exception
+        _fail(_as_internal_error(error))
     sys.exit(status or 0)

@@ -1,4 +1,4 @@
-"""What the commands share: how they are declared, and the options that several of them take."""
+"""Helpers that declare a command and its options, and the options that several commands take."""
 
 import json
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import click
 
 from kreplay.model import limits
 from kreplay.model.errors import UsageError
+from kreplay.model.text import well_formed
 
 DEFAULT_STORE = "fixtures"
 SECONDS = click.FloatRange(0.1, limits.HANG_AFTER_SECONDS)
@@ -20,11 +21,14 @@ def command(name: str, *examples: str, **settings: Any) -> Decorator:
 
 
 def option(flag: str, *name: str, **settings: Any) -> Decorator:
+    """A click option that also reads the environment: `--hang-after` reads KREPLAY_HANG_AFTER."""
     variable = "KREPLAY_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *name, envvar=variable, show_default=not settings.get("is_flag"), **settings)
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Several decorators as one, applied as if they were written in this order."""
+
     def apply(function: Callable[..., Any]) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -34,13 +38,14 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def pairs(texts: tuple[str, ...], flag: str, form: str) -> dict[str, str]:
+    """Parses the NAME=VALUE arguments of a repeated option. `flag` and `form` are for the error message."""
     if any(not text.partition("=")[0].strip() or "=" not in text for text in texts):
         raise UsageError(f"{flag} takes {form}")
     return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
 
 
 def print_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2))
+    click.echo(json.dumps(well_formed(document), indent=2))
 
 
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -54,6 +59,9 @@ allow = option(
     multiple=True,
     metavar="RULE",
     help="A harmless difference: topic:GLOB, header:GLOB, field:PATH, failure:KIND or variant:TEXT. Repeatable.",
+)
+strict = option(
+    "--strict", is_flag=True, help="Say unverified, and exit 1, for a pass that leaves something unchecked."
 )
 schema = option(
     "--schema",

@@ -1,3 +1,5 @@
+"""`kreplay replay`: one build against one fixture."""
+
 import base64
 import json
 from pathlib import Path
@@ -32,6 +34,7 @@ from kreplay.storage.store import catalog
 @options.schema
 @option("--require-recorded-build", is_flag=True, help="Exit 11 unless BUILD is the one that was recorded.")
 @option("--show-log", is_flag=True, help="Print the end of what the build printed.")
+@options.strict
 @options.allow
 @options.environment
 @options.hang_after
@@ -47,6 +50,7 @@ def command(
     schema: tuple[Path, ...],
     require_recorded_build: bool,
     show_log: bool,
+    strict: bool,
     allow: tuple[str, ...],
     env: tuple[str, ...],
     hang_after: float | None,
@@ -69,7 +73,9 @@ def command(
             formats = formats_for(fixture, opened, (*schema, *config.schemas))
             fixture = variant_number(fixture, formats, variant).fixture
         execution = replay(fixture, opened, config.rules(allow), runs, hang_after, progress, require_recorded_build)
-    trace = execution.judgement.trace
+    judgement, trace = execution.judgement, execution.judgement.trace
+    if strict:
+        judgement.verdict = judgement.verdict.strictly(judgement.unchecked())
     if outputs is not None:
         write_outputs(outputs, trace.effects)
     if as_json:

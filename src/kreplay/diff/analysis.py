@@ -12,6 +12,7 @@ from kreplay.diff.mutators.answers import content_of, with_content
 from kreplay.formats.known import Formats
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Call, Message
+from kreplay.model.text import encode_exactly
 
 _HEALTHY_SAMPLE = 200
 _EARLIER_EXAMINED = 60
@@ -118,7 +119,7 @@ class IncidentAnalysis:
         return list(dict.fromkeys(found))
 
     def mentioning(self, name: Name) -> list[Position]:
-        needle = str(name).encode(errors="surrogateescape")
+        needle = encode_exactly(str(name))
         places = (at for at in (*self.healthy, *self.in_failing_step) if needle in self._bytes_at(at))
         return [at for at in places if self.document(at).holding(name)]
 
@@ -134,7 +135,7 @@ class IncidentAnalysis:
             return []
         subject, names = self.failing[0], set(self.names)
         earlier = [at for at in (*self.healthy, *self.in_failing_step) if at < subject.at]
-        needles = [str(name).encode(errors="surrogateescape") for name in names]
+        needles = [encode_exactly(str(name)) for name in names]
         scored = []
         for at in reversed(earlier):
             content = self._bytes_at(at)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from kreplay.model.payloads import Path
+from kreplay.model.text import decode_exactly, encode_exactly
 
 Headers = Mapping[str, bytes | None]
 
@@ -27,11 +28,11 @@ class Format(Protocol):
 
 def as_text(value: Any) -> Any:
     """Bytes as a string that gives them back exactly; bytes that are not UTF-8 become lone surrogates."""
-    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+    return decode_exactly(value) if isinstance(value, bytes) else value
 
 
 def as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return encode_exactly(text)
 
 
 @dataclass(frozen=True)

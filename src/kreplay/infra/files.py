@@ -1,6 +1,7 @@
-"""Reading what people save, and writing files so that a crash leaves the old one or the new one."""
+"""Reads text files as people save them, and writes files so that a crash leaves either the old or the new content."""
 
-import codecs
+import io
+import json
 import os
 from pathlib import Path
 
@@ -9,13 +10,12 @@ from kreplay.model.errors import NotFound, UsageError
 
 
 def decode_text(data: bytes) -> str:
-    """UTF-8, or UTF-16 as PowerShell writes it, with or without a byte order mark. Raises UnicodeDecodeError."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    """Text as an editor or PowerShell saves it: UTF-8 or UTF-16, with any line ends. Raises UnicodeDecodeError."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
 
 
 def read_text(path: Path) -> str:
-    """A file of settings."""
+    """Reads a small text file that the user named, such as settings or keys."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.CONFIG_BYTES + 1)

@@ -33,7 +33,13 @@ class NotReplayable(KreplayError):
     code, exit_status = "not_replayable", 11
 
 
+class InternalError(KreplayError):
+    """A bug in kreplay. Its exit status, EX_SOFTWARE, is one that no verdict has."""
+
+    code, exit_status = "internal", 70
+
+
 def one_line(error: object, most: int = 300) -> str:
-    """A library's error as the cause in one of ours."""
+    """The first line of a library's error, to quote as the cause in one of kreplay's."""
     lines = str(error).strip().splitlines()
     return (lines[0] if lines else type(error).__name__)[:most]

@@ -8,6 +8,7 @@ import re
 import signal
 from collections.abc import Iterable
 
+from kreplay.model import text
 from kreplay.model.records import Failure
 from kreplay.model.stack_dumps import StackDump
 from kreplay.tap.core.failures import KINDS
@@ -41,7 +42,7 @@ def signature(service: str, failure: Failure) -> str:
     frame = failure.frame
     place = (frame.file, frame.function) if frame and failure.kind != "hang" else ()
     parts = service, failure.kind, failure.type or "", failure.subject, *place
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+    return hashlib.sha256(text.encode("\0".join(parts))).hexdigest()[:16]
 
 
 def worst(failures: Iterable[Failure]) -> Failure | None:

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from msgspec import structs
 
-from kreplay.model import records
+from kreplay.model import records, text
 from kreplay.model.errors import NotReplayable
 from kreplay.model.records import Effect, Failure, Header, Message, Omission, Opener, Poll, Process, Record, Snapshot
 from kreplay.model.wire import to_tap
@@ -173,4 +173,5 @@ def is_relative(name: str) -> bool:
 
 
 def digest_of_files(files: Iterable[tuple[str, str]]) -> str:
-    return hashlib.sha256("".join(f"{name}\0{digest}\n" for name, digest in sorted(files)).encode()).hexdigest()[:16]
+    listing = "".join(f"{name}\0{digest}\n" for name, digest in sorted(files))
+    return hashlib.sha256(text.encode(listing)).hexdigest()[:16]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kreplay.model import limits
+from kreplay.model.text import well_formed
 
 Path = tuple[str | int, ...]
 NOT_JSON: Any = object()
@@ -53,7 +54,8 @@ def leaves(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def path_text(path: Path) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+    """Such as `items[0].price`."""
+    return well_formed("".join(f"[{it}]" if isinstance(it, int) else f".{it}" for it in path).removeprefix("."))
 
 
 def show(value: Any, most: int = 200) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from kreplay.model import failures
 from kreplay.model.fixture import PROLOGUE
 from kreplay.model.records import Call, Effect, Failure, Omission, Output
+from kreplay.model.text import well_formed
 from kreplay.model.wire import from_tap
 from kreplay.tap.core import wire
 
@@ -83,13 +84,13 @@ class Trace:
             case wire.STARTED:
                 self.started = True
             case wire.INCOMPLETE:
-                self.incomplete = str(event[1])
+                self.incomplete = well_formed(str(event[1]))
             case wire.BLOCKED:
-                self.blocked.append(str(event[1]))
+                self.blocked.append(well_formed(str(event[1])))
             case wire.STOPPED:
                 self.stopped = True
-                self.blocked.append(str(event[1]))
-                self.incomplete = None if self.finished else f"{event[1]}, which no seam records"
+                self.blocked.append(well_formed(str(event[1])))
+                self.incomplete = None if self.finished else f"{self.blocked[-1]}, which kreplay does not record"
             case wire.IMPROVISED:
                 self.improvised_reads += 1
             case wire.ARCS:

@@ -1,4 +1,4 @@
-"""Between records and the tuples that the tap writes and reads. What comes from a tap is checked on the way."""
+"""Converts between records and the tuples that the tap writes and reads. What comes from a tap is validated."""
 
 import json
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from kreplay.model import records
+from kreplay.model import records, text
 from kreplay.model.records import Record
 from kreplay.tap.core import wire
 from kreplay.tap.core.wire import WireError
@@ -27,6 +27,7 @@ _CLASSES: dict[int, Any] = {
     wire.CODE: records.Code,
 }
 _TAGS = {cls: tag for tag, cls in _CLASSES.items()}
+_pack = msgspec.msgpack.Encoder().encode
 _as_text = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -35,7 +36,7 @@ def _optional_text(data: object) -> str | None:
 
 
 def _as_bytes(value: Any) -> Any:
-    return value.encode() if isinstance(value, str) else value
+    return text.encode(value) if isinstance(value, str) else value
 
 
 def _headers(pairs: Any) -> Any:
@@ -50,15 +51,6 @@ def _message(fields: Any) -> dict[str, Any]:
     topic, partition, offset, stamp, key, value, headers, epoch, error, unreadable = fields
     rest = key, value, _headers(headers), epoch, _optional_text(error), _optional_text(unreadable)
     return _named(records.Message, (topic, partition, offset, *stamp, *rest))
-
-
-def _encodable(data: Any) -> Any:
-    """Arguments and error messages may hold lone surrogates, which no file format takes."""
-    if isinstance(data, str):
-        return data.encode(errors="backslashreplace").decode()
-    if isinstance(data, dict):
-        return {key: _encodable(item) for key, item in data.items()}
-    return [_encodable(item) for item in data] if isinstance(data, list) else data
 
 
 _ADAPTERS: dict[str, Callable[[Any], Any]] = {
@@ -80,33 +72,35 @@ def _read(source: bytes, site: bytes, value: object) -> records.Read:
         value = hex(value)
     if not isinstance(value, int | float | bytes | str):
         raise TypeError("a read of something that is not a number or text")
-    return records.Read(source.decode(), site.decode(errors="replace"), _encodable(value))
+    return records.Read(text.decode(source), text.decode(site), text.well_formed(value))
 
 
 def from_tap(data: Any) -> Record:
-    """Raises WireError unless the data is a whole, well-typed record."""
+    """Raises WireError unless the data is a whole, well-typed record. Lone surrogates in its text are spelled out."""
     try:
         tag = data[0]
         if tag == wire.READ:
             return _read(*data[1:])
-        if tag in (wire.FAILURE, wire.OMISSION, wire.SNAPSHOT, wire.PROCESS, wire.CODE):
-            data = _encodable(data)
         cls = _CLASSES[tag]
         fields = data[1] if tag == wire.PROCESS else _named(cls, data[1:])
         for name in fields.keys() & _ADAPTERS.keys():
             fields[name] = _ADAPTERS[name](fields[name])
         record: Record = msgspec.convert(fields, cls, builtin_types=(bytes,))
+        try:
+            _pack(record)  # quicker than a search of the record's strings
+        except (UnicodeEncodeError, OverflowError):
+            record = text.well_formed(record)
     except (msgspec.ValidationError, TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise WireError(f"a malformed record ({type(error).__name__})") from error
     return record
 
 
 def to_tap(record: Record) -> tuple[Any, ...]:
-    """The tuple that a host's player reads."""
+    """The tuple that the tap reads in a replay."""
     match record:
         case records.Poll():
             return wire.POLL, record.client, record.time, [*map(_message_fields, record.messages)], record.error_json
-        case records.Output():  # the player needs its place and its fate, not its content
+        case records.Output():  # the tap needs its topic and whether it was refused, not its content
             return wire.OUTPUT, record.client, record.topic, None, None, None, -1, 0, record.ticket, record.error_json
         case records.Failure():
             return wire.FAILURE, record.kind

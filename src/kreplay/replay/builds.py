@@ -149,13 +149,13 @@ def _export(revision: str, scratch: Path) -> Path:
     def git(*arguments: str, at: str = ".") -> str:
         environment = {**os.environ, "GIT_INDEX_FILE": str(scratch / "index")}
         try:
-            done = subprocess.run(["git", "-C", at, *arguments], env=environment, capture_output=True, text=True)
+            done = subprocess.run(["git", "-C", at, *arguments], env=environment, capture_output=True)
         except FileNotFoundError:
             raise UsageError("git:REV needs git, which is not on PATH", "Install git, or name a folder.") from None
         if done.returncode:
-            cause = one_line(done.stderr or "there is no such revision").removeprefix("fatal: ")
+            cause = one_line(os.fsdecode(done.stderr) or "there is no such revision").removeprefix("fatal: ")
             raise NotFound(f"cannot use git:{revision}: {cause}", "Run this inside the repository, or name a folder.")
-        return done.stdout.removesuffix("\n")
+        return os.fsdecode(done.stdout).removesuffix("\n")
 
     top, prefix = git("rev-parse", "--show-toplevel"), git("rev-parse", "--show-prefix")
     git("read-tree", git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}"), at=top)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kreplay.model import limits
+from kreplay.model import limits, text
 from kreplay.storage.journal.local import RUN_ID
 from kreplay.tap.core import ring
 
@@ -78,7 +78,7 @@ class RingReader:
 
     def stacks(self) -> str:
         """What faulthandler has written for this run."""
-        return (self.read_beside(self.path.name + ring.STACKS_SUFFIX, limits.MIB) or b"").decode(errors="replace")
+        return text.decode(self.read_beside(self.path.name + ring.STACKS_SUFFIX, limits.MIB) or b"")
 
     def read_beside(self, name: str, most_bytes: int) -> bytes | None:
         """One of this run's other files. A name from a note leads nowhere else."""

@@ -14,6 +14,7 @@ from typing import Any
 from kreplay.infra.files import read_text
 from kreplay.model import limits
 from kreplay.model.errors import KreplayError, NotReplayable, UsageError
+from kreplay.model.text import decode
 
 KEYS, KEYS_FILE = "KREPLAY_ENCRYPTION_KEYS", "KREPLAY_ENCRYPTION_KEYS_FILE"
 FORMAT = 1
@@ -108,7 +109,7 @@ def key_id(data: bytes) -> str | None:
     """None for data that is not encrypted."""
     if not data.startswith(MAGIC):
         return None
-    return data[6 : 6 + data[5]].decode(errors="replace") if len(data) > 5 else ""
+    return decode(data[6 : 6 + data[5]]) if len(data) > 5 else ""
 
 
 def decrypt(data: bytes, name: str, context: bytes = b"") -> bytes:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from kreplay.infra.files import decode_text
 from kreplay.model.drift import Review
 from kreplay.model.errors import UsageError
+from kreplay.model.text import well_formed
 from kreplay.server.jobs.audit import AuditEntry
 from kreplay.server.studio import shapes
 from kreplay.server.studio.service import StudioService
@@ -70,7 +71,7 @@ def _refuse_unknown(names: Iterable[str], shape: type[msgspec.Struct], what: str
 
 
 def as_response(document: object, status: int = 200) -> Response:
-    return Response(json.dumps(document), status, media_type="application/json")
+    return Response(json.dumps(well_formed(document)), status, media_type="application/json")
 
 
 def _create(call: Call) -> Response:

@@ -9,7 +9,7 @@ import msgspec
 import redis
 from redis.exceptions import RedisClusterException
 
-from kreplay.model import limits
+from kreplay.model import limits, text
 from kreplay.model.errors import Unreachable, one_line
 from kreplay.storage.journal.base import Entry, RunInfo, Window
 from kreplay.storage.journal.connections import Location
@@ -126,7 +126,7 @@ class RedisJournal:
     def runs(self) -> list[RunInfo]:
         """The runs that have not ended."""
         with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
-            names = sorted(name.decode(errors="replace") for name in self._redis.smembers(_INDEX))
+            names = sorted(text.decode(name) for name in self._redis.smembers(_INDEX))
             for name in names:
                 pipeline.get(_key(name, "info"))
             found = dict(zip(names, pipeline.execute(), strict=True))

@@ -13,7 +13,7 @@ from typing import IO, Any
 import fastavro
 import msgspec
 
-from kreplay.model import limits, records
+from kreplay.model import limits, records, text
 from kreplay.model.errors import NotFound, NotReplayable
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Record
@@ -70,15 +70,20 @@ def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
         chain = hashlib.sha256(chain + buffer.getvalue()).digest()
         return buffer.getvalue() + _LINK_PREFIX + chain[:_LINK_BYTES]
 
+    def entry_for(seq: int, record: Record) -> bytes:
+        name = type(record).__name__
+        if _is_native(record):
+            return entry(seq, name, _as_avro(record))
+        return entry(seq, "Note", {"kind": name, "json": msgspec.json.encode(record).decode()})
+
     def entries() -> Iterator[bytes]:
         nonlocal fixture
         seq = 0
         for seq, record in enumerate(fixture.all_records()):
-            name = type(record).__name__
-            if _is_native(record):
-                yield entry(seq, name, _as_avro(record))
-            else:
-                yield entry(seq, "Note", {"kind": name, "json": msgspec.json.encode(record).decode()})
+            try:
+                yield entry_for(seq, record)
+            except UnicodeEncodeError:  # text from a payload or the command line, as in a variant's description
+                yield entry_for(seq, text.well_formed(record))
         fixture = replace(fixture, id=chain.hex()[:ID_LENGTH])
         yield entry(seq + 1, "Note", {"kind": _SEAL, "json": json.dumps({"sha256": chain.hex()})})
 
@@ -104,7 +109,7 @@ class RecordReader:
         if version is None:
             raise foreign
         if version != b"%d" % FORMAT:
-            shown = version[:10].decode(errors="replace")
+            shown = text.decode(version[:10])
             raise NotReplayable(f"{name} has format {shown}; this kreplay reads format {FORMAT}", "Upgrade kreplay.")
 
     def __iter__(self) -> Iterator[Record]:

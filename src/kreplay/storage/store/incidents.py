@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from kreplay.model import limits
+from kreplay.model import limits, text
 from kreplay.model.errors import NotReplayable
 from kreplay.model.fixture import Fixture
 from kreplay.storage.store import catalog
@@ -174,5 +174,5 @@ def add(
     tally.count += occurrence.count
     tally.first, tally.last = min(tally.first, occurrence.time), max(tally.last, occurrence.time)
     tally.occurrences = [*tally.occurrences, occurrence.key][-_REMEMBERED_OCCURRENCES:]
-    store.put(own_key, msgspec.json.encode(tally))
+    store.put(own_key, text.encode_json(tally))
     return incident, fixture

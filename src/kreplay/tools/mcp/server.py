@@ -10,6 +10,7 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
 from kreplay.model.errors import KreplayError
+from kreplay.model.text import well_formed
 from kreplay.tools.mcp.bounds import NOTICE, bounded
 from kreplay.tools.mcp.workspace import Report, Workspace
 
@@ -32,7 +33,7 @@ def _answer(work: Callable[[], Report]) -> CallToolResult:
         report, failed = work(), False
     except KreplayError as error:
         report, failed = {"error": error.as_json()}, True
-    document = bounded(report)
+    document = bounded(well_formed(report))
     content: Any = [TextContent(type="text", text=json.dumps(document))]
     return CallToolResult(content=content, structured_content=document, is_error=failed)
 
