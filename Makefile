@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# As pip does for a wheel. A replay's sandbox cannot write bytecode, and would compile the tap at each start.
+# Compile ahead, as pip does for a wheel. A sandboxed replay cannot write bytecode, so it would compile the tap each time.
 COMPILE := $(BIN)/python -m compileall -q src
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-cluster bench lint format generate
+.PHONY: demo test test-fast test-cluster bench lint format generate
 
-demo: .venv/.runtime ## Run the whole story on this machine
+demo: .venv/.runtime ## Record, replay and fix an example incident on this machine
 	@$(COMPILE)
 	@$(BIN)/kreplay demo
 
@@ -14,6 +14,9 @@ test: .venv/.dev ## Run the tests, fetching the servers that they need into .too
 	@$(COMPILE)
 	@scripts/install-tools
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-fast: .venv/.dev ## Run only the tests that need no server and no process
+	$(BIN)/pytest -q --fast
 
 test-cluster: .venv/.dev ## Build the image, and try the charts on real pods. Needs root, Debian 12 and micromamba
 	@scripts/test-cluster

@@ -11,10 +11,15 @@ from support.servers import Minio, Redis
 from kreplay.infra import logs
 from kreplay.tools.demo.broker import MockBroker
 
+pytest_plugins = ["support.fast"]
+
+# CI always draws the same examples, so that a change fails only for its own faults. Elsewhere each run draws new ones,
+# and a failure prints how to repeat it. --hypothesis-profile chooses by hand.
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=80, suppress_health_check=list(HealthCheck)
+    "fresh", derandomize=False, print_blob=True, deadline=None, max_examples=80, suppress_health_check=list(HealthCheck)
 )
-settings.load_profile("seeded")
+settings.register_profile("seeded", settings.get_profile("fresh"), derandomize=True, database=None)
+settings.load_profile("seeded" if os.environ.get("CI") else "fresh")
 logs.configure(level=logging.WARNING)
 
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from kreplay.model.fixture import Fixture
+from kreplay.model.records import Output
 from kreplay.model.rules import Rules
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
@@ -25,6 +27,7 @@ from kreplay.sidecar.main import Sidecar
 from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import list_incidents
 from kreplay.storage.store.objects import Store
+from support import witness
 from support.servers import Process, wait_for
 
 KREPLAY = (sys.executable, "-m", "kreplay")
@@ -69,6 +72,7 @@ def out(*values):
     producer.produce(OUT, json.dumps(values[0] if len(values) == 1 else values, default=repr))
 """
 )
+_DELIVERY_SECONDS = 5
 _labs = itertools.count()
 
 
@@ -91,19 +95,53 @@ class Recording:
     def replay(self, build=None, allow=(), **options):
         return replay(self.fixture, build or self.build, Rules(allow), **options)
 
-    def check(self, verdict="still_failing", outputs=1):
-        """The recorded build comes out as it did live, and the broker is the witness. Returns the report."""
+    def check(self, verdict="still_failing", outputs=1, all_delivered=True):
+        """Replays the recorded build, checks it against the recording and the broker, and returns the report.
+
+        Pass `all_delivered=False` if the service produces messages that never reach the broker.
+        """
         execution = self.replay()
         report = execution.as_json()
-        story = json.dumps(report, indent=1) + execution.judgement.trace.log
-        assert report["verdict"] == verdict, story
-        assert outputs <= report["outputs"]["compared"] == report["outputs"]["identical"], story
+        details = json.dumps(report, indent=1) + execution.judgement.trace.log
+        assert report["verdict"] == verdict, details
+        assert outputs <= report["outputs"]["compared"] == report["outputs"]["identical"], details
         if verdict == "still_failing" and not execution.pipelined:
-            assert report["failure"]["at"] == self.fixture.describe_failure()["at"], story
-        replayed = {it.value for it in execution.judgement.trace.effects if getattr(it, "topic", "") == self.lab.out}
-        live = {message.value() for message in self.lab.read(self.lab.out)}
-        assert not replayed or replayed & live, story
+            assert report["failure"]["at"] == self.fixture.describe_failure()["at"], details
+        # A replay from a snapshot runs the start-up too, but its outputs are not part of the window.
+        played = execution.judgement.trace.played[1 if self.fixture.start == "snapshot" else 0 :]
+        self.check_against_broker([effect for step in played for effect in step.effects], all_delivered)
         return report
+
+    def check_against_broker(self, effects, all_delivered=True):
+        """Fails unless the Kafka outputs among a replay's `effects` are those that the live service sent."""
+        deadline = time.monotonic() + _DELIVERY_SECONDS
+        while found := list(self._disagreements(effects, all_delivered)):
+            # While the service runs, its last outputs may still be on their way.
+            assert self.service.running and time.monotonic() < deadline, "\n".join(found)
+            time.sleep(0.1)
+
+    def _disagreements(self, effects, all_delivered):
+        outputs = [effect for effect in effects if isinstance(effect, Output)]
+        fixture = self.fixture
+        # With threads or several producers, the broker's order is not the service's.
+        in_order = not fixture.header.threaded and len({output.client for output in outputs}) <= 1
+        # After any failure but a crash of the main program, the service may have gone on producing.
+        ended = fixture.failure.kind == "crash" and any(
+            frame.function == "<module>" for frame in fixture.failure.frames
+        )
+        from_start, to_end = in_order and fixture.start == "genesis", in_order and ended
+        for topic in {self.lab.out, *(output.topic for output in outputs if all_delivered)}:
+            live = [(message.key(), message.value()) for message in self.lab.read(topic)]
+            sent = [output for output in outputs if output.topic == topic]
+            if fixture.header.threaded:
+                sent = witness.without_undelivered_tails(sent, live)
+            replayed = [(output.key, output.value) for output in sent]
+            if all_delivered:
+                for message in witness.never_sent(replayed, live):
+                    yield f"replayed, but not on the broker: {message!r:.200}"
+            if topic == self.lab.out:  # the test itself may have written to any other
+                for message in witness.not_replayed(replayed, live, from_start, to_end):
+                    yield f"on the broker, but not replayed: {message!r:.200}"
 
 
 class Lab(ExitStack):

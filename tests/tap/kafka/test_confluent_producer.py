@@ -61,7 +61,7 @@ def test_a_failed_delivery_is_the_incident(lab):
                 late.flush()
     """)
     assert "_UNKNOWN_PARTITION" in recording.fixture.failure.message
-    assert recording.check(outputs=4)["failure"]["message"] == recording.fixture.failure.message
+    assert recording.check(outputs=4, all_delivered=False)["failure"]["message"] == recording.fixture.failure.message
 
 
 def test_reports_in_flight_across_a_snapshot(lab):
@@ -133,7 +133,7 @@ for event in events():
 def test_produce_checks_what_the_real_client_checks(own_broker_lab):
     recording = own_broker_lab.record(CALLS, [1])
     assert recording.fixture.failure.type == "Boom"
-    recording.check(outputs=50)
+    recording.check(outputs=50, all_delivered=False)
 
 
 def test_transactions_replay_and_an_abort_is_an_output(lab):
@@ -151,7 +151,7 @@ def test_transactions_replay_and_an_abort_is_an_output(lab):
             except KafkaException as error:
                 out(error.args[0].name(), error.args[0].txn_requires_abort())
     """)
-    recording.check(outputs=9)
+    recording.check(outputs=9, all_delivered=False)
     assert recording.replay(recording.edited("event == 2", "event == 1")).as_json()["difference"]
 
 
