@@ -10,6 +10,12 @@ import sys
 
 from .core import settings
 
+TYPE_CHECKING = False  # the launcher and processes that are not recorded need not import `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .core.guard import Guard
+
 
 def start() -> None:
     if settings.HOST_CHANNEL in os.environ:
@@ -34,7 +40,8 @@ def _start_recording() -> None:
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         raise RuntimeError("the ring needs the GIL; run with PYTHON_GIL=1")
     doctor = table.DOCTOR_ONLY if settings.DOCTOR_SIGHTINGS in os.environ else ()
-    _install(Recorder(settings.Settings()), "record", table.ALWAYS + table.RECORD_ONLY + doctor)
+    recorder = Recorder(settings.Settings())
+    _install(recorder, "record", table.ALWAYS + table.RECORD_ONLY + doctor, recorder.guard)
 
 
 def _start_replay() -> None:
@@ -44,8 +51,8 @@ def _start_replay() -> None:
     host.run(lambda player: _install(player, "replay", table.ALWAYS + table.REPLAY_ONLY))
 
 
-def _install(tap: object, side: str, seams: tuple[str, ...]) -> None:
-    """A library's seam is imported only once the service imports that library."""
+def _install(tap: object, side: str, seams: tuple[str, ...], guards: Callable[[str], Guard] | None = None) -> None:
+    """A library's seam is imported only once the service imports that library. Replay has no guards."""
     from functools import partial
     from importlib import import_module
 
@@ -56,6 +63,9 @@ def _install(tap: object, side: str, seams: tuple[str, ...]) -> None:
         getattr(import_module(f"{__package__}.seams.{seam}"), side)(tap, *library)
 
     for library, seam in table.BY_LIBRARY.items():
-        patching.on_import(library, partial(install, seam))
+        patching.on_import(library, partial(install, seam), guards(table.guard_name(seam)) if guards else None)
     for seam in seams:
-        install(seam)
+        if guards is None:
+            install(seam)
+        else:
+            patching.install(guards(table.guard_name(seam)), install, seam)

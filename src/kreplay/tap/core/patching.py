@@ -5,13 +5,20 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from importlib.machinery import ModuleSpec
 from types import MethodType, ModuleType
 from typing import Any
 
 from . import settings
+from .guard import Guard
 
+Function = Callable[..., Any]
 Hook = Callable[[ModuleType], None]
+
+_CO_COROUTINE = 0x80
+# The guard of the seam that is being installed. The import hooks that the seam adds meanwhile get the same one.
+_installing: ContextVar[Guard | None] = ContextVar("kreplay_installing", default=None)
 
 
 class _Owner:
@@ -35,24 +42,45 @@ def replace_builtin(module: ModuleType, name: str, wrapper: Callable[..., Any]) 
     setattr(module, name, MethodType(wrapper, _Owner(module)))
 
 
-def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Decorator: replace a Python function or method. The replacement gets the original as its first argument."""
+def wrap(owner: object, name: str, guard: Guard | None = None) -> Callable[[Function], None]:
+    """Decorator: replace a function or method. The replacement gets the original as its first argument.
 
-    def replace(replacement: Callable[..., Any]) -> None:
+    While recording, give the seam's guard. The replacement must then call the original once and return its result.
+    A replacement that is a coroutine function gives a wrapper that is one too.
+    """
+
+    def replace(replacement: Function) -> None:
         original = getattr(owner, name)
-
-        def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            return replacement(original, *arguments, **keywords)
-
+        wrapper = _make_wrapper(replacement, original, guard)
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(wrapper, attribute, getattr(original, attribute, None) or getattr(wrapper, attribute))
         vars(wrapper)["__wrapped__"] = original
         if isinstance(owner, ModuleType) and not hasattr(type(original), "__get__"):
-            replace_builtin(owner, name, lambda _, *arguments, **keywords: wrapper(*arguments, **keywords))
+            replace_builtin(owner, name, lambda _, /, *arguments, **keywords: wrapper(*arguments, **keywords))
         else:
             setattr(owner, name, wrapper)
 
     return replace
+
+
+def _make_wrapper(replacement: Function, original: Function, guard: Guard | None) -> Function:
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        if guard is None:
+            return replacement(original, *arguments, **keywords)
+        return guard.call(replacement, original, *arguments, **keywords)
+
+    async def async_wrapper(*arguments: Any, **keywords: Any) -> Any:
+        if guard is None:
+            return await replacement(original, *arguments, **keywords)
+        return await guard.call_async(replacement, original, *arguments, **keywords)
+
+    return async_wrapper if _is_coroutine_function(replacement) else wrapper
+
+
+def _is_coroutine_function(function: Function) -> bool:
+    """As `inspect` tells it, which takes too long to import."""
+    code = getattr(getattr(function, "func", function), "__code__", None)  # `func` is a partial's function
+    return code is not None and bool(code.co_flags & _CO_COROUTINE)
 
 
 def replace_on_type(cls: type, name: str, value: object) -> None:
@@ -65,7 +93,7 @@ def replace_on_type(cls: type, name: str, value: object) -> None:
 
 class _ImportWatcher:
     def __init__(self) -> None:
-        self.hooks: dict[str, list[Hook]] = {}
+        self.hooks: dict[str, list[tuple[Hook, Guard | None]]] = {}
         self.strict = False
         self._searching: set[str] = set()
 
@@ -83,7 +111,10 @@ class _ImportWatcher:
         return spec
 
     def run(self, name: str, module: ModuleType) -> None:
-        for hook in self.hooks.pop(name, ()):
+        for hook, guard in self.hooks.pop(name, ()):
+            if guard is not None:
+                install(guard, hook, module)
+                continue
             try:
                 hook(module)
             except Exception as error:
@@ -116,9 +147,21 @@ def fail_closed() -> None:
     _watcher.strict = True
 
 
-def on_import(name: str, hook: Hook) -> None:
-    """Call the hook once the service has imported this module, and before anyone takes a name from it."""
-    _watcher.hooks.setdefault(name, []).append(hook)
+def install(guard: Guard, function: Callable[..., None], /, *arguments: object) -> None:
+    """Call a function that installs a seam. If it fails, or later one of its import hooks does, the guard is told."""
+    token = _installing.set(guard)
+    try:
+        guard.run(function, *arguments)
+    finally:
+        _installing.reset(token)
+
+
+def on_import(name: str, hook: Hook, guard: Guard | None = None) -> None:
+    """Call the hook once the service has imported this module, and before anyone takes a name from it.
+
+    Give the guard only for a hook that is added after its seam was installed.
+    """
+    _watcher.hooks.setdefault(name, []).append((hook, guard or _installing.get()))
     if name in sys.modules:
         _watcher.run(name, sys.modules[name])
     elif _watcher not in sys.meta_path:

@@ -37,3 +37,8 @@ BY_LIBRARY = {
     "psycopg_pool": "calls.sql.pools",
     "sqlalchemy.engine.default": "calls.sql.pools",
 }
+
+
+def guard_name(seam: str) -> str:
+    """The guard that is told if this seam fails to install: "http" for "calls.http.httpx". Its wrappers use it too."""
+    return seam.split(".")[1]
