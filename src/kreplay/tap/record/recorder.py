@@ -63,7 +63,9 @@ class Recorder(BaseTap):
     # Faults in the tap
 
     def guard(self, seam: str) -> Guard:
-        return self._guards.setdefault(seam, Guard(seam, self._report_fault, self.settings.faults_raise))
+        if seam not in self._guards:
+            self._guards[seam] = Guard(seam, self._report_fault, self.settings.faults_raise)
+        return self._guards[seam]
 
     def _report_fault(self, seam: str, fault: str) -> None:
         settings.warn(f"no longer recording {seam}, after an error in kreplay itself ({fault}). The service goes on.")
