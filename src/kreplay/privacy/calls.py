@@ -11,7 +11,7 @@ from kreplay.privacy import stores
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.spots import SAID, STATE, STRUCTURE, Spot
 from kreplay.privacy.values import Values
-from kreplay.tap.replay.call_matching import as_text as as_json
+from kreplay.tap.core.recorded import as_text as as_json
 
 _FRAMING_HEADERS = ("content-length", "content-type", "content-encoding", "transfer-encoding", "connection")
 _URL = re.compile(r"(\w+://[^/?]*|)([^?]*)(\??)(.*)", re.DOTALL)

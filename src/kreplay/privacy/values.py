@@ -11,7 +11,7 @@ from kreplay.privacy import stores
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import ANY_ITEM
 from kreplay.privacy.spots import STATE, STRUCTURE, Spot
-from kreplay.tap.replay.call_matching import as_text as as_json
+from kreplay.tap.core.recorded import as_text as as_json
 
 # Tags of what comes from the code and not from the data.
 _CODE = {"$class", "$function", "$enum", "$other", "$logger", "$zoneinfo", "$timezone", "$pattern", "$count", "$range"}

@@ -11,7 +11,7 @@ from kreplay.diff.mutators.answers.base import failed, mapping, parsed
 from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Call, Callback, Record
-from kreplay.tap.replay.call_matching import as_text
+from kreplay.tap.core.recorded import as_text
 
 # Errors of a rebalance come first. confluent-kafka raises KafkaException with a code, its name and a message.
 _CONFLUENT_ERRORS = (

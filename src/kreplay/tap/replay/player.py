@@ -13,9 +13,10 @@ from ..core import patching, records, wire
 from ..core.base import BaseTap, Mark, Request
 from ..core.build import OwnCode
 from ..core.real import process_time
+from ..core.recorded import Call, as_text, parse
 from ..core.state.merge import Merge
 from ..core.values.decoding import Decoder, Unrestorable
-from .call_matching import Calls, Recorded, as_text
+from .call_matching import Calls
 from .coverage import Coverage
 from .deliveries import Deliveries
 from .fork_points import hold_at_the_last_chance
@@ -40,7 +41,7 @@ class Player(BaseTap):
         process, prologue = setup["process"], setup["prologue"]
         super().__init__(OwnCode(setup["root"], process["packages"]), process["unmasked"], process["dead_letter"])
         patching.fail_closed()
-        self.server = server
+        self.server, self.scratch_files = server, server.files
         self.lineage = [tuple(entry) for entry in process["lineage"]]
         self.hang_after: float = setup["hang_after"]
         self.given_environment: dict[str, str] = setup["environment"]
@@ -57,7 +58,7 @@ class Player(BaseTap):
         self._tracebacks = 0
         self._said: set[tuple[object, ...]] = set()
         self._last_crash: BaseException | None = None
-        reads, calls = self._sort(prologue)
+        reads, calls = self._sort(parse(prologue))
         self.reads.begin("prologue", None, reads)
         self.calls = Calls(calls)
         atexit.register(self._exiting)
@@ -185,7 +186,7 @@ class Player(BaseTap):
         """The next CALLBACK record that this client was served outside a consumer's poll."""
         return _take_first(self._callbacks, 1, client)
 
-    def look_up(self, request: Request, similar: bool = False, earlier: bool = False) -> Recorded | None:
+    def look_up(self, request: Request, similar: bool = False, earlier: bool = False) -> Call | None:
         """The recorded call for this request. See `Calls` for what `similar` and `earlier` allow."""
         seam, operation = request.seam, request.operation
         data = self.masker.data(self.encoder.encode(request.arguments))
@@ -195,7 +196,7 @@ class Player(BaseTap):
         found = self.calls.exact(*key) or (self.calls.similar(seam, operation) if similar else None)
         return found or (self.calls.earlier(*key) if earlier else None)
 
-    def answer(self, call: Recorded) -> Any:
+    def answer(self, call: Call) -> Any:
         """Return or raise what the call did."""
         value = self.value(call.answer if call.error is None else call.error, f"the answer to {call.operation}")
         if call.error is not None:

@@ -13,11 +13,10 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..core import wire
+from ..core import recorded, threads, waiting, wire
 from ..core.real import monotonic
-from . import threads, waiting
+from ..core.waiting import SETTLE, Waits, Wakeup
 from .sleepers import Sleepers
-from .waiting import SETTLE, Waits, Wakeup
 
 if TYPE_CHECKING:
     from .player import Player
@@ -71,7 +70,7 @@ class StepScheduler:
     def later_steps(self) -> Iterator[list[Any]]:
         if self._upcoming is not None:
             yield self._upcoming
-        yield from map(marshal.loads, tuple(self._steps))
+        yield from (recorded.parse(marshal.loads(step)) for step in tuple(self._steps))
 
     def wakeup(self) -> Wakeup:
         """One that rings when a step begins or ends, or at `ring`."""
@@ -87,13 +86,15 @@ class StepScheduler:
 
     # Polling
 
-    def next(self, client: int, in_task: bool = False) -> Waits[Any]:
+    def next(self, client: int, in_task: bool = False, subscribed: bool = False) -> Waits[Any]:
         """End the caller's step and begin its next. Gives the POLL or CALLBACK record, or None for nothing.
 
         `in_task` says that other tasks of the caller's loop run while it waits.
         """
         me = threading.current_thread(), waiting.current_task()
         self._pollers[client] = me
+        if subscribed:
+            self.subscribed.add(client)
         self._overtaken.discard(client)
         if self._open is not None and not self._handing_over and self._pollers[self._open] == me:
             self._player.end_step()
@@ -140,7 +141,7 @@ class StepScheduler:
             self._player.first_poll()
         while self._snapshot is None and self._upcoming is None:
             if self._steps:
-                self._upcoming = marshal.loads(self._steps.popleft())
+                self._upcoming = recorded.parse(marshal.loads(self._steps.popleft()))
             elif self._hold:
                 self._player.checkpoint()
             else:

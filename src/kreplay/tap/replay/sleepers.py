@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ..core.waiting import SETTLE, Waits, Wakeup, whoever
 from .reads import Reads
-from .waiting import SETTLE, Waits, Wakeup, whoever
 
 _ROUNDS = 1_000  # of waking in one go; a short timer may always be due again
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from kreplay.model.records import Call
-from kreplay.tap.replay.call_matching import as_text
+from kreplay.tap.core.recorded import as_text
 
 
 @dataclass(frozen=True)

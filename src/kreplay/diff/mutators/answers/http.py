@@ -9,7 +9,7 @@ from msgspec import structs
 from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, mapping
 from kreplay.model.payloads import NOT_JSON, parse_json
 from kreplay.model.records import Call
-from kreplay.tap.replay.call_matching import as_text
+from kreplay.tap.core.recorded import as_text
 
 _JSON, _HTML = "application/json", "text/html"
 _CLIENT_ERRORS = (404, 400, 422, 403, 410, 409)

@@ -6,7 +6,7 @@ from typing import Any
 from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, parsed
 from kreplay.model.payloads import parse_json, shorten
 from kreplay.model.records import Call
-from kreplay.tap.replay.call_matching import as_text
+from kreplay.tap.core.recorded import as_text
 
 # What each command answers when its key is not there.
 _WHEN_MISSING: dict[str, Any] = {

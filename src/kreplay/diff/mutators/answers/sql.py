@@ -8,7 +8,7 @@ from typing import Any
 from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, mapping
 from kreplay.model.payloads import parse_json, shorten
 from kreplay.model.records import Call
-from kreplay.tap.replay.call_matching import as_text
+from kreplay.tap.core.recorded import as_text
 
 _COLUMNS = 20
 # PostgreSQL's types, by their numbers.

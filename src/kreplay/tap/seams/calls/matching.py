@@ -19,21 +19,20 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ...core import limits, wire
+from ...core import limits, threads, wire
 from ...core.base import Request
-from ...replay import threads
-from ...replay.call_matching import Recorded, as_text
+from ...core.recorded import Call, as_text
 from .writer import SINCE
 
 if TYPE_CHECKING:
-    from ...replay.player import Player
+    from ...core.interfaces.replaying import Replaying
 
 ACCEPTED, REFUSED, UNAVAILABLE = "accepted", "refused", "unavailable"
 _PATIENCE = 100  # turns of the event loop, or milliseconds, that a call waits for one that ended before it
 _one_at_a_time = threading.RLock()
 
 
-async def await_cancellation(player: Player, call: str) -> NoReturn:
+async def await_cancellation(player: Replaying, call: str) -> NoReturn:
     """The recorded call was cancelled, as by `asyncio.wait_for`. The build's own timer has to do that again."""
     loop = sys.modules["asyncio"].get_running_loop()
     waiter = loop.create_future()
@@ -48,27 +47,27 @@ async def await_cancellation(player: Player, call: str) -> NoReturn:
 class Matcher:
     """One seam's way of finding answers. A subclass says what its calls mean."""
 
-    def __init__(self, player: Player) -> None:
+    def __init__(self, player: Replaying) -> None:
         self.player = player
-        self._given_up: dict[int, Recorded] = {}  # by id: calls that this build seems not to make
+        self._given_up: dict[int, Call] = {}  # by id: calls that this build seems not to make
 
-    def shape(self, call: Recorded) -> str:
+    def shape(self, call: Call) -> str:
         """The call without its values, in words for the report."""
         raise NotImplementedError
 
-    def outcome(self, call: Recorded) -> str:
+    def outcome(self, call: Call) -> str:
         """REFUSED is an error that depends on the values; UNAVAILABLE is one that does not."""
         raise NotImplementedError
 
-    def disturbs(self, write: Recorded, read: Recorded) -> bool:
+    def disturbs(self, write: Call, read: Call) -> bool:
         raise NotImplementedError
 
-    def presumed(self, call: Recorded) -> Any:
+    def presumed(self, call: Call) -> Any:
         """The answer that this write gets whenever it is accepted, or None if that depends on what is stored."""
         return None
 
-    def _waits(self, asked: Recorded) -> Iterator[None]:
-        ahead: list[Recorded] = []
+    def _waits(self, asked: Call) -> Iterator[None]:
+        ahead: list[Call] = []
         waited = 0
         while still := [call for call in self.player.calls.ahead_of(asked) if id(call) not in self._given_up]:
             waited, ahead = waited + 1 if len(still) == len(ahead) else 0, still
@@ -80,7 +79,7 @@ class Matcher:
         for _ in self._waits(self._as_call(request)):
             await sys.modules["asyncio"].sleep(0)
 
-    def find(self, request: Request) -> Recorded:
+    def find(self, request: Request) -> Call:
         asked = self._as_call(request)
         if threading.current_thread() is not threading.main_thread() and self.player.calls.ahead_of(asked):
             threads.settle()  # those who make the earlier calls may not have been started yet
@@ -89,7 +88,7 @@ class Matcher:
         with _one_at_a_time:
             return self._find(request, asked)
 
-    def _find(self, request: Request, asked: Recorded) -> Recorded:
+    def _find(self, request: Request, asked: Call) -> Call:
         player = self.player
         found = self._lasting(asked) if request.lasting else player.look_up(request)
         if found is None:
@@ -101,12 +100,12 @@ class Matcher:
         player.calls.history.append(asked._replace(answer=found.answer, error=found.error, received=found.received))
         return found
 
-    def _as_call(self, request: Request) -> Recorded:
+    def _as_call(self, request: Request) -> Call:
         text = as_text(self.player.masker.data(self.player.encoder.encode(request.arguments)))
         flags = request.effect, request.lasting
-        return Recorded(wire.CALL, request.seam, request.operation, text, "null", None, *flags, request.sent, None)
+        return Call(wire.CALL, request.seam, request.operation, text, "null", None, *flags, request.sent, None)
 
-    def _lasting(self, asked: Recorded) -> Recorded | None:
+    def _lasting(self, asked: Call) -> Call | None:
         """A client that has lost its cache to a snapshot asks again, and must hear what held at the time."""
         calls = self.player.calls
         own = calls.claim(lambda call: call.key == asked.key)
@@ -116,10 +115,10 @@ class Matcher:
         now = self.player.reads.now_ns / 1e9
         return next((call for call in versions[::-1] if json.loads(call.answer).get(SINCE, 0) <= now), versions[0])
 
-    def _past(self, seam: str) -> list[Recorded]:
+    def _past(self, seam: str) -> list[Call]:
         return [call for call in self.player.calls.history[: -limits.CALLS_SEARCHED : -1] if call.seam == seam]
 
-    def _borrow_for_read(self, asked: Recorded) -> tuple[Recorded | None, str]:
+    def _borrow_for_read(self, asked: Call) -> tuple[Call | None, str]:
         calls, why_not = self.player.calls, ""
         for call in self._past(asked.seam):
             if call.key == asked.key:
@@ -135,11 +134,11 @@ class Matcher:
                 return alike, "the variant asks with other values; the step's recorded answer was used"
         return None, why_not
 
-    def _is_like(self, call: Recorded, asked: Recorded, shape: str) -> bool:
+    def _is_like(self, call: Call, asked: Call, shape: str) -> bool:
         same_kind = (call.seam, call.operation, call.effect) == (asked.seam, asked.operation, asked.effect)
         return same_kind and self.shape(call) == shape
 
-    def _borrow_for_write(self, asked: Recorded) -> tuple[Recorded | None, str]:
+    def _borrow_for_write(self, asked: Call) -> tuple[Call | None, str]:
         calls, shape = self.player.calls, self.shape(asked)
         own = calls.claim(lambda call: self._is_like(call, asked, shape))
         if own is not None and self.outcome(own) == REFUSED:

@@ -13,7 +13,7 @@ from .clients import SEAM
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
-    from ...replay.player import Player
+    from ...core.interfaces.replaying import Replaying
 
 COMMANDS = frozenset(
     """
@@ -98,7 +98,7 @@ def note_calls(recorder: Recording, cls: type) -> None:
             setattr(cls, name, noting(recorder, name, getattr(cls, name)))
 
 
-def answering(player: Player, name: str, real: Any) -> Method:
+def answering(player: Replaying, name: str, real: Any) -> Method:
     """A method that answers from the recording. The client's `heed` sees each command, and `infer` each question."""
 
     def answer(self: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], caller: str) -> Any:
@@ -128,7 +128,7 @@ def answering(player: Player, name: str, real: Any) -> Method:
     return named_as(coroutine if is_async(real) else method, real, name)
 
 
-def answer_calls(player: Player, cls: type) -> None:
+def answer_calls(player: Replaying, cls: type) -> None:
     for name in COMMANDS | QUESTIONS:
         if hasattr(cls, name):
             setattr(cls, name, answering(player, name, getattr(cls, name)))

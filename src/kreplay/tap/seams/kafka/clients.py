@@ -14,8 +14,8 @@ from ...core.values.shapes import class_name
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
+    from ...core.interfaces.replaying import Replaying
     from ...core.interfaces.tap import Tap
-    from ...replay.player import Player
 
 SEAM = "kafka"
 _numbers = itertools.count()
@@ -51,7 +51,7 @@ class Client:
         if self.number < limits.CLIENTS_DESCRIBED:
             recorder.note_call(Request(SEAM, self.kind, self._description(recorder), lasting=True), self.number)
 
-    def identify(self, player: Player) -> list[int]:
+    def identify(self, player: Replaying) -> list[int]:
         """Take the number of the recorded client that is most like this one, and return all that are as like.
 
         The order of making says little: threads make their clients in any order, and a fix may add one.
@@ -75,7 +75,7 @@ class Client:
         by_number[self.number] = self
 
 
-def recorded(player: Player, operation: str) -> list[tuple[int, Any]]:
+def recorded(player: Replaying, operation: str) -> list[tuple[int, Any]]:
     """The lasting calls whose answer is a client's number: each number, with the call's arguments."""
     calls = [call for call in player.calls.lasting if (call.seam, call.operation) == (SEAM, operation)]
     return [(int(call.answer), json.loads(call.request)) for call in calls if call.answer.isdigit()]

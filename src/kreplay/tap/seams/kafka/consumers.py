@@ -12,14 +12,15 @@ from ...core import limits, wire
 from ...core.base import Request
 from ...core.consumers import POLLING, ConsumerState
 from ...core.real import time
+from ...core.recorded import Callback
 from . import snapshot_points
 from .calls import UNKNOWN
 from .clients import SEAM, Client, by_number, recorded
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
-    from ...replay.player import Player
-    from ...replay.waiting import Waits
+    from ...core.interfaces.replaying import Replaying
+    from ...core.waiting import Waits
 
 Place = tuple[str, int]  # a topic and a partition
 _SUBSCRIBE, _ASSIGN, _LAST = "subscribe", "first assignment", "last messages"
@@ -125,7 +126,7 @@ class RecordedConsumer(Client):
 class ReplayedConsumer(Client):
     kind = "consumer"
 
-    def __init__(self, player: Player, instance: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, player: Replaying, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(instance, settings)
         self._player = player
         self._alike = self.identify(player)
@@ -163,20 +164,18 @@ class ReplayedConsumer(Client):
         if not self._has_stepped and not self._unserved:
             self._find_place()
         if not self._unserved:
-            if self.topics:
-                scheduler.subscribed.add(self.number)
-            record = yield from scheduler.next(self.number, in_task)
+            record = yield from scheduler.next(self.number, in_task, subscribed=bool(self.topics))
             if record is None:
                 return None, None
             self._has_stepped = self._is_sure = True
-            if record[0] == wire.CALLBACK:
+            if isinstance(record, Callback):
                 return record, None
-            if record[4] is not None:
-                raise player.value(record[4], "the error of a poll")
-            self._unserved = record[3]
+            if record.error is not None:
+                raise player.value(record.error, "the error of a poll")
+            self._unserved = record.messages
         batch, self._unserved = self._unserved[:most], self._unserved[len(self._unserved) if most is None else most :]
         for topic, partition, offset, *_, error, _ in batch:
-            if error is None:
+            if error is None and topic is not None and partition is not None:
                 self._require(topic)
                 self.positions[topic, partition], self.partitions[topic, partition] = (offset or 0) + 1, None
         return None, batch

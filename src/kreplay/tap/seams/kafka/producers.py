@@ -13,8 +13,8 @@ from .clients import Client, by_number
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
+    from ...core.interfaces.replaying import Replaying
     from ...core.interfaces.tap import Tap
-    from ...replay.player import Player
 
 Listeners = list[tuple[str, Callable[..., Any]]]  # who waits for a report, each a "callback" or an "errback"
 
@@ -82,7 +82,7 @@ class RecordedProducer(Client):
 class ReplayedProducer(Client):
     kind = "producer"
 
-    def __init__(self, player: Player, instance: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, player: Replaying, instance: Any, settings: dict[str, Any]) -> None:
         super().__init__(instance, settings)
         self.player = player
         self._offsets: dict[tuple[str, int], int] = {}  # the last one reported, by topic and partition

@@ -12,8 +12,8 @@ from ...core import patching
 from ...core.real import monotonic
 
 if TYPE_CHECKING:
+    from ...core.interfaces.replaying import Replaying
     from ...core.interfaces.tap import Tap
-    from ...replay.player import Player
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
 
@@ -61,10 +61,10 @@ def _patch_datetime(module: ModuleType, nanoseconds: Callable[..., int]) -> None
         patching.replace_on_type(cls, function.__name__, classmethod(function))
 
 
-def replay(player: Player) -> None:
+def replay(player: Replaying) -> None:
     import threading
 
-    from ...replay import waiting
+    from ...core import waiting
 
     scheduler, real_sleep = player.scheduler, time.sleep
     record(player, lambda: monotonic() + scheduler.loop_skew)

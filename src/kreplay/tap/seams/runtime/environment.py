@@ -9,7 +9,7 @@ from ...core.base import Request
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
-    from ...replay.player import Player
+    from ...core.interfaces.replaying import Replaying
 
 SEAM = "environment"
 # A fixture never sets these: they choose which code is loaded or run, or where the host keeps its files.
@@ -58,7 +58,7 @@ def record(recorder: Recording) -> None:
     cls.__getitem__ = __getitem__
 
 
-def replay(player: Player) -> None:
+def replay(player: Replaying) -> None:
     import json
 
     # Python's view alone: native code and child processes never see a value from a fixture.

@@ -20,8 +20,8 @@ from ...core.sites import is_plumbing_package, package_of
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
+    from ...core.interfaces.replaying import Replaying
     from ...core.interfaces.tap import Tap
-    from ...replay.player import Player
 
 SEAM = "file"
 READ, MISSING, TOO_LARGE = "read", "missing", "too large: {} bytes"
@@ -128,7 +128,7 @@ def _masked(recorder: Recording, path: str, content: bytes, report: bool) -> byt
     return masked
 
 
-def _is_vouched_for(player: Player, path: str, answer: object) -> bool:
+def _is_vouched_for(player: Replaying, path: str, answer: object) -> bool:
     """Whether this machine's copy of a file may be read. A fixture alone must not be able to choose one.
 
     So the user names it with --env, the running code spells it out, or it is as large as the recording says.
@@ -149,10 +149,10 @@ def _is_vouched_for(player: Player, path: str, answer: object) -> bool:
     return all(re.search(rb"""["'/]%s["'/]""" % re.escape(part), code) for part in parts)
 
 
-def replay(player: Player) -> None:
-    from ...replay.overlay import Overlay, followed, is_roundabout
+def replay(player: Replaying) -> None:
+    from .overlay import Overlay, followed, is_roundabout
 
-    overlay = Overlay(player.server.files)
+    overlay = Overlay(player.scratch_files)
     overlay.install()
     for call in player.calls.lasting:
         if call.seam == SEAM and call.received is not None:

@@ -17,12 +17,12 @@ from ...core import patching
 from ..calls import callers
 
 if TYPE_CHECKING:
-    from ...replay.player import Player
+    from ...core.interfaces.replaying import Replaying
 
 _planned: ContextVar[OSError | None] = ContextVar("kreplay_planned_error", default=None)
 
 
-def replay(player: Player) -> None:
+def replay(player: Replaying) -> None:
     patching.on_import("socket", lambda module: _isolate(player, module))
     patching.on_import("ssl", _excuse_certificates)
 
@@ -54,7 +54,7 @@ def _shown(address: Any) -> str:
     return f"{address[0]}:{address[1]}" if isinstance(address, tuple) and len(address) > 1 else str(address)
 
 
-def _isolate(player: Player, socket: Any) -> None:
+def _isolate(player: Replaying, socket: Any) -> None:
     def refuse(what: str) -> None:
         if (planned := _planned.get()) is not None:
             raise planned

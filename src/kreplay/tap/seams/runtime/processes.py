@@ -21,7 +21,7 @@ from ...core.sites import package_of
 
 if TYPE_CHECKING:
     from ...core.interfaces.recording import Recording
-    from ...replay.player import Player
+    from ...core.interfaces.replaying import Replaying
 
 FORK, PROCESS = "fork", "process"
 _FIRST_PRETENDED_PID = 1 << 23  # above any real one
@@ -103,7 +103,7 @@ def _caller_package() -> str | None:
     return package_of(frame.f_code.co_filename)
 
 
-def replay(player: Player) -> None:
+def replay(player: Replaying) -> None:
     counts = {FORK: 0, PROCESS: 0}
     pids = itertools.count(_FIRST_PRETENDED_PID)
 

@@ -14,7 +14,7 @@ from .exchanges import STREAMED, UNREAD, Exchange, origin
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
     from .answers import Answer
 
 _OURS = "_kreplay"  # the attribute by which a request, and then its response, carries the exchange or the answer
@@ -125,7 +125,7 @@ def record(recorder: Recording, aiohttp: Any) -> None:
         return started
 
 
-def replay(player: Player, aiohttp: Any) -> None:
+def replay(player: Replaying, aiohttp: Any) -> None:
     from .answers import Answers
 
     answers, asyncio, reader = Answers(player), sys.modules["asyncio"], aiohttp.StreamReader

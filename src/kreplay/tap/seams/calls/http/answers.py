@@ -10,32 +10,32 @@ import zlib
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ....replay.call_matching import Recorded
+from ....core.recorded import Call
 from ..matching import ACCEPTED, REFUSED, UNAVAILABLE, Matcher, await_cancellation
 from . import exchanges
 from .exchanges import header
 
 if TYPE_CHECKING:
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
-def _place(call: Recorded) -> str:
+def _place(call: Call) -> str:
     return str(json.loads(call.request)["url"]).partition("?")[0]
 
 
 class Answers(Matcher):
-    def shape(self, call: Recorded) -> str:
+    def shape(self, call: Call) -> str:
         parts = _place(call).split("/")
         path = ["*" if re.search(r"[\d%@]", part) and not re.fullmatch(r"v\d+", part) else part for part in parts[3:]]
         return f"{call.operation} {'/'.join(parts[:3] + path)}"
 
-    def outcome(self, call: Recorded) -> str:
+    def outcome(self, call: Call) -> str:
         status = 503 if call.error else json.loads(call.answer)["status"]
         if status in (408, 429, 502, 503, 504):
             return UNAVAILABLE
         return ACCEPTED if status < 400 or (status == 404 and not call.effect) else REFUSED
 
-    def disturbs(self, write: Recorded, read: Recorded) -> bool:
+    def disturbs(self, write: Call, read: Call) -> bool:
         one, other = _place(write).rstrip("/") + "/", _place(read).rstrip("/") + "/"
         return one.startswith(other) or other.startswith(one)
 
@@ -59,7 +59,7 @@ class Answers(Matcher):
 class Answer:
     """Either a `failure` with its `facts`, or a response, whose body may be `cut` short."""
 
-    def __init__(self, player: Player, call: Recorded, method: str) -> None:
+    def __init__(self, player: Replaying, call: Call, method: str) -> None:
         self._player, self._call = player, call
         self.facts: dict[str, Any] = json.loads(call.error or "{}")
         self.failure: str = self.facts["failure"] if call.error else ""

@@ -13,7 +13,7 @@ from .exchanges import STREAMED, UNREAD, Exchange, origin
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
     from .answers import Answer
 
 _ERRORS = {
@@ -106,7 +106,7 @@ def record(recorder: Recording, httpx: Any) -> None:
         return response
 
 
-def replay(player: Player, httpx: Any) -> None:
+def replay(player: Replaying, httpx: Any) -> None:
     from .answers import Answers
 
     answers = Answers(player)

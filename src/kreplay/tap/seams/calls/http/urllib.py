@@ -12,7 +12,7 @@ from .streams import Line, follow
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def _parts(request: Any) -> tuple[str, str, Any]:
@@ -36,7 +36,7 @@ def record(recorder: Recording, library: Any) -> None:
         return response
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     from .answers import Answers
 
     answers = Answers(player)

@@ -13,7 +13,7 @@ from .streams import Line, follow
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def _parts(pool: Any, method: str, target: str, options: dict[str, Any]) -> tuple[str, str, Any]:
@@ -50,7 +50,7 @@ def record(recorder: Recording, library: Any) -> None:
         return response
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     from ...runtime.network import failing_with
     from .answers import Answers
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def record(recorder: Recording, library: Any) -> None:
@@ -15,7 +15,7 @@ def record(recorder: Recording, library: Any) -> None:
     recording.install(recorder, library)
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     from . import replaying
 
     replaying.install(player, library)

@@ -10,31 +10,31 @@ from typing import TYPE_CHECKING, Any
 
 from ....core import patching
 from ....core.base import Request
+from ....core.recorded import Call
 from ....core.values.encoding import Encoded
-from ....replay.call_matching import Recorded
 from .. import callers
 from ..matching import ACCEPTED, REFUSED, UNAVAILABLE, Matcher, await_cancellation
 from ..wrapping import wrap_async
 from .commands import LOCK_TOKEN, SEAM, Commands
 
 if TYPE_CHECKING:
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _ALWAYS_OK = ("SET", "SETEX", "PSETEX", "MSET", "HMSET", "LTRIM")
 _CONDITIONS = {"NX", "XX", "GET", "IFEQ", "IFNE", "IFDEQ", "IFDNE"}
 _OF_ANY_KEY = ("KEYS", "SCAN", "DBSIZE", "RANDOMKEY", "FLUSHDB", "FLUSHALL", "FT.SEARCH", "FT.AGGREGATE")
 
 
-def _texts(call: Recorded) -> list[str]:
+def _texts(call: Call) -> list[str]:
     return [argument for argument in json.loads(call.request) if isinstance(argument, str)]
 
 
 class _Replies(Matcher):
-    def __init__(self, player: Player, library: Any) -> None:
+    def __init__(self, player: Replaying, library: Any) -> None:
         super().__init__(player)
         self._commands = Commands(player, library)
 
-    def shape(self, call: Recorded) -> str:
+    def shape(self, call: Call) -> str:
         key, *rest = _texts(call) or [""]
         if call.operation.startswith(("EVAL", "FCALL")):
             return f"{call.operation} {key}"
@@ -42,19 +42,19 @@ class _Replies(Matcher):
         conditions = sorted(_CONDITIONS.intersection(rest[1:]))
         return " ".join([call.operation, family[0] + "*" if family and family[0] != key else "*", *conditions])
 
-    def outcome(self, call: Recorded) -> str:
+    def outcome(self, call: Call) -> str:
         if call.error is None:
             return ACCEPTED
         passing = re.search(r"(Connection|Timeout|BusyLoading|Watch|Cancelled|ReadOnly|NoScript)Error", call.error[:80])
         return UNAVAILABLE if passing else REFUSED
 
-    def disturbs(self, write: Recorded, read: Recorded) -> bool:
+    def disturbs(self, write: Call, read: Call) -> bool:
         if write.operation in _OF_ANY_KEY or read.operation in _OF_ANY_KEY:
             return True
         keys = _texts(read) if read.operation.startswith(("MGET", "EXISTS", "S", "Z", "X")) else _texts(read)[:1]
         return not set(keys).isdisjoint(_texts(write))
 
-    def presumed(self, call: Recorded) -> Any:
+    def presumed(self, call: Call) -> Any:
         return (call.operation in _ALWAYS_OK and _CONDITIONS.isdisjoint(_texts(call)[2:])) or None
 
     def to(self, client: Any, commands: list[Any]) -> list[Any]:
@@ -97,12 +97,12 @@ def _first_error(replies: list[Any], raise_on_error: bool = True) -> None:
             raise reply
 
 
-def install(player: Player, library: Any) -> None:
+def install(player: Replaying, library: Any) -> None:
     replies = _Replies(player, library)
     (_install_async if "asyncio" in library.__name__ else _install_sync)(player, library, replies)
 
 
-def _install_sync(player: Player, library: Any, replies: _Replies) -> None:
+def _install_sync(player: Replaying, library: Any, replies: _Replies) -> None:
     @patching.wrap(library.Redis, "__init__")
     def _(original: Callable[..., None], client: Any, *arguments: Any, **keywords: Any) -> None:
         keywords.pop("single_connection_client", None)  # which would connect at once
@@ -132,7 +132,7 @@ def _install_sync(player: Player, library: Any, replies: _Replies) -> None:
         return answers
 
 
-def _install_async(player: Player, library: Any, replies: _Replies) -> None:
+def _install_async(player: Replaying, library: Any, replies: _Replies) -> None:
     async def deliver(answers: list[Any], raise_on_error: bool = True) -> list[Any]:
         if any(isinstance(answer, library.asyncio.CancelledError) for answer in answers):
             await await_cancellation(player, "a Redis command")

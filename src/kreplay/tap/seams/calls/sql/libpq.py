@@ -10,7 +10,7 @@ from .psycopg import HAS_ROWS, IDLE, UNKNOWN
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _OK, _BAD, _COMMAND_OK = 0, 1, 1
 
@@ -19,7 +19,7 @@ def record(recorder: Recording, pq: Any) -> None:
     pass
 
 
-def replay(player: Player, pq: Any) -> None:
+def replay(player: Replaying, pq: Any) -> None:
     # psycopg's adapters in C take nothing but libpq's own objects. It has the same ones in Python.
     patching.on_import("psycopg._cmodule", lambda module: setattr(module, "_psycopg", None))
     unconnected = pq.Escaping()
@@ -50,7 +50,7 @@ class Connection:
     pipeline_status, error_message, options, hostaddr = 0, b"", b"", b""
     notice_handler = notify_handler = None
 
-    def __init__(self, player: Player, answer: dict[str, Any], given: dict[str, Any]) -> None:
+    def __init__(self, player: Replaying, answer: dict[str, Any], given: dict[str, Any]) -> None:
         self._player, self.settings = player, dict(answer.get("settings", {}))
         self.status, self.transaction_status, self.server_version = _OK, IDLE, answer.get("version", 0)
         self.host, self.port, self.user, self.db = (

@@ -20,7 +20,7 @@ from .statements import CONTROL, LARGE, Batch, TransactionTracker, understand
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 SEAM = "postgresql"
 CONNECT = "CONNECT"
@@ -219,7 +219,7 @@ def replace_connect(psycopg: Any, plain: Callable[..., Any], asynchronous: Calla
     psycopg.connect = psycopg.Connection.connect
 
 
-def replay(player: Player, psycopg: Any) -> None:
+def replay(player: Replaying, psycopg: Any) -> None:
     from .psycopg_replay import install
 
     install(player, psycopg)

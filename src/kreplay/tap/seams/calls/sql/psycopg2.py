@@ -8,14 +8,14 @@ from ....core import patching
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def record(recorder: Recording, library: Any) -> None:
     pass
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     @patching.wrap(library, "connect")
     def _(*_: Any, **__: Any) -> None:
         player.incomplete("a connection through psycopg2, which no seam records (psycopg 3 is)")

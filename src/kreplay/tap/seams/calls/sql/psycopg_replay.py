@@ -17,7 +17,7 @@ from .results import Facts, Session
 from .statements import COMMIT, CONTROL, ENDINGS, ROLLBACK_TO, Batch, Statement, understand
 
 if TYPE_CHECKING:
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _ABORTED = "current transaction is aborted, commands ignored until end of transaction block"
 
@@ -36,7 +36,7 @@ def _drive(steps: Generator[Any, Any, Any]) -> Any:
 
 
 class _Driver:
-    def __init__(self, player: Player, psycopg: Any) -> None:
+    def __init__(self, player: Replaying, psycopg: Any) -> None:
         self._player, self._psycopg = player, psycopg
 
     def _raise_if(self, facts: dict[str, Any] | None, pgconn: Any = None) -> None:
@@ -139,7 +139,7 @@ class _Driver:
         return cursor
 
 
-def install(player: Player, psycopg: Any) -> None:
+def install(player: Replaying, psycopg: Any) -> None:
     driver, base = _Driver(player, psycopg), base_connection(psycopg)
 
     def awaitable(function: Any) -> Any:

@@ -7,12 +7,12 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ....core.base import Request
-from ....replay.call_matching import Recorded
+from ....core.recorded import Call
 from ..matching import ACCEPTED, REFUSED, UNAVAILABLE, Matcher
 from .statements import COMMIT, ENDINGS, ROLLBACK_TO, Statement, describe
 
 if TYPE_CHECKING:
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 Facts = dict[str, Any]
 _WRITTEN = (
@@ -20,34 +20,34 @@ _WRITTEN = (
 )
 
 
-def _sql(call: Recorded) -> str:
+def _sql(call: Call) -> str:
     return str(json.loads(call.request).get("sql", ""))
 
 
 class _Results(Matcher):
-    def shape(self, call: Recorded) -> str:
+    def shape(self, call: Call) -> str:
         values = r"'(?:[^']|'')*'|%\(\w+\)[sbt]|%[sbt]|\$\d+|(?<![\w\"])\d+(\.\d+)?"
         return re.sub(r"\?(, ?\?)+", "?, …", re.sub(values, "?", _sql(call)))
 
-    def outcome(self, call: Recorded) -> str:
+    def outcome(self, call: Call) -> str:
         if call.error is None:
             return ACCEPTED
         return UNAVAILABLE if json.loads(call.error).get("operational") else REFUSED
 
-    def disturbs(self, write: Recorded, read: Recorded) -> bool:
+    def disturbs(self, write: Call, read: Call) -> bool:
         tables = {name.rpartition(".")[2].strip('"`').lower() for name in re.findall(_WRITTEN, _sql(write))}
         if not tables:
             return write.operation != COMMIT
         return not tables.isdisjoint(re.findall(r"\w+", _sql(read).lower()))
 
-    def presumed(self, call: Recorded) -> Any:
+    def presumed(self, call: Call) -> Any:
         return {"count": -1} if call.operation in ENDINGS else None
 
 
 class Session:
     """One connection's side of a replay. Each method gives what the driver answered, or the facts of its error."""
 
-    def __init__(self, player: Player, seam: str) -> None:
+    def __init__(self, player: Replaying, seam: str) -> None:
         self.player, self.seam, self._results = player, seam, _Results(player)
         self.pending = False
         self._inherits = not player.scheduler.started

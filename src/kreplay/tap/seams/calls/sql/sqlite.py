@@ -19,8 +19,8 @@ from .statements import CONTROL, LARGE, UNREAD, Batch, TransactionTracker, under
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
+    from ....core.interfaces.replaying import Replaying
     from ....core.interfaces.tap import Tap
-    from ....replay.player import Player
 
 SEAM = "sqlite3"
 
@@ -239,7 +239,7 @@ def record(recorder: Recording, library: Any) -> None:
     rebind(recorder, library, Connection, Cursor)
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     from .sqlite_replay import classes
 
     rebind(player, library, *classes(player, library, *bases(library)))

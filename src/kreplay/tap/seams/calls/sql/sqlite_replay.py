@@ -17,7 +17,7 @@ from .sqlite import SEAM
 from .statements import CONTROL, LARGE, UNREAD, Batch, understand
 
 if TYPE_CHECKING:
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _OPENS_A_TRANSACTION = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 
@@ -27,7 +27,7 @@ class _Result:
         self.sql, self.answer, self.rows = sql, answer or {}, deque(rows)
 
 
-def classes(player: Player, library: Any, base_connection: Any, base_cursor: Any) -> tuple[Any, Any]:
+def classes(player: Replaying, library: Any, base_connection: Any, base_cursor: Any) -> tuple[Any, Any]:
     real_connection, real_cursor = library.Connection, library.Cursor
 
     def raise_if(facts: dict[str, Any] | None) -> None:

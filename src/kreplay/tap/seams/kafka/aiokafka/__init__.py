@@ -12,7 +12,7 @@ from . import admin, consumer, producer
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def record(recorder: Recording, library: Any) -> None:
@@ -23,7 +23,7 @@ def record(recorder: Recording, library: Any) -> None:
     patching.on_import("aiokafka.admin.client", lambda module: admin.record(recorder, module))
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     _allow_values(library)
     consumer.replay(player, library)
     producer.replay(player, library)

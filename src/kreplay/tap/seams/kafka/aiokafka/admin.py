@@ -11,7 +11,7 @@ from .. import calls
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _PLAIN = ("list_topics", "describe_topics", "describe_cluster", "list_consumer_groups", "list_consumer_group_offsets")
 _WITH_A_RESPONSE = ("create_topics", "create_partitions", "delete_topics")
@@ -49,7 +49,7 @@ def record(recorder: Recording, module: Any) -> None:
         setattr(cls, name, noting(name, getattr(cls, name)))
 
 
-def replay(player: Player, module: Any) -> None:
+def replay(player: Replaying, module: Any) -> None:
     cls = module.AIOKafkaAdminClient
 
     def answering(name: str) -> Callable[..., Any]:

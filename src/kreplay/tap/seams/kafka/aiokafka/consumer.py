@@ -14,7 +14,7 @@ from .. import calls, contexts, fetched
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _TIMERS_TRIED = 100
 
@@ -71,8 +71,8 @@ def record(recorder: Recording, library: Any) -> None:
     calls.note_calls(recorder, cls)
 
 
-def replay(player: Player, library: Any) -> None:
-    from ....replay import waiting
+def replay(player: Replaying, library: Any) -> None:
+    from ....core import waiting
 
     cls, scheduler = library.AIOKafkaConsumer, player.scheduler
     names = tuple(inspect.signature(library.ConsumerRecord).parameters)

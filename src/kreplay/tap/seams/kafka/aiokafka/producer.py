@@ -14,7 +14,7 @@ from ..producers import Listeners, RecordedProducer, ReplayedProducer
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _serialized: ContextVar[tuple[Any, Any]] = ContextVar("kreplay_serialized")
 
@@ -102,7 +102,7 @@ def record(recorder: Recording, library: Any) -> None:
     calls.note_calls(recorder, cls)
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     from ..futures import future_for
 
     cls, metadata = library.AIOKafkaProducer, sys.modules["aiokafka.structs"].RecordMetadata

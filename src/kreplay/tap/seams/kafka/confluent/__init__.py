@@ -13,7 +13,7 @@ from . import admin, consumer, messages, producer
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def record(recorder: Recording, cimpl: Any) -> None:
@@ -28,7 +28,7 @@ def record(recorder: Recording, cimpl: Any) -> None:
     )
 
 
-def replay(player: Player, cimpl: Any) -> None:
+def replay(player: Replaying, cimpl: Any) -> None:
     messages.allow_values(player, cimpl)
     _rebind(
         cimpl,

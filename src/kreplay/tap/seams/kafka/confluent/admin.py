@@ -14,7 +14,7 @@ from .client import complete
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 # These get a future, which librdkafka's own thread completes. Requests that carry credentials are not among them.
 _REQUESTS = """
@@ -70,7 +70,7 @@ def recording(recorder: Recording, cimpl: Any) -> type:
     return admin
 
 
-def replaying(player: Player, cimpl: Any) -> type:
+def replaying(player: Replaying, cimpl: Any) -> type:
     patching.on_import("confluent_kafka.admin", _allow_results)
 
     def answering(name: str) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from . import checks, messages
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def record(recorder: Recording, module: Any) -> None:
@@ -41,7 +41,7 @@ def record(recorder: Recording, module: Any) -> None:
     cls.produce = calls.named_as(produce, real, "produce")
 
 
-def replay(player: Player, module: Any) -> None:
+def replay(player: Replaying, module: Any) -> None:
     from ..futures import future_for
 
     cls, cimpl = module.AIOProducer, sys.modules["confluent_kafka.cimpl"]

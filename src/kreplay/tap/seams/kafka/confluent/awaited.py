@@ -8,7 +8,7 @@ from .. import calls, contexts
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 # class → the attribute with the ordinary consumer, and the methods that poll it
 _CLASSES = {
@@ -25,7 +25,7 @@ def record(recorder: Recording, module: Any) -> None:
             setattr(cls, method, _following(getattr(cls, method), attribute))
 
 
-def replay(player: Player, module: Any) -> None:
+def replay(player: Replaying, module: Any) -> None:
     """A replay has each step alone, so nothing needs to be followed."""
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .. import calls
 
 if TYPE_CHECKING:
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 SETTINGS_CALLBACKS = ("error_cb", "stats_cb", "throttle_cb", "on_commit")
 
@@ -24,7 +24,7 @@ def callbacks_in(settings: dict[str, Any]) -> dict[str, Callable[..., Any]]:
     return {name: settings[name] for name in SETTINGS_CALLBACKS if callable(settings.get(name))}
 
 
-def complete(player: Player, stand_in: Any, real: type) -> None:
+def complete(player: Replaying, stand_in: Any, real: type) -> None:
     """Give a stand-in class every other method of the real one."""
     for name, method in vars(real).items():
         if not name.startswith("__") and not hasattr(stand_in, name):

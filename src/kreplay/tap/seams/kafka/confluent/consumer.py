@@ -16,7 +16,7 @@ from .client import SETTINGS_CALLBACKS, callbacks_in, complete, settings_from
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _REBALANCE_CALLBACKS = ("on_assign", "on_revoke", "on_lost")
 
@@ -190,8 +190,8 @@ def recording(recorder: Recording, cimpl: Any) -> type:
     return Consumer
 
 
-def replaying(player: Player, cimpl: Any) -> type:
-    from ....replay.waiting import run
+def replaying(player: Replaying, cimpl: Any) -> type:
+    from ....core.waiting import run
 
     class Replayed(ReplayedConsumer):
         def as_positions(self, positions: list[tuple[str, int, int]]) -> Any:

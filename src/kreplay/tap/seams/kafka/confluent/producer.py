@@ -19,7 +19,7 @@ from .client import callbacks_in, complete, settings_from
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 # Polls with nothing due, after which a build that waits for a report gets it: blocking ones, and others.
 _PATIENT_POLLS, _SPINNING_POLLS = 3, 10_000
@@ -177,8 +177,8 @@ def recording(recorder: Recording, cimpl: Any) -> type:
     return Producer
 
 
-def replaying(player: Player, cimpl: Any) -> type:
-    from ....replay import waiting
+def replaying(player: Replaying, cimpl: Any) -> type:
+    from ....core import waiting
 
     scheduler = player.scheduler
 

@@ -10,7 +10,7 @@ from . import consumer, producer
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def record(recorder: Recording, library: Any) -> None:
@@ -19,7 +19,7 @@ def record(recorder: Recording, library: Any) -> None:
         producer.record(recorder, library)
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     if _allow_values(library):
         consumer.replay(player, library)
         producer.replay(player, library)

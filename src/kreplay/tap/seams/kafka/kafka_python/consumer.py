@@ -14,7 +14,7 @@ from .serializers import deserialize
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 
 def _deserialized(consumer: Any, batch: fetched.Batch, rewind: Callable[[Any, int], None]) -> fetched.Batch:
@@ -59,8 +59,8 @@ def record(recorder: Recording, library: Any) -> None:
     calls.note_calls(recorder, cls)
 
 
-def replay(player: Player, library: Any) -> None:
-    from ....replay.waiting import run
+def replay(player: Replaying, library: Any) -> None:
+    from ....core.waiting import run
 
     cls, record_class = library.KafkaConsumer, sys.modules["kafka.consumer.fetcher"].ConsumerRecord
 

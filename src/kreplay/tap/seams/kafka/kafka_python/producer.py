@@ -16,7 +16,7 @@ from .serializers import as_the_producer_keeps
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 _appended: ContextVar[tuple[Any, ...] | None] = ContextVar("kreplay_appended", default=None)
 _CREATE_TIME = 1  # this client does not say which type a report's timestamp has
@@ -78,7 +78,7 @@ def record(recorder: Recording, library: Any) -> None:
     calls.note_calls(recorder, cls)
 
 
-def replay(player: Player, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     cls, metadata = library.KafkaProducer, sys.modules["kafka.producer.future"].RecordMetadata
 
     class Report(sys.modules["kafka.future"].Future):  # type: ignore[misc]

@@ -18,8 +18,8 @@ from . import stores
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
+    from ....core.interfaces.replaying import Replaying
     from ....core.interfaces.tap import Tap
-    from ....replay.player import Player
 
 _STATE = "Quix Streams"
 _BUFFER_FIELDS = ("next_timestamp", "_paused", "_max_offset", "_high_watermark")
@@ -44,7 +44,7 @@ def record(recorder: Recording, module: Any) -> None:
         moments.again()
 
 
-def replay(player: Player, module: Any) -> None:
+def replay(player: Replaying, module: Any) -> None:
     seam = stores.Replayed(player)
 
     @patching.wrap(module.Application, "_run_dataframe")

@@ -19,7 +19,7 @@ from ....core.base import Request
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
-    from ....replay.player import Player
+    from ....core.interfaces.replaying import Replaying
 
 SEAM = "rocksdb"
 Copy = tuple[tuple[str, bytes | None], ...]  # each family's packed entries; None for a large one
@@ -140,7 +140,7 @@ class _Known:
 
 
 class Replayed:
-    def __init__(self, player: Player) -> None:
+    def __init__(self, player: Replaying) -> None:
         self._player = player
         self._by_name: dict[str, _Known] = {}
         self._by_folder: dict[str, _Known] = {}
@@ -166,7 +166,7 @@ class Replayed:
         known = self._by_name.get(name)
         if known is None:
             # RocksDB's own writes go past the overlay. The name never comes from the fixture.
-            known = _Known(name, os.path.join(player.server.files, f"rocksdb-{next(self._folders)}"))
+            known = _Known(name, os.path.join(player.scratch_files, f"rocksdb-{next(self._folders)}"))
             self._by_name[name] = self._by_folder[known.folder] = known
             if copy is None and (call := player.look_up(Request(SEAM, "open", name))) is not None:
                 copy = player.answer(call)  # otherwise it is a store that this build has added, and starts empty

@@ -11,8 +11,8 @@ from os import open as open_descriptor
 from stat import S_ISDIR, S_ISREG
 from typing import Any
 
-from ..core import limits, patching
-from ..core.build import source_of
+from ...core import limits, patching
+from ...core.build import source_of
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _DEVICES = re.compile(r"/dev/(null|zero|tty|std(in|out|err)|fd/\d+)|/proc/[\w-]+/fd/\d+")

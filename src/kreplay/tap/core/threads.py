@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 
-from ..core.build import source_of
-from ..core.real import clock_gettime_ns, getpid, monotonic, sleep
+from .build import source_of
+from .real import clock_gettime_ns, getpid, monotonic, sleep
 
 # A thread that uses this much, or stays runnable for this long, may never come to rest.
 _PATIENCE_CPU_NS, _PATIENCE_SECONDS = 10**9, 4.0
