@@ -19,7 +19,7 @@ from benchmarks.rig import Figure, Figures
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Failure, Header, Message, Output, Poll, Process, Read
 from kreplay.storage.store import catalog
-from kreplay.storage.store.incidents import Kept, Tally
+from kreplay.storage.store.incidents import StoredFixture, Tally
 from kreplay.storage.store.objects import Store
 
 INCIDENTS, RECORDS, RECORDS_PER_STEP, ROUNDS = 10_000, 100_000, 4, 60
@@ -41,7 +41,7 @@ def fill(folder: Path, incidents: int, records: int) -> str:
     """A store whose incidents all name one fixture; gives that one's id."""
     fixture = catalog.save(Store(str(folder), create=True), fixture_with(records))
     for n in range(incidents):
-        kept = Kept.of(fixture)
+        kept = StoredFixture.of(fixture)
         kept.failure["message"] = f"no amount in order {n}."
         (place := folder / f"incidents/{n:016x}").mkdir(parents=True)
         tally = Tally(place.name, f"service-{n % 40}", 1.7e9 + n, 1.7e9 + n, 1, [kept])

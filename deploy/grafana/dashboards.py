@@ -104,6 +104,12 @@ def recording() -> list:
         graph("Journal lag", m.JOURNAL_LAG.help, "s", {"worst pod": f"max({series(m.JOURNAL_LAG)})"}),
         graph("Unsupported clients", m.UNSUPPORTED.help, "short", {"{{service}}: {{client}}": unsupported}),
         graph(
+            "Tap faults",
+            f"{m.TAP_FAULTS.help} It stays off until the service restarts.",
+            "short",
+            {"{{service}}: {{seam}}": events(m.TAP_FAULTS, recent, "service, seam") + " or on () vector(0)"},
+        ),
+        graph(
             "Sidecar CPU",
             "The busiest sidecar, as a share of one core.",
             "percentunit",

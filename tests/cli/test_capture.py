@@ -9,7 +9,7 @@ from kreplay.infra.kafka import settings_from
 from kreplay.model.errors import NotFound, UsageError
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
-from kreplay.storage.journal.topic import Stretch, fixture_of, read_stretch
+from kreplay.storage.journal.topic import OffsetRange, fixture_of, read_range
 from kreplay.storage.store import catalog
 
 
@@ -40,21 +40,24 @@ def test_replay_diff_and_shrink_work_on_a_stretch_of_a_topic(incident, repo, tmp
 def test_capture_commits_nothing_and_keeps_messages_as_they_are(lab):
     lab.feed([1, ({"value": None, "key": b"", "headers": [("authorization", b"Bearer x"), ("a", None)]},), 3], False)
     settings = settings_from(lab.broker.address, options=[f"group.id={lab.into}", "enable.auto.commit=true"])
-    fixture = fixture_of(read_stretch(settings, Stretch.parse(lab.into, 0, " 1 : ")), "tiny", (), 2, "")
+    fixture = fixture_of(read_range(settings, OffsetRange.parse(lab.into, 0, " 1 : ")), "tiny", (), 2, "")
     ((tombstone, last),) = [step.messages for step in fixture.steps]
     assert (tombstone.key, tombstone.value, last.offset) == (b"", None, 2)
     assert [it.value for it in tombstone.headers] == [b"***masked***", None]
     witness = Consumer({"bootstrap.servers": lab.broker.address, "group.id": lab.into})
     assert witness.committed([TopicPartition(lab.into, 0)], 10)[0].offset == OFFSET_INVALID
     witness.close()
-    for stretch, words in ((Stretch(lab.into, 0, 1, 3), "offsets 0 to 2"), (Stretch(lab.into, 9, 0, 1), "there is no")):
+    for wanted, words in (
+        (OffsetRange(lab.into, 0, 1, 3), "offsets 0 to 2"),
+        (OffsetRange(lab.into, 9, 0, 1), "there is no"),
+    ):
         with pytest.raises(NotFound, match=words):
-            read_stretch(settings, stretch)
+            read_range(settings, wanted)
 
 
 def test_the_steps_go_to_the_consumer_whichever_client_it_is(lab):
     lab.feed([1, 2, 3], False)
-    messages = read_stretch(settings_from(lab.broker.address), Stretch(lab.into, 0, None, None))
+    messages = read_range(settings_from(lab.broker.address), OffsetRange(lab.into, 0, None, None))
     body = """
         producer, consumer = Producer(SERVERS), Consumer(GROUP)
         consumer.subscribe([IN, "another"])
@@ -72,4 +75,4 @@ def test_the_steps_go_to_the_consumer_whichever_client_it_is(lab):
 @pytest.mark.parametrize("offsets", ["", "a:b", "5:4", "-1:3", "1:2:3", "9" * 30])
 def test_a_range_that_is_none_is_refused(offsets):
     with pytest.raises(UsageError):
-        Stretch.parse("t", 0, offsets)
+        OffsetRange.parse("t", 0, offsets)

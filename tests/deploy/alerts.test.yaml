@@ -45,6 +45,19 @@ tests:
         eval_time: 15m
         exp_samples: [{labels: '{service="old"}', value: 1}]
 
+  - name: the tap failed, also before the pod's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'kreplay_tap_faults_total{namespace="a", pod="1", service="new", seam="http"}', values: _x130 1x90}
+      - {series: 'kreplay_tap_faults_total{namespace="a", pod="2", service="again", seam="http"}', values: 1x130 2x90}
+      - {series: 'kreplay_tap_faults_total{namespace="a", pod="3", service="old", seam="http"}', values: 1x220}
+    promql_expr_test:
+      - expr: count by (service, seam) (ALERTS{alertname="KreplayTapFault", alertstate="firing"})
+        eval_time: 135m
+        exp_samples: [{labels: '{service="new", seam="http"}', value: 1}, {labels: '{service="again", seam="http"}', value: 1}]
+    alert_rule_test:
+      - {alertname: KreplayTapFault, eval_time: 200m}
+
   - name: records were dropped
     interval: 1m
     input_series:

@@ -149,7 +149,7 @@ def test_an_incident_that_was_deleted_gets_a_fixture_again(lab):
                 logging.exception("no")
     """
     recording = lab.record(service, [1], boom=False)
-    lab.sidecar().courier._outbox.sated.add((lab.incidents()[0]["incident"], recording.fixture.header.run))
+    lab.sidecar().sender._outbox.has_enough_fixtures.add((lab.incidents()[0]["incident"], recording.fixture.header.run))
     assert lab.ask("delete", recording.fixture.id, "--store", lab.store.url)[0] == 0
     wait_for("new fixture", lambda: lab.feed([2], boom=False) or lab.incidents())
 

@@ -1,11 +1,17 @@
 """Each verdict of `kreplay replay`, and what is said with it."""
 
 import base64
+import dataclasses
 import json
 import shlex
 import subprocess
+import sys
 
 import pytest
+from support.lab import PRELUDE
+
+from kreplay.model.records import SEAM_FAULT, Omission
+from kreplay.replay.execution import replay
 
 SERVICE = """
 def fee(event):
@@ -123,3 +129,50 @@ def test_git_revisions_leave_the_working_tree_alone(lab, recording, git):
     assert before == (git("status", "--porcelain", folder), (lab.folder / ".git" / "index").read_bytes())
     status, answer = lab.ask("replay", uri, "--build", "git:nothing", cwd=folder)
     assert (status, answer["error"]["code"]) == (10, "not_found")
+
+
+def test_another_error_of_the_same_type_is_a_new_failure(lab):
+    body = """
+    def price(event):
+        return [event[name] for name in ("amount", "currency")]
+
+    for event in events():
+        out(price(DEFAULTS | event))
+    """
+    recording = lab.record(body, [{"amount": 1, "currency": "EUR"}, {}], boom=False, prelude=PRELUDE + "DEFAULTS = {}")
+    moved = recording.replay(recording.edited("def price", "\n\n# a comment\ndef price"))
+    further = recording.replay(recording.edited("DEFAULTS = {}", "DEFAULTS = {'amount': 0}"))
+    assert (moved.verdict.word, further.verdict.word) == ("still_failing", "new_failure")
+    assert moved.verdict.seq == further.verdict.seq and "KeyError: 'amount'" in further.judgement.notes[0]
+
+
+def test_a_fault_in_the_tap_is_never_blamed_on_the_build(recording):
+    def verdicts_after_a_fault_in(seam):
+        fault = Omission(SEAM_FAULT, seam, "kreplay stopped recording it")
+        fixture = dataclasses.replace(recording.fixture, prologue=(*recording.fixture.prologue, fault))
+        return [replay(fixture, build).as_json() for build in builds]
+
+    failing_earlier = ("    return 100", "    sys.exit(3)\n    return 100")
+    builds = [recording.build, *(recording.edited(*it) for it in (GUARD, (*GUARD, '"b"', '"c"'), failing_earlier))]
+    as_recorded, *others = verdicts_after_a_fault_in("http")
+    assert as_recorded["verdict"] == "still_failing"
+    assert [(it["verdict"], it["needed"]) for it in others] == [
+        ("incomplete", "what kreplay failed to record: http")
+    ] * 3
+    words = [it["verdict"] for it in verdicts_after_a_fault_in("snapshots")]
+    assert words == ["still_failing", "fixed", "diverged", "new_failure"]
+
+
+def test_a_pass_says_what_it_compared_and_strict_refuses_one_that_compared_nothing(lab, recording):
+    fixed = ["--build", recording.edited(*GUARD).folder]
+    status, report = lab.ask("replay", lab.incidents()[0]["uri"], *fixed, "--strict")
+    assert (status, report["unchecked"]) == (0, []) and "2 recorded outputs" in report["meaning"]
+
+    lab.ask("capture", "--bootstrap", lab.broker.address, "--topic", lab.into, "--offsets", "0:1", "--store", "topic")
+    [capture] = (lab.folder / "topic" / "fixtures").iterdir()
+    command = [*(f"--env={name}={value}" for name, value in lab.env.items()), "--", sys.executable, "service.py"]
+    done = lab.kreplay("replay", capture, *fixed, *command)
+    assert done.returncode == 0 and "no outputs were compared" in done.stdout.splitlines()[0]
+    assert "identical" not in done.stdout
+    status, report = lab.ask("replay", capture, *fixed, "--strict", *command)
+    assert (status, report["verdict"]) == (1, "unverified") and report["unchecked"][0].startswith("the outputs")

@@ -125,7 +125,7 @@ def test_ten_times_the_window_costs_no_more_than_ten_times_the_work_and_memory(t
         sys.setprofile(count)
         try:
             sidecar.tick()
-            sidecar.courier.deliver()
+            sidecar.sender.deliver()
             fixture = catalog.load(store, "")
         finally:
             sys.setprofile(None)

@@ -78,7 +78,7 @@ class World:
 
     def _start_sidecar(self):
         self.sidecar = Sidecar(self.spool, self.store)
-        self.sidecar.courier.send_triggers(self, "live")
+        self.sidecar.sender.send_triggers(self, "live")
         self.sidecar.take_over()
 
     def _bury_sidecar(self):
@@ -115,7 +115,7 @@ class World:
         self.sidecar.tick()
 
     def deliver(self):
-        for work in (self.sidecar.courier.deliver, self.sidecar.courier.trigger):
+        for work in (self.sidecar.sender.deliver, self.sidecar.sender.trigger):
             with suppress(Unreachable):
                 work()
 

@@ -56,7 +56,7 @@ def test_the_journal_and_the_sidecars_memory_stop_growing(lab, taps):
     assert sizes[100][1] < sizes[10][1] + 10_000
     tap.fail()
     sidecar.tick()
-    sidecar.courier.deliver()
+    sidecar.sender.deliver()
     assert 100 < lab.fixture().message_count <= 151
 
 
@@ -93,7 +93,7 @@ def test_a_crash_whose_note_found_no_room_is_still_an_incident(lab, taps):
     tap.end(1 << 8)
     sidecar = Sidecar(lab.spool, lab.store)
     sidecar.tick()
-    sidecar.courier.deliver()
+    sidecar.sender.deliver()
     assert lab.fixture().failure.type == "SystemExit"
 
 
@@ -106,7 +106,7 @@ def test_a_full_outbox_keeps_new_incidents_without_their_steps(lab, taps, monkey
         tap.fail(kind)
         sidecar.tick()
     assert bytes_in(lab.spool / "outbox") < 55_000
-    sidecar.courier.deliver()
+    sidecar.sender.deliver()
     found = {it["failure"]["type"]: (it["count"], it["replayable"]) for it in lab.incidents()}
     assert (found["A"], found["G"], len(found)) == ((4, True), (1, False), 7)
 
@@ -124,7 +124,7 @@ def test_on_a_full_disk_the_window_in_memory_is_bounded(lab, taps, monkeypatch):
         sidecar.tick()
     tap.fail()
     sidecar.tick()
-    sidecar.courier.deliver()
+    sidecar.sender.deliver()
     fixture = lab.fixture()
     assert fixture.gap is None and 2 <= fixture.message_count <= 5
 
@@ -132,11 +132,11 @@ def test_on_a_full_disk_the_window_in_memory_is_bounded(lab, taps, monkeypatch):
 def test_a_trigger_is_sent_for_each_new_incident_and_none_for_a_repeat(lab, taps):
     sent = []
     tap, sidecar = taps.start(), Sidecar(lab.spool, lab.store)
-    sidecar.courier.send_triggers(type("Sender", (), {"send": lambda *it: sent.append(json.loads(it[3]))})(), "live")
+    sidecar.sender.send_triggers(type("Sender", (), {"send": lambda *it: sent.append(json.loads(it[3]))})(), "live")
     for kind in "ABABA":
         tap.step()
         tap.fail(kind)
-        for work in (sidecar.tick, sidecar.courier.deliver, sidecar.courier.trigger):
+        for work in (sidecar.tick, sidecar.sender.deliver, sidecar.sender.trigger):
             work()
     assert [catalog.load(lab.store, it["fixture"]).failure.type for it in sent] == ["A", "B"]
     assert metric(sidecar, "failures_total", service="tiny", kind="logged_error") == 5
@@ -201,7 +201,7 @@ def test_what_is_not_a_ring_is_left_alone(lab, taps, name):
     tap.end(signal.SIGKILL)
     sidecar = Sidecar(lab.spool, lab.store)
     sidecar.tick()
-    sidecar.courier.deliver()
+    sidecar.sender.deliver()
     assert [it["count"] for it in lab.incidents()] == [1] and os.path.lexists(path)
 
 
@@ -232,8 +232,22 @@ def test_a_damaged_ring_costs_only_its_own_run(tmp_path_factory, data):
         for place, byte in data.draw(st.lists(st.tuples(places, st.integers(0, 255)), max_size=3)):
             damaged.ring._map[place] = byte
         sidecar = Sidecar(taps.spool, store)
-        for work in (sidecar.tick, sidecar._measure, sidecar.tick, sidecar.courier.deliver):
+        for work in (sidecar.tick, sidecar._measure, sidecar.tick, sidecar.sender.deliver):
             work()
         os.close(sidecar._lock)
     assert not os.path.exists(sound.ring.path)
     assert "tiny" in [it.as_json(store)["service"] for it in list_incidents(store)]
+
+
+def test_tap_faults_are_counted_once_and_their_labels_are_bounded(lab, taps, monkeypatch):
+    monkeypatch.setattr(limits, "FAULT_METRIC_SEAMS", 2)
+    tap, first = taps.start(), Sidecar(lab.spool, lab.store)
+    for seam in ("http", "a payload\n", "x" * 500, 7, "redis", "one_too_many", "http"):
+        tap.ring.notes.put((wire.OMISSION, "seam_fault", seam, "KeyError"))
+    tap.ring.notes.put((wire.OMISSION, "secret", "sql", "it is masked"))
+    tap.ring.notes.put((wire.OMISSION, "seam_fault"))
+    first.tick()
+    first.tick()
+    counts = {seam: metric(first, "tap_faults_total", service="tiny", seam=seam) for seam in ("http", "redis", "other")}
+    assert counts == {"http": 2, "redis": 1, "other": 4}
+    assert metric(first, "tap_faults_total", service="tiny", seam="sql") is None

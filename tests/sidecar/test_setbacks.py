@@ -22,7 +22,7 @@ def test_a_failure_whose_steps_do_not_decode_is_still_an_incident(lab, monkeypat
     tap.ring.steps.put((wire.OUTPUT, "nonsense"))
     tap.fail()
     sidecar.tick()
-    sidecar.courier.deliver()
+    sidecar.sender.deliver()
     assert [(it["failure"]["type"], it["replayable"]) for it in lab.incidents()] == [("Boom", False)]
 
 
@@ -40,8 +40,8 @@ def test_attempts_during_an_outage_do_not_use_up_the_hours_fixtures(lab, monkeyp
         outage.setattr(lab.store, "put", refuse)
         for _ in range(3):
             with pytest.raises(Unreachable):
-                sidecar.courier.deliver()
-    sidecar.courier.deliver()
+                sidecar.sender.deliver()
+    sidecar.sender.deliver()
     assert len(lab.incidents()) == 2
 
 

@@ -14,7 +14,7 @@ from support.servers import ROOT
 from kreplay.model import records
 from kreplay.model.errors import NotReplayable
 from kreplay.server.worker.messages import RESULT_SCHEMA, TRIGGER_SCHEMA
-from kreplay.storage.store import container, fixtures, plain
+from kreplay.storage.store import container, fast_decoder, fixtures
 
 longs = st.integers(-(2**63), 2**63 - 1)
 payloads = st.none() | st.binary(max_size=40)
@@ -54,11 +54,11 @@ def test_the_quick_reader_agrees_with_fastavro_or_declines(record, data):
     fastavro.schemaless_writer(buffer, fixtures._UNLINKED, entry)
     encoded = bytearray(buffer.getvalue())
     is_text = isinstance(record, records.Read) and isinstance(record.value, str)
-    assert plain.entry_at(bytes(encoded), 0) == (None if is_text else (7, record, len(encoded)))
+    assert fast_decoder.entry_at(bytes(encoded), 0) == (None if is_text else (7, record, len(encoded)))
     for _ in range(20):
         damaged = encoded.copy()
         damaged[data.draw(st.integers(0, len(encoded) - 1))] = data.draw(st.integers(0, 255))
-        if found := plain.entry_at(bytes(damaged), 0):
+        if found := fast_decoder.entry_at(bytes(damaged), 0):
             theirs = fastavro.schemaless_reader(buffer := io.BytesIO(damaged), fixtures._UNLINKED, None)
             ours = msgspec.to_builtins(found[1], builtin_types=(bytes,))
             packed = [msgspec.msgpack.encode(it) for it in (ours, theirs["record"])]

@@ -149,6 +149,9 @@ KCAT["headers"] = ["authorization", "Bearer x", "empty", None]
         ('{"n": 2}', 8),
         (json.dumps(KCAT, indent=1), 5),
         (json.dumps(KCAT | {"partition": "0", "offset": " 1"}), 5),
+        (json.dumps(KCAT | {"headers": {"authorization": "Bearer x", "empty": None}}), 5),
+        (json.dumps(KCAT | {"headers": [["authorization", "Bearer x"], ["empty", None]]}), 5),
+        (json.dumps(KCAT | {"headers": [{"name": "authorization", "value": "Bearer x"}, {"name": "empty"}]}), 5),
         (json.dumps({"Value": {"base64": base64.b64encode(b'{"n": 2}').decode()}}), 8),
     ],
 )
@@ -164,6 +167,8 @@ def test_an_envelope_matches_however_it_was_saved(tmp_path, text, seq, encoding)
         ({"payload": None}, "value"),
         ({"key": 3}, "key"),
         ({"headers": []}, "headers"),
+        ({"headers": "authorization"}, "headers"),
+        ({"payload": "\ud83d"}, "value"),
     ],
 )
 def test_another_message_is_refused(tmp_path, change, part):

@@ -39,8 +39,19 @@ groups:
         for: 10m
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.service }} uses {{ $labels.client }}, which kreplay does not support in that version."
+          summary: "{{ $labels.service }} uses {{ $labels.client }}, which kreplay cannot record, or not in that version."
           description: Its failures may leave no fixture, or one that does not replay.
+
+      - alert: KreplayTapFault
+        expr: |
+          sum by (namespace, service, seam) (
+            (last_over_time(kreplay_tap_faults_total[1h]) unless last_over_time(kreplay_tap_faults_total[1h] offset 1h))
+            or increase(kreplay_tap_faults_total[1h])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An error in kreplay stopped the recording of {{ $labels.seam }} in {{ $labels.service }}."
+          description: The service is unharmed. Until it restarts, its fixtures may replay as incomplete.
 
       - alert: KreplayRecordsDropped
         expr: sum by (namespace, service, pod) (increase(kreplay_dropped_records_total[10m])) > 0

@@ -63,9 +63,9 @@ def command(
     if topic or offsets or words:
         if not (topic and bootstrap and offsets):
             raise UsageError("capturing a topic needs --bootstrap, --topic and --offsets", "Give all three.")
-        stretch, redact = topics.Stretch.parse(topic, partition, offsets), redactor_from_environment()
+        stretch, redact = topics.OffsetRange.parse(topic, partition, offsets), redactor_from_environment()
         with terminal.progress("reading") as progress:
-            messages = topics.read_stretch(settings_from(bootstrap, kafka_config, kafka_option), stretch, progress)
+            messages = topics.read_range(settings_from(bootstrap, kafka_config, kafka_option), stretch, progress)
         approximate = topics.fixture_of(messages, service or stretch.topic, words[1:], batch, reason[:1000])
         captured = [topics.keep(objects, redact(approximate) if redact else approximate)]
     else:

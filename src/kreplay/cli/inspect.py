@@ -1,3 +1,5 @@
+"""`kreplay inspect`: a fixture's header, failure and records, and optionally the service's state at a step."""
+
 from pathlib import Path
 from typing import Any
 

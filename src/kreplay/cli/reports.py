@@ -16,6 +16,7 @@ from kreplay.replay.execution import Execution
 _SHOWN_OMISSIONS = 8
 _SUGGESTED_RULES = 4
 _SHOWN_TRACEBACK_LINES = 40
+_LAYER_NAMES = {"seams": "stand-in clients", "warden": "connection monitor"}  # JSON keeps the internal names
 
 
 def style_of(verdict: Verdict) -> str:
@@ -70,6 +71,8 @@ def print_notes(notes: list[str]) -> None:
 
 
 def describe_outputs(outputs: Comparison) -> str:
+    if outputs.compared == 0:
+        return "none compared"
     allowed = f", {outputs.allowed:,} different in an allowed way" if outputs.allowed else ""
     return f"{outputs.identical:,} of {outputs.compared:,} identical to the recording{allowed}"
 
@@ -99,7 +102,7 @@ def print_execution(execution: Execution) -> None:
             ("needed", judgement.needed or ""),
             ("rules used", ", ".join(outputs.rules.used)),
             ("improvised", improvised if trace.improvised_reads else ""),
-            ("isolation", ", ".join(execution.layers)),
+            ("isolation", ", ".join(_LAYER_NAMES.get(it, it) for it in execution.layers)),
             *(("blocked", what) for what in trace.blocked[:_SHOWN_OMISSIONS]),
             *omission_rows(judgement.omissions),
         ]
@@ -108,4 +111,8 @@ def print_execution(execution: Execution) -> None:
         print_failure(fixture, judgement.seen.failure, judgement.seen.step)
     if judgement.difference is not None:
         print_difference(fixture, judgement.difference, ("recorded", "replayed"))
+    if judgement.verdict.word == "unverified":
+        terminal.say()
+        terminal.say(("--strict allows no pass, since this was not checked:", "bold"))
+        terminal.block("\n".join(judgement.unchecked()[:_SHOWN_OMISSIONS]), "")
     print_notes(judgement.notes)

@@ -1,3 +1,5 @@
+"""`kreplay show`: the recorded outputs, and optionally how a build's outputs differ from them."""
+
 import sys
 from pathlib import Path
 from typing import Any

@@ -79,7 +79,7 @@ def command(
     sidecar = Sidecar(spool, objects, redis, redaction)
     daemons.check(start_anyway, objects, redis, sender)
     if sender:
-        sidecar.courier.send_triggers(sender, trigger_build)
+        sidecar.sender.send_triggers(sender, trigger_build)
     if service:
         sidecar.expect(service)
     if metrics:

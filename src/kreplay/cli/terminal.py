@@ -1,4 +1,4 @@
-"""All that reaches a terminal goes through here, so that recorded text is never markup or a control sequence."""
+"""Prints to the terminal. All recorded text goes through here, so that it never acts as markup or a control code."""
 
 import os
 import sys
@@ -27,13 +27,12 @@ def _spelled_out(part: Part) -> tuple[str, str]:
 
 
 def _styled(text: str, style: str) -> str:
-    words = style.split()
-    asked: dict[str, Any] = {it if it in _EFFECTS else "fg": it in _EFFECTS or it for it in words}
+    asked: dict[str, Any] = dict((word, True) if word in _EFFECTS else ("fg", word) for word in style.split())
     return click.style(text, **asked) if asked else text
 
 
 def say(*parts: Part) -> None:
-    """Without rich, whose import would be a tenth of a short replay's time."""
+    """Prints one line. It avoids rich, whose import would take a tenth of a short replay's time."""
     click.echo("".join(_styled(*_spelled_out(part)) for part in parts), color=_in_colour())
 
 
@@ -43,6 +42,7 @@ def block(lines: str, style: str = "dim") -> None:
 
 
 def facts(rows: Iterable[tuple[str, str]]) -> None:
+    """Prints labels and values in two columns. A row with an empty value is left out."""
     shown = [(label, value) for label, value in rows if value]
     width = max((len(label) for label, _ in shown), default=0)
     for label, value in shown:
@@ -66,7 +66,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part]], wrapping: Seq
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 class _Progress:
@@ -97,12 +97,12 @@ class _Progress:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """On standard error: a bar, or in a log a line now and then. Yields a function of what is done and of how many."""
+    """Shows a bar on standard error, or a line now and then in a log. Yields a function to call with (done, total)."""
     state = _Progress(label)
-    shower = threading.Thread(target=state.show_bar if sys.stderr.isatty() else state.show_lines, daemon=True)
-    shower.start()
+    thread = threading.Thread(target=state.show_bar if sys.stderr.isatty() else state.show_lines, daemon=True)
+    thread.start()
     try:
         yield state.note
     finally:
         state.over.set()
-        shower.join()
+        thread.join()

@@ -1,1 +1,4 @@
-"""What the long-running programs share: logs, metrics and Kafka clients."""
+"""Plumbing that several programs share: files, logs, metrics and Kafka clients.
+
+Of kreplay, it may import only `model` and the tap's `core`.
+"""

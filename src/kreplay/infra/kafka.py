@@ -14,9 +14,9 @@ from kreplay.model.errors import Unreachable, UsageError
 Settings = dict[str, str]
 Client = TypeVar("Client", Producer, Consumer)
 _VARIABLE_PREFIX = "KREPLAY_KAFKA_"
-_PATIENCE_SECONDS = 5.0
+_TIMEOUT_SECONDS = 5.0
 
-# librdkafka reports every failed attempt; `Outage` says it once.
+# librdkafka reports every failed attempt; `Outage` logs an outage once.
 _silent = logging.getLogger("kreplay.librdkafka")
 _silent.disabled = True
 
@@ -51,10 +51,12 @@ def connect(cls: type[Client], settings: dict[str, Any]) -> Client:
 
 
 class Sender:
+    """A producer that sends one message at a time, and waits for the broker's answer."""
+
     def __init__(self, settings: Settings) -> None:
         self._address = settings["bootstrap.servers"]
         self._cause = ""
-        defaults = {"acks": "all", "linger.ms": 0, "message.timeout.ms": int(_PATIENCE_SECONDS * 1000)}
+        defaults = {"acks": "all", "linger.ms": 0, "message.timeout.ms": int(_TIMEOUT_SECONDS * 1000)}
         self._producer = connect(Producer, {**defaults, **settings, "error_cb": self._remember})
 
     def _remember(self, error: Any) -> None:
@@ -68,7 +70,7 @@ class Sender:
 
     def check(self) -> None:
         try:
-            self._producer.list_topics(timeout=_PATIENCE_SECONDS)
+            self._producer.list_topics(timeout=_TIMEOUT_SECONDS)
         except KafkaException as error:
             raise self._unreachable(error.args[0]) from None
 

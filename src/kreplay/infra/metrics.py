@@ -47,7 +47,10 @@ WINDOW_SECONDS = _metric("sidecar", "window_seconds", "gauge", "service", "How f
 WINDOW_BYTES = _metric("sidecar", "window_bytes", "gauge", "service", "Bytes in the windows, before compression.")
 SNAPSHOTS = _metric("sidecar", "snapshots_total", "counter", "service", "Snapshots taken.")
 UNSUPPORTED = _metric(
-    "sidecar", "unsupported_clients", "gauge", "service client", "Processes with an unsupported Kafka client."
+    "sidecar", "unsupported_clients", "gauge", "service client", "Processes with an unsupported client or runtime."
+)
+TAP_FAULTS = _metric(
+    "sidecar", "tap_faults_total", "counter", "service seam", "Errors in the tap that stopped it recording a seam."
 )
 JOURNAL_LAG = _metric("sidecar", "journal_lag_seconds", "gauge", "", "Time since Redis last had all that was drained.")
 FAILURES = _metric("sidecar", "failures_total", "counter", "service kind", "Failures, repeats included.")

@@ -1,4 +1,4 @@
-"""A fixture that was captured from a topic, not recorded by the tap, says so with an omission."""
+"""Recognises an *approximate* fixture: one that was captured from a topic, and not recorded by the tap."""
 
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Omission
@@ -13,5 +13,5 @@ def is_approximate(fixture: Fixture) -> bool:
 
 
 def has_only_inputs(fixture: Fixture) -> bool:
-    """As captured: no build has given it outputs or a failure yet."""
+    """True for a topic capture until a replay has filled in outputs and a failure (see `diff/baseline.py`)."""
     return fixture.failure.kind == "manual" and not fixture.code.files and is_approximate(fixture)

@@ -1,4 +1,4 @@
-"""Compares effects byte for byte, and explains a difference field by field."""
+"""Compares effects (Kafka outputs, and writes to dependencies) byte for byte, and explains a difference by field."""
 
 import hashlib
 import itertools
@@ -21,7 +21,7 @@ def destination(effect: Effect) -> str:
 
 
 def content(effect: Effect) -> tuple[Any, ...]:
-    """All that the outside would see of an effect."""
+    """The parts of an effect that are compared: all that the broker or the dependency would see."""
     if isinstance(effect, Call):
         return destination(effect), effect.request_json, effect.sent
     return effect.topic, effect.key, effect.value, effect.headers or (), effect.partition, effect.timestamp
@@ -50,7 +50,7 @@ class FieldDifference:
 
     @property
     def rule(self) -> str | None:
-        """What would allow it, short of allowing its whole topic."""
+        """The --allow rule for this field, or None if only a rule for the whole topic would allow it."""
         if self.field.startswith("header "):
             return f"header:{self.field.removeprefix('header ')}"
         path = re.fullmatch(r"(?:value|request|body)[.\[](.+)", self.field)
@@ -76,6 +76,8 @@ class Difference:
 
 @dataclass
 class Comparison:
+    """Counts and collects differences as steps are added."""
+
     rules: Rules
     compared: int = 0
     identical: int = 0
@@ -83,7 +85,7 @@ class Comparison:
     differences: list[Difference] = field(default_factory=list)
 
     def add(self, step: int, expected: Sequence[Effect], actual: Sequence[Effect], by_key: bool = False) -> None:
-        """Order counts within a topic, or with `by_key` within a key, and not between them."""
+        """Compares one step. Order matters within a topic, or with `by_key` within a key, and not between them."""
         if expected == actual:
             self.compared, self.identical = self.compared + len(actual), self.identical + len(actual)
             return
@@ -91,7 +93,7 @@ class Comparison:
             self._compare(step, one, other)
 
     def add_common(self, step: int, expected: Sequence[Effect], actual: Sequence[Effect]) -> None:
-        """For a step that was cut short on either side: only as far as both go."""
+        """Compares a step that was cut short on either side: an output that only one side has is ignored."""
         for one, other in _pairs(expected, actual, by_key=False):
             if one and other:
                 self._compare(step, one, other)
@@ -127,7 +129,9 @@ def _pairs(expected: Sequence[Effect], actual: Sequence[Effect], by_key: bool) -
 
 
 def _differing_fields(expected: Effect | None, actual: Effect | None, rules: Rules) -> Iterator[FieldDifference]:
-    where = destination(expected or actual)  # type: ignore[arg-type]
+    either = expected or actual
+    assert either is not None
+    where = destination(either)
     if rules.allows_topic(where):
         return
     if isinstance(expected, Output) and isinstance(actual, Output):

@@ -1,4 +1,4 @@
-"""Records for readers: each as one line of text, and as JSON with its payloads decoded."""
+"""Formats records for people: each as one line of text, or as JSON with its payloads decoded."""
 
 import json
 from typing import Any
@@ -33,6 +33,7 @@ def _plain(value: Any) -> Any:
 
 
 def _embedded(text: str | None) -> Any:
+    """The data in a field that holds JSON text, or the text itself if it does not parse."""
     try:
         return text and json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):

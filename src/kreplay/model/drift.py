@@ -1,4 +1,4 @@
-"""How far one scorecard has moved from another, under a policy that every report states."""
+"""Compares a scorecard with a baseline, figure by figure, and grades each change by the thresholds in POLICY."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -51,7 +51,7 @@ class Drift(Struct, frozen=True):
 
 
 class Review(Struct, frozen=True):
-    """A person's word on one row. It never changes the result."""
+    """A person's comment on one row. It never changes the result."""
 
     fixture: str
     metric: str
@@ -72,9 +72,11 @@ def compare(compare_to: str, baseline: Scorecard, card: Scorecard, own: Sequence
     directions = {f"own:{metric.name}": metric.better for metric in own}
     rows = [_row(name, before.get(name), now.get(name), directions.get(name), got_further) for name in before | now]
     severity = max((row.severity for row in rows), key=SEVERITIES.index)
-    unmet = ", ".join(name for name in directions if name not in before | now)
+    unmeasured = ", ".join(name for name in directions if name not in before | now)
     note = (
-        f"No output has a number for {unmet}. Are topic and field spelled as the outputs have them?" if unmet else None
+        f"No output has a number for {unmeasured}. Are topic and field spelled as the outputs have them?"
+        if unmeasured
+        else None
     )
     return Drift(compare_to, baseline, severity, rows, note, POLICY)
 
@@ -84,13 +86,14 @@ def _row(name: str, before: float | None, now: float | None, better: Better | No
     if before is None or now is None:
         # Time is not measured on every side, and a build that gets further may well do something new.
         expected = name == "step_ms" or (before is None and got_further)
-        gravity: Severity = "none" if expected else "medium" if before is None else "high"
-        return Row(name, before, now, "new" if before is None else "removed", gravity)
+        severity: Severity = "none" if expected else "medium" if before is None else "high"
+        return Row(name, before, now, "new" if before is None else "removed", severity)
     distance = abs(now - before)
     if distance <= max(threshold.floor, threshold.tolerance * abs(before)):
         return Row(name, before, now, "unchanged", "none")
     rose = now > before
     if {"lower": not rose, "higher": rose, "steady": rose and got_further}[better or threshold.better]:
         return Row(name, before, now, "improved", "none")
-    grade = 1 + sum(distance >= share * abs(before) for share in (threshold.medium, threshold.high))
-    return Row(name, before, now, "regressed", SEVERITIES[grade])
+    if distance >= threshold.high * abs(before):
+        return Row(name, before, now, "regressed", "high")
+    return Row(name, before, now, "regressed", "medium" if distance >= threshold.medium * abs(before) else "low")

@@ -39,6 +39,7 @@ class Step:
 
     @cached_property
     def for_host(self) -> bytes:
+        """The step as it is sent to the process that runs the build."""
         return wire.encode([to_tap(record) for record in (self.opener, *self.records)])
 
     def with_messages(self, messages: Iterable[Message]) -> "Step":
@@ -54,7 +55,7 @@ class Fixture:
     snapshot: Snapshot | None
     steps: tuple[Step, ...]
     id: str = ""  # known once it has been written or read
-    recorded_steps: int | None = None  # in a variant: the steps whose recorded outputs still hold
+    recorded_steps: int | None = None  # in a variant: how many steps at the start keep their recorded outputs
 
     @classmethod
     def from_records(cls, sequence: Iterable[Record], id: str = "") -> "Fixture":
@@ -86,6 +87,7 @@ class Fixture:
             yield from step.records
 
     def derive(self, steps: Iterable[Step], failing_step: int, change: str, **parts: Any) -> "Fixture":
+        """A fixture made from this one, with other steps. `change` says how, and `parts` replaces further fields."""
         origin = self.id or self.header.origin
         header = structs.replace(self.header, failing_step=failing_step, origin=origin, change=change)
         return replace(self, header=header, steps=tuple(steps), id="", **parts)
@@ -108,7 +110,7 @@ class Fixture:
         return list(itertools.accumulate((1 + len(step.records) for step in self.steps), initial=first))
 
     def seq_of(self, index: int) -> int:
-        """A step is known by the seq of the record that opens it. Past the last step, the next free seq."""
+        """The seq of the record that opens a step. For an index past the last step, the next unused seq."""
         return 0 if index == PROLOGUE else self._seqs[min(index, len(self.steps))]
 
     def effects_in(self, index: int) -> list[Effect]:
@@ -118,6 +120,7 @@ class Fixture:
         return self.steps[index].effects
 
     def at(self, index: int) -> dict[str, Any]:
+        """A step's place as JSON: its seq, and the topic, partition and offset of its messages."""
         messages = self.steps[index].messages if 0 <= index < len(self.steps) else ()
         places = [{"topic": it.topic, "partition": it.partition, "offset": it.offset} for it in messages]
         place = places[0] if len(places) == 1 else dict.fromkeys(("topic", "partition", "offset"))

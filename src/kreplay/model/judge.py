@@ -132,7 +132,8 @@ def _note_redaction(judgement: Judgement, changed: bool) -> None:
 
 def _account_for_tap_faults(judgement: Judgement) -> None:
     """After a fault in the tap, an unknown part of the run is missing. That can fail a good build or pass a bad one."""
-    faults = [omission for omission in judgement.fixture.omissions if omission.kind == SEAM_FAULT]
+    # Without further snapshots, the window only starts earlier.
+    faults = [it for it in judgement.fixture.omissions if it.kind == SEAM_FAULT and it.subject != "snapshots"]
     if not faults:
         return
     cause = f"a fault in kreplay stopped the recording of {_subjects(faults)}"

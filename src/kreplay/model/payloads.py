@@ -1,4 +1,4 @@
-"""Payloads for people: decoded where they are JSON or text, and never able to steer a terminal."""
+"""Shows payloads to people: decoded where they are JSON or text, with terminal control characters escaped."""
 
 import base64
 import json
@@ -43,7 +43,7 @@ def depth(data: Any) -> int:
 
 
 def leaves(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each value that holds no other, with the keys and indexes that lead to it."""
+    """Each scalar and each empty container in the data, with the keys and indexes that lead to it."""
     children = data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ()
     empty = True
     for key, child in children:
@@ -67,10 +67,10 @@ def show(value: Any, most: int = 200) -> str:
             except UnicodeDecodeError:
                 return shorten(f"0x{value[:most].hex()}", most) + f" ({len(value)} bytes)"
         value = data
-    return shorten(printable(json.dumps(value, ensure_ascii=False, default=_unusual)[: most + 1]), most)
+    return shorten(printable(json.dumps(value, ensure_ascii=False, default=_as_json_string)[: most + 1]), most)
 
 
-def _unusual(value: object) -> str:
+def _as_json_string(value: object) -> str:
     return f"0x{value.hex()}" if isinstance(value, bytes) else str(value)
 
 

@@ -1,12 +1,17 @@
-"""The facts of a run. A field that ends in `_json` holds JSON text as `kreplay.tap.core.values` writes it."""
+"""The records that make up a run. Class and field names are stored in fixtures, so they must not change.
+
+A field that ends in `_json` holds JSON text as `kreplay.tap.core.values` writes it.
+"""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from kreplay.tap.core import guard
+
 FailureKind = Literal["killed", "crash", "hang", "invariant", "dead_letter", "logged_error", "lost", "manual"]
-# The kind of Omission that the tap writes when its own code fails and it switches a seam off. The subject is the seam.
-SEAM_FAULT = "seam_fault"
+# The kind of Omission that says that the tap failed and switched a seam off. Its subject is the seam.
+SEAM_FAULT = guard.OMISSION_KIND
 
 
 class Data(Struct, frozen=True):
@@ -62,7 +67,7 @@ class Read(Data, frozen=True):
 
 
 class Call(Data, frozen=True):
-    """A question to, or a command for, something outside the service."""
+    """A call to something outside the service, such as an HTTP request or an SQL statement, with its answer."""
 
     seam: str
     operation: str
@@ -70,12 +75,14 @@ class Call(Data, frozen=True):
     answer_json: str = "null"
     error_json: str | None = None
     effect: bool = False  # it changes the outside, so it is compared like an output
-    lasting: bool = False
+    lasting: bool = False  # the service keeps the answer for life, as with a schema, so it goes in the prologue
     sent: bytes | None = None
     received: bytes | None = None
 
 
 class Callback(Data, frozen=True):
+    """The Kafka client called the service, as with `on_assign`."""
+
     client: int
     name: str
     arguments_json: str
@@ -83,6 +90,8 @@ class Callback(Data, frozen=True):
 
 
 class Delivery(Data, frozen=True):
+    """The broker's answer to the Output with the same ticket."""
+
     ticket: int
     partition: int | None
     offset: int | None
@@ -113,16 +122,22 @@ class Failure(Data, frozen=True):
 
 
 class Omission(Data, frozen=True):
+    """Something that was knowingly left out of the recording."""
+
     kind: str
     subject: str
     reason: str
 
 
 class Gap(Data, frozen=True):
+    """Records were lost here, so a replay cannot go past it."""
+
     records: int  # 0 when the number is unknown
 
 
 class Snapshot(Data, frozen=True):
+    """How the service's state had changed since its first poll."""
+
     client: int  # taken as this consumer was about to poll
     state_json: str
     omissions: tuple[Omission, ...] = ()
@@ -151,7 +166,7 @@ class Process(Data, frozen=True):
 
 
 class Code(Data, frozen=True):
-    """Files of the build that the run has used, with their digests. An empty digest withdraws a file."""
+    """Files of the build that the run has used, with their digests. An empty digest cancels an earlier entry."""
 
     files: tuple[tuple[str, str], ...]
     packages: tuple[tuple[str, str], ...] = ()

@@ -1,4 +1,4 @@
-"""Differences that the user has declared harmless. A report lists each rule that was used."""
+"""The --allow rules: differences that the user has declared harmless. A report lists each rule that was used."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -9,8 +9,10 @@ from kreplay.tap.core.failures import SURVIVABLE
 
 _FORMS = "topic:GLOB, header:GLOB, field:PATH, field:TOPIC:PATH, failure:KIND or variant:TEXT"
 # A tracer makes new ids in every run.
-_TRACE_HEADERS = ("traceparent", "tracestate", "baggage", "b3", "x-b3-*", "uber-trace-id", "sentry-trace")
-_TRACE_HEADERS += ("x-datadog-*", "dd-pathway-ctx*", "newrelic")  # type: ignore[assignment]
+_TRACE_HEADERS = (
+    *("traceparent", "tracestate", "baggage", "b3", "x-b3-*", "uber-trace-id", "sentry-trace"),
+    *("x-datadog-*", "dd-pathway-ctx*", "newrelic"),
+)
 
 
 class Rules:
@@ -38,7 +40,7 @@ class Rules:
         return self._allows("field", *prefixes, *(f"{topic}:{prefix}" for prefix in prefixes))
 
     def allows_variant(self, change: str) -> bool:
-        """By any part of its words, taken literally: they are full of brackets."""
+        """Matches a substring of the variant's description. It is no glob, since descriptions contain brackets."""
         matching = [text for kind, text in self.declared if kind == "variant" and text in change]
         self.used.update(dict.fromkeys(f"variant:{text}" for text in matching[:1]))
         return bool(matching)

@@ -1,4 +1,4 @@
-"""A scorecard: the figures of one execution, or of the recording, by name."""
+"""A scorecard is a set of named figures, such as failures and outputs by topic, for one replay or the recording."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _NO_DEPENDENCIES = ("kafka", "environment", "file")
 
 
 class OwnMetric(Struct, frozen=True):
-    """A figure over one field of the outputs."""
+    """A figure that the user defines over one field of the outputs, such as `total=sum(payments:amount)`."""
 
     name: str
     aggregate: str

@@ -1,4 +1,4 @@
-"""What a build did in one replay, step by step, as its host reported it."""
+"""What a build did in one replay, step by step, built from the events that the tap reports."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +13,8 @@ from kreplay.tap.core import wire
 
 @dataclass
 class Played:
+    """What the build did in one step."""
+
     effects: list[Effect] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)  # the ones that are not effects
     failures: list[Failure] = field(default_factory=list)
@@ -24,9 +26,9 @@ class Played:
 class Trace:
     # The prologue, each step that was begun, and, once `finished`, the empty polls after the last.
     played: list[Played] = field(default_factory=lambda: [Played()])
-    started: bool = False
+    started: bool = False  # the build reached its first poll
     finished: bool = False
-    incomplete: str | None = None
+    incomplete: str | None = None  # what the build asked for and the recording lacks
     stopped: bool = False  # by the sandbox; whatever the build did after that is no evidence
     exited: bool = False  # with status 0, before the replay was over
     blocked: list[str] = field(default_factory=list)
@@ -54,7 +56,7 @@ class Trace:
         """A copy, with more events. Raises WireError."""
         trace = replace(self, played=[*self.played], blocked=[*self.blocked], omissions=[*self.omissions])
         trace.log = log or self.log
-        trace._own(len(trace.played) - 1)
+        trace._copy_step(len(trace.played) - 1)
         marks = None
         try:
             for _, event in wire.decode(events):
@@ -72,8 +74,8 @@ class Trace:
             raise wire.WireError("a malformed event") from error
         return trace
 
-    def _own(self, position: int) -> Played:
-        """A step of this trace that may be changed: the trace that it was continued from shares the rest."""
+    def _copy_step(self, position: int) -> Played:
+        """Copies a step before it is changed, since the trace that this one continues shares its steps."""
         shared = self.played[position]
         own = replace(shared, effects=[*shared.effects], calls=[*shared.calls], failures=[*shared.failures])
         self.played[position] = own
@@ -97,7 +99,7 @@ class Trace:
                 self.arcs = frozenset(memoryview(event[1]).cast("Q"))
             case wire.AT:
                 if isinstance(failure := from_tap(event[2]), Failure):
-                    self._own(event[1]).failures.append(failure)
+                    self._copy_step(event[1]).failures.append(failure)
             case _:
                 self._take_record(from_tap(event))
 

@@ -1,4 +1,4 @@
-"""What travels on the two topics."""
+"""The messages on kreplay's two topics: triggers, which ask for a replay, and results."""
 
 from typing import Annotated
 
@@ -13,7 +13,7 @@ Short = Annotated[str, Meta(max_length=200)]
 
 
 class Trigger(Struct, frozen=True, omit_defaults=True):
-    """It names a fixture and configured builds, never a command or a URL."""
+    """A request for a replay. It names a fixture and configured builds, never a command or a URL."""
 
     fixture: str
     build: str

@@ -1,1 +1,5 @@
-"""The controller: starts builds in hosts, plays fixtures to them, and has the model judge what they did."""
+"""The controller: kreplay's side of a replay.
+
+It starts a build in a sandboxed process (the host), sends it a fixture, and has `model` judge what the build did.
+`execution.py` is the entry point. It may import `storage`, `infra`, `model` and the tap's `core` and `replay`.
+"""

@@ -1,4 +1,7 @@
-"""The controller's end of a connection to an agent. See `kreplay.tap.replay.agent` for the other."""
+"""The controller's end of a connection to an agent, the process that starts a build in another container.
+
+See `kreplay.tap.replay.agent` for the other end.
+"""
 
 import socket
 import time
@@ -12,7 +15,7 @@ from kreplay.tap.replay.agent import PROTOCOL
 
 Answer = TypeVar("Answer")
 _ANSWER_BYTES = 8 * limits.AGENT_SCHEMA_BYTES  # JSON spends up to six bytes on one
-_HINT = "Read the log of the build's host container."
+_HINT = "Read the log of the build's container."
 
 
 class Description(msgspec.Struct):
@@ -36,14 +39,14 @@ class _Refusal(msgspec.Struct):
 
 
 class Connection:
-    """Raises BuildDidNotStart. It waits for an agent whose container is still starting, or starting again."""
+    """Waits for an agent whose container is still starting. Any failure raises BuildDidNotStart."""
 
-    def __init__(self, path: str, patience_seconds: float = limits.BUILD_START_SECONDS) -> None:
+    def __init__(self, path: str, timeout_seconds: float = limits.BUILD_START_SECONDS) -> None:
         self._path = path
         self.descriptors: list[int] = []  # those that came with answers; the caller owns them
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(limits.BUILD_START_SECONDS)
-        deadline = time.monotonic() + patience_seconds
+        deadline = time.monotonic() + timeout_seconds
         while True:
             try:
                 self._socket.connect(path)

@@ -39,7 +39,7 @@ class Build:
         return map(Path, sources_in(str(self.folder)))
 
     def digest(self) -> str:
-        """Of the command and all sources in the folder: it changes when the build does."""
+        """A digest of the command and of all sources in the folder, so it changes when the build does."""
         files = [
             (str(it.relative_to(self.folder)), hashlib.sha256(it.read_bytes()).hexdigest()) for it in self.sources()
         ]
@@ -47,14 +47,14 @@ class Build:
 
     def command_for(self, fixture: Fixture) -> list[str]:
         program, *arguments = self.command or [self.interpreter(), *self._recorded_arguments(fixture)]
-        # A relative path is the build's if it has it, and else the user's: `git:REV` holds no virtual environment.
+        # A relative path is looked up in the build, then in the working folder: `git:REV` has no virtual environment.
         places = (self.folder / program, Path(program).absolute()) if "/" in program else ()
         found = next((str(place) for place in places if place.is_file()), None) or shutil.which(program)
         if found is None:
             raise BuildDidNotStart(f"{self.title} did not start: there is no {program}", _COMMAND_HINT)
         options = arguments[: entry_point(arguments)[1]]
         if "python" in Path(found).name and any(re.fullmatch(r"-[a-zA-Z]*[IES][a-zA-Z]*", it) for it in options):
-            raise UsageError("with -I, -E or -S, Python would not load the tap", "Leave the option out.")
+            raise UsageError("with -I, -E or -S, Python would not load kreplay", "Leave the option out.")
         return [found, *arguments]
 
     def interpreter(self) -> str:
@@ -63,7 +63,7 @@ class Build:
         return next((str(python) for python in candidates if python.exists()), sys.executable)
 
     def _recorded_arguments(self, fixture: Fixture) -> list[str]:
-        """A fixture may name a script or module of the build, and no more: no interpreter, options or code."""
+        """A fixture is untrusted: it may name a script or module of the build, but no interpreter, option or code."""
         arguments = list(fixture.process.arguments)
         kind, index = entry_point(arguments)
         target, rest = arguments[index] if kind else "", arguments[index + 1 :]
@@ -87,7 +87,7 @@ class Build:
         return inside and "site-packages" not in path.parts and os.path.isfile(path)
 
     def import_folders(self, fixture: Fixture) -> list[Path]:
-        """Such as `src`. First on the path, or an editable install would supply the working tree's code."""
+        """Folders such as `src` that go first on sys.path, or an editable install would supply the working tree."""
         folders = (Path(os.path.normpath(self.folder / name)) for name in fixture.code.folders if "\0" not in name)
         return [it for it in folders if it.is_relative_to(self.folder) and os.path.isdir(it) and ":" not in str(it)]
 
@@ -99,7 +99,7 @@ class RemoteBuild(Build):
     socket: str = ""
 
     def digest(self) -> str:
-        """Asked anew each time: a container that restarts may come back with another image."""
+        """Asks the agent each time: a container that restarts may come back with another image."""
         return _describe(self.socket).digest
 
 
@@ -144,7 +144,7 @@ def open_build(
 
 
 def _export(revision: str, scratch: Path) -> Path:
-    """Through an index of its own, so that the repository and the working tree are not touched."""
+    """Checks a revision out into `scratch`. It uses its own git index, so the repository is not touched."""
 
     def git(*arguments: str, at: str = ".") -> str:
         environment = {**os.environ, "GIT_INDEX_FILE": str(scratch / "index")}
@@ -168,7 +168,7 @@ def _export(revision: str, scratch: Path) -> Path:
 
 
 def _copy_ignored(names: list[str], folder: Path) -> None:
-    """Such as `.env` or a generated module: no revision has them, and each needs them. Ignored folders stay out."""
+    """Copies files that git ignores but a build needs, such as `.env`. Ignored folders are not copied."""
     files = (name for name in names if os.path.isfile(name) and os.path.getsize(name) <= limits.FILE_BYTES)
     for name in itertools.islice(files, limits.IGNORED_FILES):
         if (folder / name).parent.is_dir() and not os.path.lexists(folder / name):

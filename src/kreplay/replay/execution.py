@@ -1,4 +1,4 @@
-"""One build against one recording: the function behind `kreplay replay`, the worker and every other front."""
+"""Replays one build against one fixture. `kreplay replay`, `diff`, the worker and the test plugin all call this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,10 +20,12 @@ Progress = Callable[[int, int], None]  # done, and of how many
 
 @dataclass
 class Execution:
+    """The judgement of one or more runs of a build, and how those were run."""
+
     judgement: Judgement
     build: str
-    changes: list[str]
-    layers: list[str]
+    changes: list[str]  # how the build differs from the recorded one
+    layers: list[str]  # what kept it from the outside, such as seccomp
     pipelined: bool
     runs: int = 1
     failing_runs: int = 0
@@ -64,6 +66,7 @@ def execute(
     progress: Progress = lambda done, total: None,
     shared: int | None = None,
 ) -> Execution:
+    """As `replay`, in a host that the caller owns. `shared` is explained at `HostClient.play`."""
     changes, drift = host.changes(), host.drift()
 
     def once(pipelined: bool) -> Judgement:
@@ -73,7 +76,7 @@ def execute(
 
     first, pipelined = once(False), False
     if fixture.header.threaded and (first.difference or first.trace.incomplete):
-        # Whether handlers ran behind the polls is found by trying.
+        # The handlers may have run in other threads, behind the polls. Only a replay in that mode can tell.
         second = once(True)
         if second.difference is None and second.trace.incomplete is None:
             first, pipelined = second, True
@@ -95,7 +98,7 @@ class AnotherBuild(NotReplayable):
 
 
 def _require_recorded(fixture: Fixture, host: HostClient) -> None:
-    """The host has only hashed the build's files by now, and run none of them."""
+    """At this point the build's files have been hashed, and none of its code has run."""
     if not fixture.code.files:
         raise AnotherBuild("the fixture does not say which build was recorded", "Leave out --require-recorded-build.")
     if changes := host.changes():
@@ -106,6 +109,7 @@ def _require_recorded(fixture: Fixture, host: HostClient) -> None:
 
 
 def require_start(fixture: Fixture, host: HostClient, trace: Trace) -> None:
+    """Raises BuildDidNotStart if the build ended before its first poll, unless the recorded run did so too."""
     if trace.started or trace.incomplete is not None:
         return
     failure = failures.worst(trace.step(PROLOGUE).failures)
@@ -127,12 +131,12 @@ def require_start(fixture: Fixture, host: HostClient, trace: Trace) -> None:
 
 
 def _worst_of(runs: list[Judgement]) -> Judgement:
-    """A run that failed, if any did; never the cleanest."""
+    """Picks a run that failed, if any did. When only some fail or their outputs differ, it is `nondeterministic`."""
     failing = [run for run in runs if run.seen is not None]
     chosen = next(iter(failing), None) or next((run for run in runs if run.verdict.exit_status), runs[0])
     steps = (first_differing_step(chosen.trace, run.trace, chosen.outputs.rules) for run in runs if run is not chosen)
-    parting = min((step for step in steps if step is not None), default=None)
-    if parting is not None and len(failing) < len(runs):
-        chosen.verdict = Verdict("nondeterministic", chosen.fixture.seq_of(parting))
+    differing_step = min((step for step in steps if step is not None), default=None)
+    if differing_step is not None and len(failing) < len(runs):
+        chosen.verdict = Verdict("nondeterministic", chosen.fixture.seq_of(differing_step))
         chosen.notes.append("The build reads something that is not recorded, or depends on the timing of threads.")
     return chosen

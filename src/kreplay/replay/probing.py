@@ -1,4 +1,7 @@
-"""Replays that are looked into. See `kreplay.tap.replay.debug.probes` for the other end."""
+"""Replays with a probe inside the build, for a debugger or to read its state or invariants.
+
+See `kreplay.tap.replay.debug.probes` for the other end.
+"""
 
 import bisect
 from dataclasses import dataclass
@@ -33,7 +36,7 @@ def step_at(fixture: Fixture, seq: int) -> int:
 
 
 def play_probed(fixture: Fixture, build: Build, probe: Probe, patient: bool = False) -> Judgement:
-    """One replay. A `patient` one has no time limits, since a person is taking part."""
+    """One replay. With `patient` it has no time limits, for a person at a debugger."""
     pipelined = False
     if fixture.header.threaded:
         with HostClient(fixture, build) as host:
@@ -75,24 +78,24 @@ class StateAt:
 
 def state_at(fixture: Fixture, build: Build, index: int, matching: str = "", most: int = 100) -> StateAt:
     """Replays up to the end of a step, since only a snapshot's state was recorded. Raises NotReached."""
-    heard: list[_State] = []
+    reported: list[_State] = []
 
-    def hear(topic: str, content: Any, link: object) -> None:
+    def on_message(topic: str, content: Any, link: object) -> None:
         if topic == "state":
-            heard.append(msgspec.json.decode(content, type=_State))
+            reported.append(msgspec.json.decode(content, type=_State))
 
     judgement = play_probed(
-        fixture, build, Probe({"kind": "state", "step": index, "matching": matching, "most": most}, hear)
+        fixture, build, Probe({"kind": "state", "step": index, "matching": matching, "most": most}, on_message)
     )
-    if not heard:
+    if not reported:
         seen, seq = judgement.seen, fixture.seq_of(index)
         cause = failures.summary(seen.failure) if seen else judgement.trace.incomplete or "it exited"
         message = f"the replay ends at seq {fixture.seq_of(judgement.trace.last_step)}: {cause[:200]}"
         raise NotReached(message, f"Choose an earlier step, or stop before this one with `kreplay debug --at {seq}`.")
-    entries, total_entries, changes, total_changes, is_whole = heard[0]
+    entries, total_entries, changes, total_changes, is_whole = reported[0]
     notes = [] if is_whole else ["The state is too large to list whole."]
     if judgement.difference is not None and judgement.difference.step < index:
-        notes.append(f"This build strays from the recording at seq {fixture.seq_of(judgement.difference.step)}.")
+        notes.append(f"This build differs from the recording at seq {fixture.seq_of(judgement.difference.step)}.")
     lacking = [it.subject for it in judgement.omissions if it.kind in ("state", "approximate")]
     notes += [f"Not recorded, so it may differ from the live state: {subject}." for subject in lacking[:5]]
     return StateAt(fixture.seq_of(index), entries, total_entries, changes, total_changes, notes)

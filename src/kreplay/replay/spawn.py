@@ -1,4 +1,4 @@
-"""Starts a host's process, in its sandbox: here, or through the agent of a build in another container."""
+"""Starts the sandboxed process that runs a build: on this machine, or through an agent in another container."""
 
 import os
 import re

@@ -1,6 +1,10 @@
-"""The sidecar: drains rings into the journal, watches runs, and sees each failure into the store.
+"""The sidecar: moves what the tap records from the rings into the journal, and stores a fixture for each failure.
 
-Three threads, so that no outage holds up another part. The main one drains the rings into a journal in the spool
-and puts each failure, with its window, into the outbox there. The mirror copies that journal to Redis. The courier
-turns the outbox into fixtures and triggers.
+It has three parts, on threads of their own, so that an outage in one does not hold up the others:
+
+- `main.py` drains the rings into a journal in the spool, and puts each failure with its window into the outbox.
+- `mirror.py` copies that journal to Redis.
+- `sender.py` turns what is in the outbox into fixtures and triggers.
+
+It may import `privacy`, `storage`, `infra`, `model` and the tap's `core`, and never `server`, `tools` or `cli`.
 """

@@ -1,4 +1,4 @@
-"""The sidecar that `kreplay run` brings when it is given no spool."""
+"""The sidecar that `kreplay run` starts for itself when it is given no --spool."""
 
 import logging
 import os
@@ -9,14 +9,14 @@ from kreplay.infra import logs
 from kreplay.model.fixture import Fixture
 from kreplay.privacy.settings import redactor_from_environment
 from kreplay.sidecar.main import Sidecar
-from kreplay.sidecar.outbox import CASE
+from kreplay.sidecar.outbox import FAILURE
 from kreplay.storage import encryption
 from kreplay.storage.store.objects import Store
 from kreplay.tap.core.settings import warn
 
 
 def serve_until_closed(spool: str, store_url: str, pipe: int) -> bool:
-    """True when nothing is left in the spool that should be kept."""
+    """Runs until the other end of `pipe` closes. Returns whether every failure reached the store."""
 
     def announce(fixture: Fixture, uri: str) -> None:
         warn(f"recorded the failure ({fixture.failure.kind}). Next: kreplay replay {uri}")
@@ -29,9 +29,9 @@ def serve_until_closed(spool: str, store_url: str, pipe: int) -> bool:
     encryption.check()
     sidecar = Sidecar(Path(spool), Store(store_url, create=True), redact=redactor_from_environment())
     stop = threading.Event()
-    sidecar.courier.on_stored = announce
+    sidecar.sender.on_stored = announce
     threading.Thread(target=stop_when_closed, daemon=True).start()
     sidecar.serve(stop)
-    if undelivered := any(Path(spool, "outbox").glob(f"*{CASE}")):
+    if undelivered := any(Path(spool, "outbox").glob(f"*{FAILURE}")):
         warn(f"a failure is not in the store yet. To deliver it: kreplay sidecar --spool {spool} --store URL")
     return not undelivered

@@ -1,4 +1,4 @@
-"""The sidecar's main loop."""
+"""The sidecar's main loop: finds the rings in the spool, drains each in turn, and cleans up after them."""
 
 import fcntl
 import os
@@ -13,6 +13,7 @@ from kreplay.infra.metrics import Metrics
 from kreplay.model.errors import NotReplayable, Unreachable, UsageError
 from kreplay.privacy.settings import Redactor, mark_spool
 from kreplay.sidecar import rings
+from kreplay.sidecar.faults import TapFaults
 from kreplay.sidecar.mirror import Mirror
 from kreplay.sidecar.outbox import Outbox
 from kreplay.sidecar.run import Run
@@ -30,7 +31,7 @@ from kreplay.tap.core.failures import KINDS
 _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.15
 _MEASURE_SECONDS = 0.5
 _SWEEP_SECONDS = 30.0
-_LAST_WORDS_SECONDS = 10.0
+_SHUTDOWN_SECONDS = 10.0
 _REMEMBERED_ENDS = 32
 
 
@@ -49,8 +50,9 @@ class Sidecar:
         self._journal = SpillingJournal(spool / "journal")
         self._ends = LocalJournal(spool / "ended") if redis else None
         self._mirror = Mirror(self._journal, redis, self.metrics, redact)
-        self.courier = OutboxSender(self._outbox, store, source, self.metrics, redact)
+        self.sender = OutboxSender(self._outbox, store, source, self.metrics, redact)
         self._unsupported = UnsupportedClients(spool, self.metrics)
+        self._faults = TapFaults(self.metrics)
         self._runs: dict[Path, Run] = {}
         self._refused: set[Path] = set()
         self._unfollowed: dict[Path, rings.RingReader] = {}  # open, but damaged, ended or not yet taken over
@@ -65,7 +67,7 @@ class Sidecar:
         """Take the spool's lock, and return the name under which its sidecars count incidents."""
         self._spool.mkdir(0o770, parents=True, exist_ok=True)
         self._lock = os.open(self._spool / ring.SIDECAR_LOCK, os.O_RDWR | os.O_CREAT, 0o664)
-        for attempts_left in range(5, -1, -1):  # a tap's look at the lock holds it for an instant
+        for attempts_left in range(5, -1, -1):  # a tap that checks for a sidecar takes the lock for an instant
             try:
                 fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
@@ -81,7 +83,7 @@ class Sidecar:
         return source.decode()
 
     def expect(self, service: str) -> None:
-        """Export a service's metrics from zero, so that its first incident is a rise and its absence shows."""
+        """Export a service's metrics from zero, so that Prometheus sees its first incident as an increase."""
         if service not in self._services:
             self._services.add(service)
             for metric in (table.RUNS, table.MESSAGES, table.BYTES, table.DROPPED, table.GAPS, table.SNAPSHOTS):
@@ -91,7 +93,7 @@ class Sidecar:
                 self.metrics.of(table.INCIDENTS, service, kind)
 
     def take_over(self) -> None:
-        """Finish what an earlier sidecar left. Redis may not have heard of a run's end, and would take it for lost."""
+        """Cleans up after an earlier sidecar, and tells Redis again which runs ended, so that none counts as lost."""
         with suppress(Unreachable):
             for info in self._journal.runs():
                 if not (self._spool / (info.run + ring.SUFFIX)).exists():
@@ -101,26 +103,26 @@ class Sidecar:
                 self._mirror.ended(info)
 
     def serve(self, stop: threading.Event, linger_seconds: float = 0) -> None:
-        """Until `stop` is set. Then it waits up to `linger_seconds` for the runs to end, and drains once more."""
+        """Runs until `stop` is set. Then waits up to `linger_seconds` for the runs to end, and drains once more."""
         self._mirror.start()
-        self.courier.start()
+        self.sender.start()
         self.take_over()
         while not stop.wait(self.tick()):
             pass
         deadline = time.monotonic() + linger_seconds
         self.tick()
         while any(time.monotonic() < deadline or not run.ring.is_alive() for run in self._runs.values()):
-            if time.monotonic() > deadline + _LAST_WORDS_SECONDS:
+            if time.monotonic() > deadline + _SHUTDOWN_SECONDS:
                 break
             time.sleep(self.tick())
         for run in self._runs.values():
             if run.process is not None:
                 self._mirror.ended(run.info)
-        self.courier.finish(_LAST_WORDS_SECONDS)
+        self.sender.finish(_SHUTDOWN_SECONDS)
         self._mirror.finish(2)
 
     def tick(self) -> float:
-        """One round over the spool. Returns how long to rest."""
+        """One round over the spool. Returns how many seconds to sleep before the next."""
         paths = set(map(Path, ring.rings_in(str(self._spool))))
         self._refused &= paths
         trouble = ""
@@ -130,11 +132,14 @@ class Sidecar:
             except (Unreachable, OSError) as error:  # the ring holds the records meanwhile
                 trouble = f"{path.name}: {getattr(error, 'strerror', None) or error}"
             except (rings.BadRing, NotReplayable, Damaged, wire.WireError) as error:
-                log.error("leaving a ring alone", ring=path.name, cause=str(error))
+                log.error("ignoring a damaged ring", ring=path.name, cause=str(error))
                 self._refused.add(path)
-                self._let_go(path)
-        self._disk.note(trouble) if trouble else self._disk.over()
-        self._outbox.has_saved_cases()
+                self._stop_following(path)
+        if trouble:
+            self._disk.note(trouble)
+        else:
+            self._disk.over()
+        self._outbox.has_saved_failures()  # retries the writes that a full disk refused
         if time.monotonic() - self._measured_at > _MEASURE_SECONDS:
             self._measure()
         self._sweep()
@@ -144,7 +149,7 @@ class Sidecar:
     def _follow(self, path: Path) -> None:
         if path not in self._runs:
             reader = self._unfollowed.get(path) or self._unfollowed.setdefault(path, rings.RingReader(path))
-            self._runs[path] = Run(reader, self._journal, self._outbox, self.metrics)
+            self._runs[path] = Run(reader, self._journal, self._outbox, self.metrics, self._faults)
             del self._unfollowed[path]
             log.info("following a run", run=path.stem)
             if self._runs[path].process is not None:
@@ -158,7 +163,7 @@ class Sidecar:
             if run.process is not None:
                 self._remember_end(run.info)
             rings.remove(path)
-            self._let_go(path)
+            self._stop_following(path)
 
     def _remember_end(self, info: RunInfo) -> None:
         if self._ends is not None:
@@ -167,7 +172,7 @@ class Sidecar:
                 for old in sorted(self._ends.runs(), key=lambda it: it.heartbeat)[:-_REMEMBERED_ENDS]:
                     self._ends.remove(old.run)
 
-    def _let_go(self, path: Path) -> None:
+    def _stop_following(self, path: Path) -> None:
         if (run := self._runs.pop(path, None)) is not None:
             if run.process is not None:
                 self._mirror.ended(run.info)
@@ -175,7 +180,7 @@ class Sidecar:
             self._journal.remove(run.id)
 
     def _sweep(self) -> None:
-        """A damaged ring goes when its process does, or a crash loop would fill the disk with them."""
+        """Removes a damaged ring once its process has ended. A crash loop would otherwise fill the disk."""
         for path, reader in list(self._unfollowed.items()):
             if not path.exists() or (path in self._refused and not reader.is_alive()):
                 self._unfollowed.pop(path).close()

@@ -1,4 +1,4 @@
-"""Keeps Redis a copy of the spool's journal. After an outage, a flush or an eviction, it copies the window again.
+"""Copies the spool's journal to Redis, and copies a window again after an outage, a flush or an eviction.
 
 Nothing else writes records to Redis, so this is where they are redacted and encrypted.
 """
@@ -28,12 +28,14 @@ _ENDED_RUNS = 1_000
 
 @dataclass
 class _Copy:
+    """The state of one run's copy in Redis."""
+
     info: RunInfo
     entries: list[Entry] = field(default_factory=list)  # not sent yet
     first_kept: int | None = None
-    in_step: bool = False  # Redis has everything but `entries`
+    in_sync: bool = False  # Redis has everything but `entries`
     has_steps: bool = False
-    beat_at: float = 0.0
+    heartbeat_at: float = 0.0
 
 
 class Mirror(threading.Thread):
@@ -45,10 +47,10 @@ class Mirror(threading.Thread):
         self._redacted = RedactedWindows(local, redact, self._replace_window) if redact and redis else None
         self._copies: dict[str, _Copy] = {}
         self._changed = threading.Condition()
-        self._has_news = self._stopping = False
+        self._has_work = self._stopping = False
         self._outage = Outage("Redis")
-        self._in_step_at = time.monotonic()
-        self._lag.set_function(lambda: time.monotonic() - self._in_step_at if self._copies else 0)
+        self._in_sync_at = time.monotonic()
+        self._lag.set_function(lambda: time.monotonic() - self._in_sync_at if self._copies else 0)
 
     def appended(self, info: RunInfo, entries: list[Entry], first_kept: int | None) -> None:
         if self._redis is None:
@@ -58,38 +60,38 @@ class Mirror(threading.Thread):
             entries, first_kept = [], None
         with self._changed:
             if not self._copies:
-                self._in_step_at = time.monotonic()
+                self._in_sync_at = time.monotonic()
             copy = self._copies.setdefault(info.run, _Copy(info))
             copy.entries += entries
             copy.first_kept = first_kept or copy.first_kept
             if self._outage.ongoing or sum(len(entry.data) for entry in copy.entries) > _QUEUED_BYTES:
-                copy.entries, copy.in_step = [], False
-            self._has_news = True
+                copy.entries, copy.in_sync = [], False
+            self._has_work = True
             self._changed.notify()
 
     def _replace_window(self, run: str, entry: Entry) -> None:
         with self._changed:
             if copy := self._copies.get(run):
-                copy.entries, copy.first_kept, self._has_news = [entry], entry.number, True
+                copy.entries, copy.first_kept, self._has_work = [entry], entry.number, True
                 self._changed.notify()
 
     def ended(self, info: RunInfo) -> None:
-        """Also for a run that this sidecar stops following: without it, the run would be taken for lost."""
+        """Marks a run as ended. Call it also when only the sidecar stops, or a worker reports the run as lost."""
         if self._redacted is not None:
             self._redacted.forget(info.run)
         with self._changed:
             if copy := self._copies.get(info.run):
-                copy.info, copy.beat_at = structs.replace(info, ended=True), 0.0
+                copy.info, copy.heartbeat_at = structs.replace(info, ended=True), 0.0
             if len(self._copies) > _ENDED_RUNS:
                 self._copies.pop(info.run, None)
-            self._has_news = True
+            self._has_work = True
             self._changed.notify()
 
     def finish(self, seconds: float) -> None:
         if self._redacted is not None:
             self._redacted.stop.set()
         with self._changed:
-            self._stopping = self._has_news = True
+            self._stopping = self._has_work = True
             self._changed.notify()
         self.join(seconds)
 
@@ -98,43 +100,43 @@ class Mirror(threading.Thread):
             self._redacted.start()
         while self._redis is not None:
             with self._changed:
-                self._changed.wait_for(lambda: self._has_news, HEARTBEAT_SECONDS)
-                copies, self._has_news, stopping = list(self._copies.values()), False, self._stopping
+                self._changed.wait_for(lambda: self._has_work, HEARTBEAT_SECONDS)
+                copies, self._has_work, stopping = list(self._copies.values()), False, self._stopping
             began = time.monotonic()
             try:
                 for copy in copies:
                     self._send(self._redis, copy)
             except Unreachable as error:
                 self._outage.note(error.message)
-                copy.in_step = False
+                copy.in_sync = False
                 time.sleep(0 if stopping else HEARTBEAT_SECONDS / 2)
             else:
-                self._in_step_at = began
+                self._in_sync_at = began
                 if copies:
                     self._outage.over()
             if stopping:
                 return
 
     def _send(self, redis: RedisJournal, copy: _Copy) -> None:
-        info, beats = copy.info, time.monotonic() - copy.beat_at >= HEARTBEAT_SECONDS
-        if beats and copy.in_step:
+        info, heartbeat_due = copy.info, time.monotonic() - copy.heartbeat_at >= HEARTBEAT_SECONDS
+        if heartbeat_due and copy.in_sync:
             prologue, steps = redis.lengths(info.run)
-            copy.in_step = (prologue > 0 or self._redacted is not None) and (steps > 0 or not copy.has_steps)
+            copy.in_sync = (prologue > 0 or self._redacted is not None) and (steps > 0 or not copy.has_steps)
         with self._changed:
-            entries, first_kept, in_step = copy.entries, copy.first_kept, copy.in_step
-            copy.entries, copy.first_kept, copy.in_step = [], None, True
-        if not in_step:
+            entries, first_kept, in_sync = copy.entries, copy.first_kept, copy.in_sync
+            copy.entries, copy.first_kept, copy.in_sync = [], None, True
+        if not in_sync:
             redis.remove(info.run)
             window = (self._redacted or self._local).read(info.run)
-            entries, beats = window.entries if window else entries, True
+            entries, heartbeat_due = window.entries if window else entries, True
         for start in range(0, len(entries), 64):
             redis.append(info.run, encrypted(info.run, entries[start : start + 64]))
         copy.has_steps |= any(entry.kind != "prologue" for entry in entries)
         if first_kept is not None:
             redis.trim(info.run, first_kept)
-        if beats or info.ended:
+        if heartbeat_due or info.ended:
             redis.describe(structs.replace(info, heartbeat=time.time()))
-            copy.beat_at = time.monotonic()
+            copy.heartbeat_at = time.monotonic()
         if info.ended:
             with self._changed:
                 self._copies.pop(info.run, None)

@@ -1,4 +1,4 @@
-"""The notes lane of a ring, checked: what the sidecar must learn without decoding the steps."""
+"""Parses and validates a ring's notes lane: the prologue, snapshots and failures, without decoding any step."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -20,9 +20,9 @@ _SNAPSHOT = tuple[int, _Count, _Count, _Count, Any]
 
 @dataclass(frozen=True)
 class Note:
-    """Each method raises BadRing unless the note is what it asks for."""
+    """One entry of the lane. Each `as_…` method raises BadRing if the note is of another kind."""
 
-    end: int  # in the lane
+    end: int  # the position in the lane just after this note
     data: bytes
     fields: list[Any]
 
@@ -39,7 +39,7 @@ class Note:
         return position, messages, empty_polls, body
 
     def as_failure(self) -> tuple[Mark, int]:
-        """The mark, and for a note that only counts repeats, how many."""
+        """The failure with its position, and a count of repeats, which is 0 unless the note only counts them."""
         _, position, end, thread, client, when, repeats, lost, raw = self._checked(_FAILURE)
         if not isinstance(failure := _record(raw), Failure):
             raise BadRing("a failure's note holds no failure")

@@ -1,4 +1,4 @@
-"""Failures and triggers on their way out. They wait in the spool, so they outlast an outage and a restart."""
+"""Failures and triggers that have yet to be sent. They wait as files in the spool, so they survive a restart."""
 
 import shutil
 import threading
@@ -20,13 +20,13 @@ from kreplay.storage.journal.base import RunInfo, Window
 from kreplay.storage.journal.cut import Mark
 from kreplay.storage.store.incidents import Occurrence
 
-CASE, TRIGGER = ".case", ".trigger"
+FAILURE, TRIGGER = ".case", ".trigger"
 _COUNTS = "counts.json"
 _REMEMBERED_KEYS = 256
 
 
 class PendingFailure(msgspec.Struct):
-    """A failure with its window. The same case always gives the same fixture."""
+    """A failure with its window. It always gives the same fixture, so delivering it twice does no harm."""
 
     occurrence: Occurrence
     mark: Mark
@@ -34,12 +34,12 @@ class PendingFailure(msgspec.Struct):
     format: int = 1
 
 
-class _Counts(msgspec.Struct):
-    """Failures that need no fixture."""
+class _Counts(msgspec.Struct, rename={"pending": "growing", "in_flight": "sealed", "seen_keys": "taken_in"}):
+    """Failures that need only be counted, with no fixture. The file keeps its original field names."""
 
-    growing: dict[str, Occurrence] = {}  # by incident
-    sealed: Occurrence | None = None  # the store may have it already, so it is only ever sent again as it is
-    taken_in: list[str] = []  # the latest keys, since a sidecar that was killed reads its last note again
+    pending: dict[str, Occurrence] = {}  # by incident
+    in_flight: Occurrence | None = None  # the store may have it already, so a retry must send it unchanged
+    seen_keys: list[str] = []  # the latest ones, since a sidecar that was killed reads its last note again
     format: int = 1
 
 
@@ -49,7 +49,7 @@ class Outbox:
         for torn in folder.glob(".*.new"):
             torn.unlink()
         self._folder, self._metrics = folder, metrics
-        self.has_news = threading.Event()
+        self.has_work = threading.Event()
         self._lock = threading.RLock()
         try:
             self._counts = msgspec.json.decode((folder / _COUNTS).read_bytes(), type=_Counts)
@@ -57,69 +57,73 @@ class Outbox:
             self._counts = _Counts()
         self._count_is_out = False
         self._unwritten: dict[Path, bytes] = {}  # while the spool's disk is full
-        self.sated: set[tuple[str, str]] = set()  # incident and run, where the store has fixtures enough
-        metrics.of(table.OUTBOX).set_function(lambda: len(self.waiting(CASE) + self.waiting(TRIGGER)))
+        self.has_enough_fixtures: set[tuple[str, str]] = set()  # pairs of incident and run
+        metrics.of(table.OUTBOX).set_function(lambda: len(self.waiting(FAILURE) + self.waiting(TRIGGER)))
 
     def add_failure(self, info: RunInfo, key: str, mark: Mark, read_window: Callable[[], Window | None]) -> None:
         incident = failures.signature(info.service, mark.failure)
-        name, cases = f"{incident}-{key}{CASE}", self.waiting(CASE)
-        if key in self._counts.taken_in or self._folder / name in cases:
+        name, queued = f"{incident}-{key}{FAILURE}", self.waiting(FAILURE)
+        if key in self._counts.seen_keys or self._folder / name in queued:
             return
-        alike = [path for path in cases if path.name.startswith(incident)]
+        same_incident = [path for path in queued if path.name.startswith(incident)]
         # Repeats get half of the room, so that they cannot crowd out a new incident.
-        share = 2 if alike else 1
-        wanted = len(alike) < limits.FIXTURES_PER_BUILD and (incident, info.run) not in self.sated
-        window = read_window() if wanted and len(cases) < limits.OUTBOX_CASES // share else None
+        share = 2 if same_incident else 1
+        wanted = len(same_incident) < limits.FIXTURES_PER_BUILD and (incident, info.run) not in self.has_enough_fixtures
+        window = read_window() if wanted and len(queued) < limits.OUTBOX_FAILURES // share else None
         if window is not None:
-            size = sum(map(self._size, cases)) + sum(len(entry.data) for entry in window.entries)
+            size = sum(map(self._size, queued)) + sum(len(entry.data) for entry in window.entries)
             if size > limits.OUTBOX_BYTES // share:
                 log.warning("the outbox is full; keeping a failure without its steps", run=info.run)
-                window = None if alike else Window(window.info, [it for it in window.entries if it.kind == "prologue"])
+                window = (
+                    None
+                    if same_incident
+                    else Window(window.info, [it for it in window.entries if it.kind == "prologue"])
+                )
         if window is None:
             self.add_repeats(info, key, mark.failure, mark.time, 1)
             return
         self._metrics.of(table.FAILURES, info.service, mark.failure.kind).inc()
-        case = PendingFailure(Occurrence(incident, info.service, key, mark.time), mark, window)
-        if self._write(name, msgspec.msgpack.encode(case)):
-            self._take_in(key)
-        self.has_news.set()
+        pending = PendingFailure(Occurrence(incident, info.service, key, mark.time), mark, window)
+        if self._write(name, msgspec.msgpack.encode(pending)):
+            self._remember(key)
+        self.has_work.set()
 
     def add_repeats(self, info: RunInfo, key: str, failure: Failure, when: float, count: int) -> None:
         incident = failures.signature(info.service, failure)
         with self._lock:
-            if key in self._counts.taken_in:
+            if key in self._counts.seen_keys:
                 return
             self._metrics.of(table.FAILURES, info.service, failure.kind).inc(count)
-            growing = self._counts.growing
-            if incident in growing:
-                growing[incident] = replace(growing[incident], time=when, count=growing[incident].count + count)
-            elif len(growing) < limits.OUTBOX_COUNTS:
-                growing[incident] = Occurrence(incident, info.service, key, when, count)
-            self._take_in(key)
+            pending = self._counts.pending
+            if incident in pending:
+                pending[incident] = replace(pending[incident], time=when, count=pending[incident].count + count)
+            elif len(pending) < limits.OUTBOX_COUNTS:
+                pending[incident] = Occurrence(incident, info.service, key, when, count)
+            self._remember(key)
 
-    def _take_in(self, key: str) -> None:
+    def _remember(self, key: str) -> None:
         with self._lock:
-            self._counts.taken_in = [*self._counts.taken_in, key][-_REMEMBERED_KEYS:]
+            self._counts.seen_keys = [*self._counts.seen_keys, key][-_REMEMBERED_KEYS:]
             self._write(_COUNTS, msgspec.json.encode(self._counts))
 
     def take_count(self) -> Occurrence | None:
-        """The next count to deliver. Asking says that the store has the last one, unless that was put back."""
+        """The next count to deliver. Calling again confirms that the last one was stored, unless it was put back."""
         with self._lock:
             counts = self._counts
-            if self._count_is_out or (counts.sealed is None and counts.growing):
-                counts.sealed = counts.growing.pop(next(iter(counts.growing))) if counts.growing else None
+            if self._count_is_out or (counts.in_flight is None and counts.pending):
+                counts.in_flight = counts.pending.pop(next(iter(counts.pending))) if counts.pending else None
                 self._write(_COUNTS, msgspec.json.encode(counts))
-            self._count_is_out = counts.sealed is not None
-            return counts.sealed
+            self._count_is_out = counts.in_flight is not None
+            return counts.in_flight
 
     def add_count(self, occurrence: Occurrence) -> None:
         """Put back what `take_count` gave."""
         with self._lock:
-            self._counts.sealed, self._count_is_out = occurrence, False
+            self._counts.in_flight, self._count_is_out = occurrence, False
 
     def add_trigger(self, trigger: Trigger) -> None:
         if not self._write(trigger.fixture + TRIGGER, msgspec.json.encode(trigger)):
-            with suppress(OSError):  # an empty file fits on a full disk, and its name is enough to go on
+            with suppress(OSError):  # an empty file fits on a full disk, and the trigger can be rebuilt from its name
                 (self._folder / (trigger.fixture + TRIGGER)).touch()
 
     def _write(self, name: str, data: bytes) -> bool:
@@ -132,13 +136,13 @@ class Outbox:
                 self._unwritten[path] = data
             return path not in self._unwritten
 
-    def has_saved_cases(self) -> bool:
-        """Whether a kill would lose no case. Tries the disk again for what is only in memory."""
+    def has_saved_failures(self) -> bool:
+        """Whether every waiting failure is on disk. First retries the writes that are held only in memory."""
         with self._lock:
             free = shutil.disk_usage(self._folder).free if self._unwritten else 0
             waiting = list(self._unwritten.items())
             saved = {path: len(data) <= free and self._write(path.name, data) for path, data in waiting}
-        return all(done for path, done in saved.items() if path.suffix == CASE)
+        return all(done for path, done in saved.items() if path.suffix == FAILURE)
 
     def _size(self, path: Path) -> int:
         try:

@@ -1,7 +1,7 @@
 """What Redis gets when there are redaction rules: each run's whole window, redacted afresh every few seconds.
 
-Chunks cannot be redacted one by one. A value may stand in an early chunk and only be known for what it is in a later
-one, and decoding every record would tie the sidecar's cost to the service's throughput.
+Chunks cannot be redacted one by one. A value may appear in an early chunk and be recognised as personal only in a
+later one. Also, decoding every record would make the sidecar's cost grow with the service's throughput.
 """
 
 import itertools
@@ -47,14 +47,14 @@ class RedactedWindows(threading.Thread):
         return self._latest.get(run)
 
     def run(self) -> None:
-        rest = _ROUND_SECONDS
-        while not self.stop.wait(rest):
+        pause = _ROUND_SECONDS
+        while not self.stop.wait(pause):
             began = time.thread_time()
             with self._lock:
                 stale, self._stale = self._stale & self._latest.keys(), set()
             for run in stale:
                 self._renew(run)
-            rest = max(_ROUND_SECONDS, (time.thread_time() - began) * (1 / _CPU_SHARE - 1))
+            pause = max(_ROUND_SECONDS, (time.thread_time() - began) * (1 / _CPU_SHARE - 1))
 
     def _renew(self, run: str) -> None:
         try:

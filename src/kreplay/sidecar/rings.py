@@ -78,11 +78,11 @@ class RingReader:
 
     def stacks(self) -> str:
         """What faulthandler has written for this run."""
-        return text.decode(self.read_beside(self.path.name + ring.STACKS_SUFFIX, limits.MIB) or b"")
+        return text.decode(self.read_companion(self.path.name + ring.STACKS_SUFFIX, limits.MIB) or b"")
 
-    def read_beside(self, name: str, most_bytes: int) -> bytes | None:
-        """One of this run's other files. A name from a note leads nowhere else."""
-        if not self._is_beside(name):
+    def read_companion(self, name: str, most_bytes: int) -> bytes | None:
+        """Reads one of this run's other files. `name` is untrusted, so a name outside the run gives None."""
+        if not self._is_companion(name):
             return None
         try:
             with open(os.open(self.path.with_name(name), os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
@@ -90,11 +90,11 @@ class RingReader:
         except OSError:
             return None
 
-    def remove_beside(self, name: str) -> None:
-        if self._is_beside(name):
+    def remove_companion(self, name: str) -> None:
+        if self._is_companion(name):
             _unlink(self.path.with_name(name))
 
-    def _is_beside(self, name: str) -> bool:
+    def _is_companion(self, name: str) -> bool:
         return name.startswith(self.path.name + ".") and name.isascii() and name.isprintable() and "/" not in name
 
     def close(self) -> None:
@@ -102,14 +102,14 @@ class RingReader:
 
 
 def remove(path: Path) -> None:
-    """The ring first: without its other files, a second look at it would tell another story."""
+    """Removes the ring before its other files: a ring left without them would be reported differently."""
     path.unlink(missing_ok=True)
     for file in path.parent.glob(path.name + ".*"):
         _unlink(file)
 
 
 def remove_orphans(spool: Path) -> None:
-    """What a killed process has left: half a ring, or the other files of a ring that is gone."""
+    """Removes what a killed process has left: a half-made ring, or the other files of a ring that is gone."""
     for file in spool.glob(f"*{ring.SUFFIX}.*"):
         owner = spool / (file.name.partition(ring.SUFFIX)[0] + ring.SUFFIX)
         with suppress(OSError):

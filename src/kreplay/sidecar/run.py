@@ -1,7 +1,7 @@
-"""One run, as the sidecar follows it: from its ring to the journal, and from its end to a failure or to nothing.
+"""Follows one run: moves its ring into the journal, reports its failures, and judges how its process ended.
 
-The sidecar may be killed between any two lines. So a stretch of the ring is released only after it is in the journal
-or the outbox, and both take the same thing twice without harm.
+The sidecar may be killed between any two lines. So a part of the ring is released only after it is in the journal or
+the outbox, and adding the same thing twice to either does no harm.
 """
 
 import itertools
@@ -16,6 +16,7 @@ from kreplay.model import failures, limits
 from kreplay.model.records import Failure, Process
 from kreplay.sidecar import notes
 from kreplay.sidecar.endings import failure_at_end
+from kreplay.sidecar.faults import TapFaults
 from kreplay.sidecar.notes import Note
 from kreplay.sidecar.outbox import Outbox
 from kreplay.sidecar.rings import BadRing, RingReader
@@ -25,26 +26,28 @@ from kreplay.storage.journal.base import Entry, RunInfo
 from kreplay.storage.journal.cut import Mark, read_prologue
 from kreplay.tap.core import ring, wire
 
-_EAGER_BYTES = 64 * limits.KIB  # less than this waits a while, so that an idle run makes few entries
-_LAZY_SECONDS = 0.5
+_BATCH_BYTES = 64 * limits.KIB  # less than this waits a while, so that an idle run makes few entries
+_BATCH_SECONDS = 0.5
 _STATUS_SECONDS = 0.7  # how long a dead process's parent gets to say how it ended
 
 
 class Listener(Protocol):
-    """Hears of each change to the journal, as the mirror does."""
+    """Is told of each change to the journal. The Redis mirror is one."""
 
     def appended(self, info: RunInfo, entries: list[Entry], first_kept: int | None) -> None: ...
 
 
 class Run:
-    def __init__(self, reader: RingReader, journal: SpillingJournal, outbox: Outbox, metrics: Metrics) -> None:
+    def __init__(
+        self, reader: RingReader, journal: SpillingJournal, outbox: Outbox, metrics: Metrics, faults: TapFaults
+    ) -> None:
         self.ring, self.id = reader, reader.path.stem
         self.index = WindowIndex()
-        self._journal, self._outbox, self._metrics = journal, outbox, metrics
+        self._journal, self._outbox, self._metrics, self._faults = journal, outbox, metrics, faults
         self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
         self._drained_at = 0.0
         self._dead_since: float | None = None
-        self._in_gap = self._concluded = False
+        self._in_gap = self._end_reported = False
         self._frozen = 0
         self._noted_to = reader.tail(ring.NOTES)
         self.fill = 0.0
@@ -73,22 +76,24 @@ class Run:
             if not new:
                 return self._dead_since is not None
             self._begin(new[0])
-        self.ring.refresh()  # after the notes, so that the steps reach as far as any of them points
-        self._count()
+        self.ring.refresh()  # after the notes, so that we see every step that they refer to
+        self._update_counters()
         frozen = self.ring.fields[ring.FROZEN] != self._frozen
-        urgent = bool(new) or frozen or self._dead_since is not None or now - self._drained_at > _LAZY_SECONDS
+        urgent = bool(new) or frozen or self._dead_since is not None or now - self._drained_at > _BATCH_SECONDS
         self._drain_steps(listener, urgent, now)
-        self._keep(listener, [note for note in new if note.end > self.index.noted_at])
-        self._report(new)
+        self._journal_notes(listener, [note for note in new if note.end > self.index.noted_at])
+        self._report_failures(new)
         if frozen:
             self._frozen = self.ring.fields[ring.FROZEN]
             message = f"no poll for {self.ring.fields[ring.HANG_AFTER_MS] / 1000:g} s"
-            self._report_last(f"frozen-{self._frozen}", failures.hung(message, self.ring.stacks(), self._root))
+            self._report_after_last_step(
+                f"frozen-{self._frozen}", failures.hung(message, self.ring.stacks(), self._root)
+            )
         assert self.process is not None
         if (first_kept := self.index.trim(self.process.window)) is not None:
             self._journal.trim(self.id, first_kept)
             listener.appended(self.info, [], first_kept)
-        return self._dead_since is not None and self._conclude(now - self._dead_since)
+        return self._dead_since is not None and self._finish(now - self._dead_since)
 
     @property
     def _root(self) -> str:
@@ -103,9 +108,9 @@ class Run:
     def _drain_steps(self, listener: Listener, urgent: bool, now: float) -> None:
         start, head = max(self.ring.tail(ring.STEPS), self.index.position), self.ring.head(ring.STEPS)
         self.fill = self.ring.fill(ring.STEPS)
-        if self.ring.tail(ring.STEPS) < start <= head:  # the last sidecar was killed before it could say so
+        if self.ring.tail(ring.STEPS) < start <= head:  # the last sidecar was killed before it released these
             self.ring.release(ring.STEPS, start)
-        if head <= start or (not urgent and head - start < _EAGER_BYTES and self.fill < 0.25):
+        if head <= start or (not urgent and head - start < _BATCH_BYTES and self.fill < 0.25):
             return
         self._drained_at = now
         for position in range(start, head, limits.CHUNK_BYTES):
@@ -124,30 +129,31 @@ class Run:
         self.index.add(entry)
         listener.appended(self.info, [entry], None)
 
-    def _keep(self, listener: Listener, new: list[Note]) -> None:
+    def _journal_notes(self, listener: Listener, new: list[Note]) -> None:
         kept = (note for note in new if note.tag != wire.FAILURE_NOTE)
         for are_snapshots, group in itertools.groupby(kept, lambda note: note.tag == wire.SNAPSHOT_NOTE):
-            stretch = list(group)
+            consecutive = list(group)
             if are_snapshots:
-                for note in stretch:
-                    self._keep_snapshot(listener, note)
+                for note in consecutive:
+                    self._journal_snapshot(listener, note)
                 continue
-            data = b"".join(note.data for note in stretch)
+            data = b"".join(note.data for note in consecutive)
             if self.index.prologue_bytes + len(data) > limits.NOTES_BYTES:
                 raise BadRing("its prologue is larger than a tap writes one")
-            self._append(listener, self._entry("prologue", 0, data, noted_at=stretch[-1].end))
+            self._append(listener, self._entry("prologue", 0, data, noted_at=consecutive[-1].end))
+            self._faults.count(self.info.service, self.id, consecutive)
 
-    def _keep_snapshot(self, listener: Listener, note: Note) -> None:
+    def _journal_snapshot(self, listener: Listener, note: Note) -> None:
         position, messages, empty_polls, body = note.as_snapshot()
         in_file = isinstance(body, str)
-        if data := self.ring.read_beside(body, limits.SNAPSHOT_BYTES + limits.MIB) if in_file else wire.encode(body):
+        if data := self.ring.read_companion(body, limits.SNAPSHOT_BYTES + limits.MIB) if in_file else wire.encode(body):
             labels = {"messages": messages, "empty_polls": empty_polls, "noted_at": note.end}
             self._append(listener, self._entry("snapshot", position, data, **labels))
             self._metrics.of(table.SNAPSHOTS, self.info.service).inc()
         if in_file:
-            self.ring.remove_beside(body)
+            self.ring.remove_companion(body)
 
-    def _report(self, new: list[Note]) -> None:
+    def _report_failures(self, new: list[Note]) -> None:
         for note in new:
             if note.tag == wire.FAILURE_NOTE:
                 (mark, repeats), key = note.as_failure(), f"{self.id}-{note.end}"
@@ -162,17 +168,17 @@ class Run:
             self._release_notes()
 
     def _release_notes(self) -> None:
-        """While the disk is full, the ring is the only copy that would outlast this process."""
-        if self._journal.has_saved_prologue(self.id) and self._outbox.has_saved_cases():
+        """Notes stay in the ring while the disk is full: there they survive a restart of the sidecar."""
+        if self._journal.has_saved_prologue(self.id) and self._outbox.has_saved_failures():
             self.ring.release(ring.NOTES, self._noted_to)
 
-    def _report_last(self, key: str, failure: Failure) -> None:
-        # With its end, so that steps which went with an earlier sidecar's memory show as a gap.
+    def _report_after_last_step(self, key: str, failure: Failure) -> None:
+        # With an end position, steps that an earlier sidecar held only in memory show up as a gap.
         end = max(self.ring.tail(ring.STEPS), self.index.position)
         mark = Mark(failure, time.time(), end=end, lost=min(self.ring.fields[ring.STEPS + ring.GAP], 1 << 62))
         self._outbox.add_failure(self.info, f"{self.id}-{key}", mark, lambda: self._journal.read(self.id))
 
-    def _count(self) -> None:
+    def _update_counters(self) -> None:
         fields, service = self.ring.fields, self.info.service
         dropped = min(fields[ring.STEPS + ring.DROPPED] + fields[ring.NOTES + ring.DROPPED], 1 << 62)
         for metric, total, counted in (
@@ -186,15 +192,16 @@ class Run:
                     self._metrics.of(table.GAPS, service).inc()
         self._in_gap = fields[ring.STEPS + ring.GAP] + fields[ring.NOTES + ring.GAP] > 0
 
-    def _conclude(self, dead_seconds: float) -> bool:
+    def _finish(self, dead_seconds: float) -> bool:
+        """Reports the end of a dead process if that is a failure. True once the ring can be removed."""
         fields = self.ring.fields
         if not fields[ring.STATUS] and dead_seconds < _STATUS_SECONDS:
             return False
-        if not self._concluded:
+        if not self._end_reported:
             status = (fields[ring.STATUS] - 1) & 0xFFFF if fields[ring.STATUS] else None
             ended, stopping = bool(fields[ring.ENDED]), bool(fields[ring.STOPPING])
-            reported = bool(fields[ring.FAILED]) and not fields[ring.NOTES + ring.GAP]  # or its note found no room
+            reported = bool(fields[ring.FAILED]) and not fields[ring.NOTES + ring.GAP]  # unless its note was dropped
             if failure := failure_at_end(status, ended, stopping, reported, self.ring.stacks(), self._root):
-                self._report_last("end", failure)
-            self._concluded = True
-        return self._outbox.has_saved_cases()
+                self._report_after_last_step("end", failure)
+            self._end_reported = True
+        return self._outbox.has_saved_failures()

@@ -17,7 +17,7 @@ from kreplay.model.errors import NotReplayable, Unreachable
 from kreplay.model.fixture import Fixture
 from kreplay.model.triggers import TRIGGERS_TOPIC, Trigger
 from kreplay.privacy.settings import Redactor
-from kreplay.sidecar.outbox import CASE, TRIGGER, Outbox, PendingFailure
+from kreplay.sidecar.outbox import FAILURE, TRIGGER, Outbox, PendingFailure
 from kreplay.storage.journal.cut import cut
 from kreplay.storage.store import catalog, incidents
 from kreplay.storage.store.objects import Store
@@ -25,7 +25,7 @@ from kreplay.storage.store.objects import Store
 _ROUND_SECONDS = 1.0
 
 
-class Sends(Protocol):
+class TriggerProducer(Protocol):
     def send(self, topic: str, key: str, value: bytes) -> None: ...
 
 
@@ -35,20 +35,21 @@ class OutboxSender:
     ) -> None:
         self._outbox, self._store, self._source, self._metrics = outbox, store, source, metrics
         self._redact = redact
-        self._sender: Sends | None = None
+        self._producer: TriggerProducer | None = None
         self._build = ""
         self._threads: list[threading.Thread] = []
         self._stopping = False
         self._has_trigger = threading.Event()
-        self._cuts: dict[bool, deque[tuple[float, int]]] = {True: deque(), False: deque()}  # when, and bytes
+        # The time and bytes of each upload, apart for new incidents (True) and repeats (False).
+        self._recent_uploads: dict[bool, deque[tuple[float, int]]] = {True: deque(), False: deque()}
         self.on_stored: Callable[[Fixture, str], None] = lambda fixture, uri: None
 
-    def send_triggers(self, sender: Sends, build: str) -> None:
-        self._sender, self._build = sender, build
+    def send_triggers(self, producer: TriggerProducer, build: str) -> None:
+        self._producer, self._build = producer, build
 
     def start(self) -> None:
         # A thread each, so that a broker that is down does not keep fixtures from the store.
-        rounds = ("the store", self.deliver, self._outbox.has_news), ("the broker", self.trigger, self._has_trigger)
+        rounds = ("the store", self.deliver, self._outbox.has_work), ("the broker", self.trigger, self._has_trigger)
         self._threads = [threading.Thread(target=self._repeat, args=it, daemon=True) for it in rounds]
         for thread in self._threads:
             thread.start()
@@ -57,16 +58,16 @@ class OutboxSender:
         """One last round each. What is left stays in the spool for the next sidecar."""
         deadline = time.monotonic() + seconds
         self._stopping = True
-        self._outbox.has_news.set()
+        self._outbox.has_work.set()
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
             self._has_trigger.set()
 
-    def _repeat(self, what: str, work: Callable[[], None], news: threading.Event) -> None:
+    def _repeat(self, what: str, work: Callable[[], None], wakeup: threading.Event) -> None:
         outage, last = Outage(what), False
         while not last:
-            news.wait(_ROUND_SECONDS)
-            news.clear()
+            wakeup.wait(_ROUND_SECONDS)
+            wakeup.clear()
             last = self._stopping and (work == self.deliver or not self._threads[0].is_alive())
             try:
                 work()
@@ -75,14 +76,14 @@ class OutboxSender:
                 outage.note(error.message)
 
     def deliver(self) -> None:
-        """Raises Unreachable, and may then be called again."""
-        for path in self._outbox.waiting(CASE):
+        """Stores the waiting failures and counts. After it raises Unreachable, it is safe to call again."""
+        for path in self._outbox.waiting(FAILURE):
             try:
-                self._deliver_case(path)
+                self._deliver_failure(path)
             except Unreachable:
                 self._metrics.of(table.UPLOADS, "failed").inc()
                 raise
-            except Exception as error:  # one bad case must not hold up the rest, nor come back for ever
+            except Exception as error:  # one bad failure must not hold up the rest, or be retried for ever
                 self._metrics.of(table.UPLOADS, "failed").inc()
                 cause = error.message if isinstance(error, NotReplayable) else type(error).__name__
                 log.error("a failure could not be made a fixture", case=path.name, cause=cause)
@@ -94,39 +95,41 @@ class OutboxSender:
                 self._outbox.add_count(occurrence)
                 raise
             if not incident.fixtures:  # they have been pruned or deleted, so the next failure is worth one again
-                self._outbox.sated -= {pair for pair in self._outbox.sated if pair[0] == incident.id}
+                self._outbox.has_enough_fixtures -= {
+                    pair for pair in self._outbox.has_enough_fixtures if pair[0] == incident.id
+                }
 
-    def _deliver_case(self, path: Path) -> None:
-        case = msgspec.msgpack.decode(self._outbox.read(path), type=PendingFailure)
-        occurrence, kind = case.occurrence, case.mark.failure.kind
+    def _deliver_failure(self, path: Path) -> None:
+        pending = msgspec.msgpack.decode(self._outbox.read(path), type=PendingFailure)
+        occurrence, kind = pending.occurrence, pending.mark.failure.kind
 
         def cut_if_wanted(incident: incidents.Incident) -> Fixture | None:
             if not self._within_the_hourly_limit(is_new=not incident.fixtures):
                 self._metrics.of(table.UPLOADS, "refused").inc()
                 return None
             try:
-                fixture = cut(case.window, case.mark)
+                fixture = cut(pending.window, pending.mark)
             except NotReplayable as error:  # the failure itself is still worth listing
                 log.error("keeping a failure without its steps", case=path.name, cause=error.message)
-                prologue = [entry for entry in case.window.entries if entry.kind == "prologue"]
-                fixture = cut(msgspec.structs.replace(case.window, entries=prologue), case.mark)
+                prologue = [entry for entry in pending.window.entries if entry.kind == "prologue"]
+                fixture = cut(msgspec.structs.replace(pending.window, entries=prologue), pending.mark)
             if incident.has_room_for(fixture.build_digest):
                 return self._redact(fixture) if self._redact else fixture
-            if len(self._outbox.sated) > limits.OUTBOX_CASES:
-                self._outbox.sated.clear()
-            self._outbox.sated.add((occurrence.incident, case.window.info.run))
+            if len(self._outbox.has_enough_fixtures) > limits.OUTBOX_FAILURES:
+                self._outbox.has_enough_fixtures.clear()
+            self._outbox.has_enough_fixtures.add((occurrence.incident, pending.window.info.run))
             return None
 
         def on_new(fixture: Fixture) -> None:
             self._metrics.of(table.INCIDENTS, occurrence.service, kind).inc()
-            if self._sender is not None:
+            if self._producer is not None:
                 self._outbox.add_trigger(Trigger.for_incident(fixture.id, self._build))
                 self._has_trigger.set()
 
         incident, stored = incidents.add(self._store, self._source, occurrence, cut_if_wanted, on_new)
-        if stored is not None:  # only now is it charged: attempts during an outage must not use up the allowance
-            size = sum(len(entry.data) for entry in case.window.entries)
-            self._cuts[len(incident.fixtures) == 1].append((time.monotonic(), size))
+        if stored is not None:  # counted only now, so that attempts during an outage do not use up the limit
+            size = sum(len(entry.data) for entry in pending.window.entries)
+            self._recent_uploads[len(incident.fixtures) == 1].append((time.monotonic(), size))
             self._metrics.of(table.UPLOADS, "stored").inc()
             self._metrics.of(table.UPLOAD_SECONDS).observe(max(0, time.time() - occurrence.time))
             uri = self._store.uri(catalog.key_of(stored.id))
@@ -134,17 +137,19 @@ class OutboxSender:
             self.on_stored(stored, uri)
 
     def _within_the_hourly_limit(self, is_new: bool) -> bool:
-        """New incidents have an allowance of their own, which repeats cannot use up."""
-        cuts = self._cuts[is_new]
-        while cuts and time.monotonic() - cuts[0][0] > 3600:
-            cuts.popleft()
-        return len(cuts) < limits.FIXTURES_PER_HOUR and sum(size for _, size in cuts) < limits.STORE_BYTES_PER_HOUR
+        """New incidents have a limit of their own, which repeats cannot use up."""
+        uploads = self._recent_uploads[is_new]
+        while uploads and time.monotonic() - uploads[0][0] > 3600:
+            uploads.popleft()
+        uploaded_bytes = sum(size for _, size in uploads)
+        return len(uploads) < limits.FIXTURES_PER_HOUR and uploaded_bytes < limits.STORE_BYTES_PER_HOUR
 
     def trigger(self) -> None:
-        for path in self._outbox.waiting(TRIGGER) if self._sender else ():
-            assert self._sender is not None
+        """Sends the waiting triggers. Raises Unreachable."""
+        for path in self._outbox.waiting(TRIGGER) if self._producer else ():
+            assert self._producer is not None
             try:
-                self._sender.send(TRIGGERS_TOPIC, path.stem, self._outbox.read(path))
+                self._producer.send(TRIGGERS_TOPIC, path.stem, self._outbox.read(path))
             except Unreachable:
                 self._metrics.of(table.TRIGGERS, "failed").inc()
                 raise

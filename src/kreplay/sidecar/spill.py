@@ -12,7 +12,7 @@ from kreplay.storage.journal.local import LocalJournal
 
 
 class SpillingJournal(LocalJournal):
-    """Once that memory is used up too, its oldest steps give way. A fixture then starts later, or has a gap."""
+    """When its memory limit is reached too, the oldest steps are dropped. A fixture then starts later, or has a gap."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -39,7 +39,7 @@ class SpillingJournal(LocalJournal):
                 excess -= len(entry.data)
 
     def save(self, run: str) -> bool:
-        """Try the disk. True when it has all of the run."""
+        """Tries to write what is held in memory. True when all of the run is on disk."""
         with self._lock:
             if run not in self._infos and run not in self._entries:
                 return True

@@ -1,4 +1,4 @@
-"""Turns the tap's notes about unsupported Kafka clients into a metric. Like a ring, a note is untrusted."""
+"""Turns the tap's notes about unsupported clients and runtimes into a metric. The notes are untrusted."""
 
 import os
 from collections import Counter
@@ -24,7 +24,7 @@ class Note(msgspec.Struct, frozen=True):
 
 
 def _read(path: Path) -> Note | None:
-    """None once its process has ended, and then the note is removed."""
+    """Returns None for a malformed note. Once the note's process has ended, also removes the file."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if ring.is_locked(file.fileno()):
@@ -45,6 +45,6 @@ class UnsupportedClients:
         for note in live.keys() - self._exported:
             if len(self._exported) < NOTES_MOST:
                 self._exported.add(note)
-                log.warning("a Kafka client is not supported", service=note.service, client=note.client)
+                log.warning("a client or runtime is not supported", service=note.service, client=note.client)
         for note in self._exported:
             self._metrics.of(table.UNSUPPORTED, note.service, note.client).set(live[note])

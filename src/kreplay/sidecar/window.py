@@ -1,4 +1,4 @@
-"""Decides how much of a run the journal keeps, from the entries' labels alone."""
+"""Decides how much of a run the journal keeps, from the entries' positions and counts, without decoding them."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from kreplay.storage.journal.base import Entry
 
 @dataclass(frozen=True)
 class _Start:
+    """A point from which a replay can start: the first step of the run, or a snapshot."""
+
     position: int
     messages: int
     empty_polls: int
@@ -47,11 +49,11 @@ class WindowIndex:
         return self._chunks[0][2] if self._chunks else None
 
     def messages(self, seen: int) -> int:
-        """The tap says how many it has `seen` only now and then, so a snapshot may know of more."""
+        """Messages in the window. The tap updates `seen` only now and then, so a snapshot's count may be higher."""
         return max(seen, self._starts[-1].messages) - self._starts[0].messages if self._starts else 0
 
     def trim(self, wanted_messages: int) -> int | None:
-        """Let go of what is before the oldest start still needed. Returns the first number to keep, if it moved."""
+        """Drops all before the oldest start still needed. Returns the first entry number to keep, if that changed."""
         starts = self._starts
         while len(starts) > 1 and (
             starts[-1].messages - starts[1].messages >= wanted_messages

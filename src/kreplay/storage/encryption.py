@@ -40,7 +40,7 @@ class Keyring:
 
     @classmethod
     def parse(cls, text: str, source: str) -> "Keyring":
-        """Its errors quote nothing of the text."""
+        """Parses ID=KEY entries. Its errors never quote the text, which is secret."""
         keys: dict[str, bytes] = {}
         entries = [it for line in text.splitlines() for it in line.partition("#")[0].split(",") if it.strip()]
         for number, entry in enumerate(entries, 1):
@@ -74,7 +74,7 @@ def keyring() -> Keyring | None:
     try:
         _last_good[path] = Keyring.parse(read_text(Path(path).expanduser()), path)
     except KreplayError as error:
-        if path not in _last_good:  # a daemon outlasts a file that is being replaced
+        if path not in _last_good:  # while the file is being replaced, a daemon goes on with the last keys
             raise UsageError(f"{KEYS_FILE}: {error.message}", error.hint) from None
     return _last_good[path]
 
@@ -97,7 +97,7 @@ def _cipher(key: bytes, salt: bytes) -> Any:
 
 
 def encrypt(data: bytes, context: bytes = b"") -> bytes:
-    """The data itself when encryption is off. It decrypts only with the same `context`."""
+    """Returns the data unchanged when encryption is off. Decrypting needs the same `context`."""
     if (ring := keyring()) is None:
         return data
     salt, nonce = os.urandom(_SALT_BYTES), os.urandom(_NONCE_BYTES)
@@ -106,7 +106,7 @@ def encrypt(data: bytes, context: bytes = b"") -> bytes:
 
 
 def key_id(data: bytes) -> str | None:
-    """None for data that is not encrypted."""
+    """The id of the key that the data is encrypted with, or None if it is not encrypted."""
     if not data.startswith(MAGIC):
         return None
     return decode(data[6 : 6 + data[5]]) if len(data) > 5 else ""
@@ -121,7 +121,7 @@ def decrypt(data: bytes, name: str, context: bytes = b"") -> bytes:
     salt_at = 6 + len(wanted)
     nonce_at, body_at = salt_at + _SALT_BYTES, salt_at + _SALT_BYTES + _NONCE_BYTES
     if not _ID.fullmatch(wanted) or len(data) < body_at + _TAG_BYTES:
-        raise NotReplayable(f"{name} is damaged: its encryption header does not read", "Fetch it again.")
+        raise NotReplayable(f"{name} is damaged: its encryption header is malformed", "Fetch it again.")
     ring = keyring()
     if ring is None or wanted not in ring.keys:
         hint = (

@@ -1,1 +1,4 @@
-"""What a fixture says by itself. Nothing here runs a build, and all of it streams."""
+"""Reads a fixture without running a build: verification, pages of records, export and a summary.
+
+It may import `storage.store`, `infra`, `model` and the tap's `core`.
+"""

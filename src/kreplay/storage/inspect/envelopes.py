@@ -1,23 +1,30 @@
-"""Is this the message that the service was given? Compares one from a file with a recorded input, by hash."""
+"""`kreplay show --verify-envelope`: checks that a message in a file is the one that the service was given."""
 
 import base64
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from kreplay.infra.files import decode_text
 from kreplay.model import limits
 from kreplay.model.errors import NotFound, NotReplayable, UsageError
 from kreplay.model.records import Message, Poll, opens_step
+from kreplay.model.text import encode_exactly
 from kreplay.storage.inspect.verification import Scan
 from kreplay.storage.store.catalog import Source
 from kreplay.tap.core.masking import MASK
 
 _PLACE = ("topic", "partition", "offset")
-_FORM = 'Write it as text, as null, or as {"base64": "…"}.'
+_BYTES_HINT = 'Write it as text, as null, or as {"base64": "…"}.'
+Parts = dict[str, Any]  # any of topic, partition, offset, key, value and headers
 
 
 class Mismatch(NotReplayable):
@@ -26,18 +33,18 @@ class Mismatch(NotReplayable):
 
 @dataclass(frozen=True)
 class Reading:
-    """One way to read the file, and the parts of a message that it then gives."""
+    """The parts of a message that the file gives, when it is read in one of the `_FILE_LAYOUTS`."""
 
-    form: str
-    parts: dict[str, Any]
+    layout: str
+    parts: Parts
 
-    def names(self, message: Message) -> bool:
+    def has_offset_of(self, message: Message) -> bool:
         return "offset" in self.parts and all(
             self.parts[it] == getattr(message, it) for it in _PLACE if it in self.parts
         )
 
     def compare(self, message: Message) -> tuple[list[str], list[str]]:
-        """The parts that differ, and those that nothing can be said of."""
+        """The parts that differ, and the parts that could not be compared."""
         recorded = {name: getattr(message, name) for name in (*_PLACE, "key", "value")}
         recorded["headers"] = [(header.name, header.value) for header in message.headers or ()]
         given = dict(self.parts)
@@ -50,7 +57,7 @@ class Reading:
 
 
 def read_envelope(path: Path) -> list[Reading]:
-    """The file may be the value itself, or JSON with the message's parts, as `kcat -J` prints them."""
+    """Reads the file in each layout that fits it: the value itself, or JSON with the message's parts."""
     try:
         with path.open("rb") as file:
             data = file.read(limits.MESSAGE_FILE_BYTES + 1)
@@ -58,21 +65,60 @@ def read_envelope(path: Path) -> list[Reading]:
         raise NotFound(f"cannot read {path}: {error.strerror}", "Check the path.") from None
     if len(data) > limits.MESSAGE_FILE_BYTES:
         raise UsageError(f"{path} is larger than {limits.MESSAGE_FILE_BYTES // limits.MIB} MiB", "Give one message.")
-    readings = [Reading("value", {"value": data})]
-    try:
-        text = decode_text(data)
-        readings += [Reading("text", {"value": it.encode()}) for it in (text, text.rstrip("\n"))]
-        document = json.loads(text)
-    except (ValueError, RecursionError):
-        return readings
-    if isinstance(document, dict):
-        fields = {name.strip().lower(): value for name, value in document.items()}
-        if "payload" in fields:
-            fields.setdefault("value", fields["payload"])
-        # A value can have a field called "value" too, so an envelope is known by holding bytes there.
-        if "value" in fields and _is_bytes(fields["value"]):
-            readings.append(Reading("envelope", _parts(fields)))
+    readings = []
+    for layout, read in _FILE_LAYOUTS:
+        with suppress(ValueError, RecursionError):
+            readings.append(Reading(layout, read(data)))
     return readings
+
+
+def _read_as_envelope(data: bytes) -> Parts:
+    document = json.loads(decode_text(data))
+    fields = {name.strip().lower(): value for name, value in document.items()} if isinstance(document, dict) else {}
+    if "payload" in fields:
+        fields.setdefault("value", fields["payload"])
+    # A message's value can have a field called "value" too, but that seldom holds text or base64.
+    if "value" not in fields or not _is_bytes(fields["value"]):
+        raise ValueError("not an envelope")
+    parts = {name: fields[name] for name in _PLACE if name in fields}
+    for name in ("partition", "offset"):
+        if isinstance(number := parts.get(name), str) and re.fullmatch(r"\s*[0-9]{1,19}\s*", number):
+            parts[name] = int(number)
+    parts |= {name: _bytes(fields[name]) for name in ("key", "value") if name in fields}
+    if "headers" in fields:
+        parts["headers"] = [(str(name), _bytes(value)) for name, value in _header_pairs(fields["headers"] or [])]
+    return parts
+
+
+# By the name that the answer gives as `read_as`, from the most literal to the most specific. Each raises ValueError
+# for a file that is not in its layout.
+_FILE_LAYOUTS: tuple[tuple[str, Callable[[bytes], Parts]], ...] = (
+    ("value", lambda data: {"value": data}),
+    ("text", lambda data: {"value": decode_text(data).encode()}),
+    ("text", lambda data: {"value": decode_text(data).rstrip("\n").encode()}),
+    ("envelope", _read_as_envelope),
+)
+
+
+class _Header(msgspec.Struct):
+    name: Any = None
+    value: Any = None
+
+
+# How JSON may hold the headers: the type that it must have, and how to get pairs of name and value from that.
+_HEADER_LAYOUTS: dict[str, tuple[Any, Callable[[Any], Iterable[tuple[Any, Any]]]]] = {
+    "object of name and value": (dict, dict.items),
+    "list of objects, as in `kreplay export`": (list[_Header], lambda items: [(it.name, it.value) for it in items]),
+    "list of pairs": (list[tuple[Any, Any]], list),
+    "names and values in turn, as in `kcat -J`": (list, lambda items: zip_longest(items[::2], items[1::2])),
+}
+
+
+def _header_pairs(headers: object) -> Iterable[tuple[Any, Any]]:
+    for shape, pairs_of in _HEADER_LAYOUTS.values():
+        with suppress(msgspec.ValidationError):
+            return pairs_of(msgspec.convert(headers, shape))
+    return [(headers, None)]  # which matches no message
 
 
 def _is_bytes(value: object) -> bool:
@@ -80,34 +126,11 @@ def _is_bytes(value: object) -> bool:
 
 
 def _bytes(value: Any) -> Any:
-    """What is malformed comes back as it is, and so matches nothing."""
+    """Text or `{"base64": …}` as bytes. Anything else is returned unchanged: null matches null, the rest nothing."""
     try:
-        return value.encode() if isinstance(value, str) else base64.b64decode(value["base64"], validate=True)
+        return encode_exactly(value) if isinstance(value, str) else base64.b64decode(value["base64"], validate=True)
     except (ValueError, TypeError, KeyError):
         return value
-
-
-def _parts(fields: dict[str, Any]) -> dict[str, Any]:
-    parts = {name: fields[name] for name in _PLACE if name in fields}
-    for name in ("partition", "offset"):
-        if isinstance(number := parts.get(name), str) and re.fullmatch(r"\s*[0-9]{1,19}\s*", number):
-            parts[name] = int(number)
-    parts |= {name: _bytes(fields[name]) for name in ("key", "value") if name in fields}
-    if "headers" in fields:
-        parts["headers"] = [(str(name), _bytes(value)) for name, value in _pairs(fields["headers"] or [])]
-    return parts
-
-
-def _pairs(headers: Any) -> list[tuple[Any, Any]]:
-    if isinstance(headers, dict):
-        return list(headers.items())
-    if not isinstance(headers, list):
-        return [(headers, None)]
-    if all(isinstance(it, dict) for it in headers):
-        return [(it.get("name"), it.get("value")) for it in headers]
-    if all(isinstance(it, list) and len(it) == 2 for it in headers):
-        return [(name, value) for name, value in headers]
-    return list(zip(headers[::2], [*headers[1::2], None], strict=False))  # kcat: name, value, name, value
 
 
 def _hash(value: object) -> str | None:
@@ -117,11 +140,11 @@ def _hash(value: object) -> str | None:
 def check_envelope(
     source: Source, readings: list[Reading], at: int | None = None, force: bool = False
 ) -> dict[str, Any]:
-    """The input is the one in the step at `at`; else the one at the envelope's offset; else the failing one.
+    """Compares with the input in the step at `at`; else the one at the envelope's offset; else the failing one.
 
     Raises Mismatch.
     """
-    scan, likeliest = Scan(source), readings[-1]
+    scan, most_specific = Scan(source), readings[-1]
     chosen: list[tuple[int, Message]] = []
     named: list[tuple[int, Message]] = []
     index = -1
@@ -132,7 +155,7 @@ def check_envelope(
             if index == scan.verification.header.failing_step if at is None else seq <= at:
                 chosen = messages
             if at is None:
-                named = [*named, *(it for it in messages if likeliest.names(it[1]))][-100:]
+                named = [*named, *(it for it in messages if most_specific.has_offset_of(it[1]))][-100:]
     found = scan.verification
     found.require(source.name, force)
     candidates = named or chosen
@@ -143,14 +166,16 @@ def check_envelope(
             differing, unchecked = reading.compare(message)
             if not differing:
                 place = {"seq": seq, **{name: getattr(message, name) for name in _PLACE}}
-                facts = {"sha256": _hash(message.value), "read_as": reading.form, "unchecked": unchecked}
+                facts = {"sha256": _hash(message.value), "read_as": reading.layout, "unchecked": unchecked}
                 return {"matches": True, "at": place, **facts, "partial": bool(found.diagnostics)}
-    seq, message = min(candidates, key=lambda it: len(likeliest.compare(it[1])[0]))
-    differing = likeliest.compare(message)[0]
-    hashes = f" (sha256 {_hash(likeliest.parts['value'])}, recorded {_hash(message.value)})" * ("value" in differing)
+    seq, message = min(candidates, key=lambda it: len(most_specific.compare(it[1])[0]))
+    differing = most_specific.compare(message)[0]
+    hashes = ""
+    if "value" in differing:
+        hashes = f" (sha256 {_hash(most_specific.parts['value'])}, recorded {_hash(message.value)})"
     hint = "This fixture was made from another, so its inputs may have been changed."
     if not (found.header and found.header.origin):
-        hint = f"Check --at. In an envelope, a key or value must be the exact bytes. {_FORM}"
-        if likeliest.form != "envelope":
+        hint = f"Check --at. In an envelope, a key or value must be the exact bytes. {_BYTES_HINT}"
+        if most_specific.layout != "envelope":
             hint = 'Check --at. The whole file was taken for the value, since it is not JSON with "value" or "payload".'
     raise Mismatch(f"the message differs from the input at seq {seq} in its {' and '.join(differing)}{hashes}", hint)

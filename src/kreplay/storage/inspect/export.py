@@ -16,15 +16,15 @@ _CHUNK_BYTES = 1 << 16
 
 
 def export(scan: Scan) -> Iterator[bytes]:
-    """Chunks of whole lines. A fault ends the records, and the last line says so; a file without it was cut short.
+    """Yields chunks of whole lines. Damage ends the records, and the last line reports it.
 
-    For a file that is no fixture, this raises before it yields anything.
+    For a file that is not a fixture, this raises before it yields anything.
     """
     encoder, chunk = msgspec.json.Encoder(), bytearray()
 
     def add(row: dict[str, Any]) -> None:
         encoder.encode_into(row, chunk, -1)
-        chunk.append(10)
+        chunk.extend(b"\n")
 
     add({"record": "export", "format": FORMAT})
     for seq, record in scan:

@@ -81,7 +81,7 @@ def page(
     wanted: Callable[[Record], bool] = lambda record: True,
     progress: Progress = lambda done, total: None,
 ) -> Page:
-    """`at` keeps to the step that holds that seq. `force` accepts the verified start of an incomplete fixture.
+    """`at` limits the page to the step with that seq. `force` accepts the verified start of an incomplete fixture.
 
     The whole file is checked for each page. Raises NotReplayable when it does not pass.
     """

@@ -67,11 +67,11 @@ class Excerpt:
 def excerpt(
     fixture: Fixture, size: int, page: int | None = None, cursor: str | None = None, step: int | None = None
 ) -> Excerpt:
-    """From a cursor or a page's start, or the records of one step. By default the last, which end at the failure."""
+    """One page of records: from `cursor`, of `page`, or of `step`. By default the last, which ends at the failure."""
     total = end = fixture.seq_of(len(fixture.steps))
     pages = -(-total // size)
     if page is not None and page > pages:
-        raise UsageError(f"the fixture has {pages:,} page{'s' * (pages != 1)}", "Ask for an earlier one.")
+        raise UsageError(f"the fixture has {pages:,} page{'' if pages == 1 else 's'}", "Ask for an earlier one.")
     start = max(0, total - size) if page is None else (page - 1) * size
     if step is not None:
         start, end = fixture.seq_of(step), fixture.seq_of(step + 1)
@@ -84,7 +84,7 @@ def excerpt(
 
 
 def skip_commands(fixture: Fixture) -> list[str]:
-    """What would move the group past the failing step, for a service that meets it again at each start."""
+    """Shell commands that move the consumer group past the failing step, for a service in a crash loop."""
     index = fixture.header.failing_step
     # A fixture made from another may have other offsets, and with threads the failing message is not known.
     if fixture.failure.kind not in _STOPS_THE_SERVICE or index < 0 or fixture.header.origin or fixture.header.threaded:

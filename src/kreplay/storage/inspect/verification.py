@@ -63,7 +63,7 @@ class Verification:
         }
 
     def require(self, name: str, force: bool = False) -> None:
-        """Raises NotReplayable unless it is consistent, or with `force` incomplete."""
+        """Raises NotReplayable unless the fixture is consistent. With `force`, an incomplete one passes too."""
         if self.status == CONSISTENT or (force and self.status == INCOMPLETE):
             return
         cause = next(it.message for it in self.diagnostics if it.status == self.status)
@@ -74,9 +74,9 @@ class Verification:
 
 
 class Scan:
-    """Iterating yields the verified records with their seq, and then `verification` is whole.
+    """Iterating yields the verified records with their seq. `verification` is complete once the iteration ends.
 
-    A fault ends the records without raising. Past a gap the chain is still checked, but nothing is yielded.
+    Damage ends the records without raising. Past a gap the chain is still checked, but nothing is yielded.
     """
 
     def __init__(self, source: Source, progress: Progress = lambda done, total: None) -> None:
@@ -104,7 +104,7 @@ class Scan:
                 found.diagnostics.append(Diagnostic(code, found.records, str(damage)))
                 return
         found.id = reader.id
-        self._examine_the_whole(steps)
+        self._examine_at_end(steps)
 
     def _examine(self, seq: int, record: Record) -> None:
         found = self.verification
@@ -126,7 +126,7 @@ class Scan:
         elif type(record) is Snapshot:
             self._omit(*record.omissions)
 
-    def _examine_the_whole(self, steps: int) -> None:
+    def _examine_at_end(self, steps: int) -> None:
         found, expected = self.verification, self._source.expected_id
         if expected and expected != found.id:
             self._diagnose("replaced", None, f"the file of fixture {expected} holds another, {found.id}")
@@ -147,7 +147,7 @@ class Scan:
 
 
 def verify(source: Source, progress: Progress = lambda done, total: None) -> Verification:
-    """Raises only for a file that is not there, or is no fixture of a format that this version reads."""
+    """Raises only for a file that is not there, or is not a fixture of a format that this version reads."""
     scan = Scan(source, progress)
     for _ in scan:
         pass

@@ -1,4 +1,4 @@
-"""Names the values of a record that were not kept, so that none of them is taken for the real one, or for null."""
+"""Marks the values of a record that were masked or not recorded, so that a reader does not take them for real."""
 
 import json
 import re
@@ -14,8 +14,8 @@ _PARTLY = "a part of it is masked"
 
 
 def mark(row: dict[str, Any], record: Record) -> dict[str, Any]:
-    """Changes a record's JSON form: a withheld value becomes `{"withheld": reason}`, and one that is there in part
-    gains that key."""
+    """Edits `row`, the JSON form of `record`. A value that is missing whole becomes `{"withheld": reason}`; one that
+    is there in part gains that key."""
     for (*parents, name), reason, whole in _withheld(record):
         holder: Any = row
         for parent in parents:
@@ -25,6 +25,7 @@ def mark(row: dict[str, Any], record: Record) -> dict[str, Any]:
 
 
 def _withheld(record: Record) -> list[tuple[Place, str, bool]]:
+    """For each such value: its path in the JSON form, the reason, and whether all of it is missing."""
     if type(record) is Poll:
         return [it for nth, message in enumerate(record.messages) for it in _of_message(message, "messages", nth)]
     if type(record) is Output:

@@ -1,4 +1,4 @@
-"""What a journal holds, and what each kind of journal can do."""
+"""The entries that a journal holds, and the interface that the local and the Redis journal share."""
 
 from collections.abc import Sequence
 from typing import Literal, Protocol
@@ -9,7 +9,7 @@ FORMAT = 1
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
-    """A compressed stretch of one lane of a ring. Only cutting looks inside."""
+    """A compressed run of bytes from one lane of a ring. Only `cut.py` decodes it."""
 
     number: int  # rises through the run
     kind: Literal["prologue", "steps", "snapshot", "redacted"]  # the last holds a whole window, as a fixture file
@@ -18,9 +18,9 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     time: float
     data: bytes
     whole: bool = True  # it begins with a record, not in the middle of one
-    messages: int = 0  # for a snapshot: how many came before it,
-    empty_polls: int = 0
-    noted_at: int = 0  # and, as for the prologue, where its note ended in the notes lane
+    messages: int = 0  # for a snapshot: the messages before it
+    empty_polls: int = 0  # for a snapshot: the empty polls before it
+    noted_at: int = 0  # for a snapshot or the prologue: where its note ended in the notes lane
 
 
 class RunInfo(msgspec.Struct, frozen=True):
@@ -28,14 +28,14 @@ class RunInfo(msgspec.Struct, frozen=True):
     service: str
     hostname: str
     started: float
-    heartbeat: float  # by the sidecar's clock, so only its changing means anything
+    heartbeat: float  # by the sidecar's clock, so compare it only with earlier heartbeats
     ended: bool = False
     format: int = FORMAT
 
 
 class Window(msgspec.Struct, frozen=True):
     info: RunInfo
-    entries: list[Entry]  # the prologue's first
+    entries: list[Entry]  # those of the prologue come first
 
 
 class Journal(Protocol):
@@ -48,7 +48,7 @@ class Journal(Protocol):
         """Add entries in the order of their numbers. Adding one again changes nothing."""
 
     def trim(self, run: str, first_kept: int) -> None:
-        """Let go of the steps and snapshots before this number. The prologue stays."""
+        """Drop the steps and snapshots before this number. The prologue stays."""
 
     def read(self, run: str) -> Window | None: ...
 

@@ -1,4 +1,4 @@
-"""Fixtures of runs that reported no failure themselves: one that a person asks for, and one that went silent."""
+"""Makes a fixture of a run that reported no failure: on request, or because its heartbeat stopped."""
 
 import time
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""From a journal's URL to a client: for one server, a cluster, or the master that Sentinel names."""
+"""Turns a journal's URL into a Redis client: for one server, a cluster, or the master that Sentinel names."""
 
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,7 +23,7 @@ _PORTS = {"": 6379, "cluster": 6379, "sentinel": 26379}
 
 class Location:
     def __init__(self, url: str) -> None:
-        """Raises UsageError, which repeats nothing of the URL: it may hold a password."""
+        """Raises UsageError, which quotes nothing of the URL, since it may hold a password."""
         try:
             self._parse(url.strip())
         except (ValueError, TypeError, LookupError, redis.RedisError):

@@ -1,4 +1,4 @@
-"""Entries as Redis holds them. Each is bound to its run and its place, so that none can stand in for another."""
+"""Encrypts journal entries for Redis. Each is bound to its run and position, so that entries cannot be swapped."""
 
 from collections.abc import Sequence
 

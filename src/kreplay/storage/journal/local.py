@@ -25,7 +25,7 @@ class LocalJournal:
         self._last: dict[str, tuple[int, Path | None]] = {}  # run → its last number, and its last segment
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _as_unreachable(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -33,12 +33,12 @@ class LocalJournal:
             raise Unreachable(f"cannot use the journal {self._folder}: {error.strerror}", "Check its disk.") from None
 
     def describe(self, info: RunInfo) -> None:
-        with self._reaching():
+        with self._as_unreachable():
             (self._folder / info.run).mkdir(0o770, parents=True, exist_ok=True)
             write_atomically(self._folder / info.run / "info.json", msgspec.json.encode(info))
 
     def append(self, run: str, entries: Sequence[Entry]) -> None:
-        with self._reaching():
+        with self._as_unreachable():
             last, segment = self._last.get(run) or self._recover(run)
             for entry in entries:
                 if entry.number <= last:
@@ -68,20 +68,20 @@ class LocalJournal:
         return max(last, int(segment.stem) - 1 if segment else 0), segment
 
     def trim(self, run: str, first_kept: int) -> None:
-        with self._reaching():
+        with self._as_unreachable():
             segments = self._segments(run)
             for segment, following in itertools.pairwise(segments):
                 if int(following.stem) <= first_kept:
                     segment.unlink()
 
     def read(self, run: str) -> Window | None:
-        with self._reaching():
+        with self._as_unreachable():
             info = _read_info(self._folder / run)
             paths = [self._folder / run / _PROLOGUE, *self._segments(run)]
             return Window(info, [entry for path in paths for entry in _read_entries(path)[0]]) if info else None
 
     def runs(self) -> list[RunInfo]:
-        with self._reaching():
+        with self._as_unreachable():
             return [info for folder in sorted(self._folder.glob("*")) if (info := _read_info(folder))]
 
     def remove(self, run: str) -> None:
@@ -90,7 +90,7 @@ class LocalJournal:
 
 
 def decode_info(run: str, data: bytes | None) -> RunInfo | None:
-    """None unless it describes this run, in this format."""
+    """Returns None unless `data` describes this run, in this release's format."""
     try:
         info = msgspec.json.decode(data or b"", type=RunInfo)
     except (msgspec.MsgspecError, UnicodeDecodeError):
@@ -106,7 +106,7 @@ def _read_info(folder: Path) -> RunInfo | None:
 
 
 def _read_entries(path: Path) -> tuple[list[Entry], int]:
-    """The whole entries of a file, and where they end."""
+    """The complete entries of a file, and the offset where they end."""
     try:
         data = memoryview(path.read_bytes())
     except FileNotFoundError:  # trimmed meanwhile

@@ -41,24 +41,24 @@ class RedisJournal:
         return self._client
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _as_unreachable(self) -> Iterator[None]:
         try:
             yield
         except (redis.RedisError, RedisClusterException, OSError) as error:
-            self._client = None  # the next one asks afresh which server is the master
+            self._client = None  # the next client asks again which server is the master
             in_cluster = "MOVED" in str(error) or type(error).__name__ == "MovedError"
             hint = "This is a cluster: write redis+cluster://HOST:PORT." if in_cluster else "Check --journal."
             raise Unreachable(f"cannot use Redis at {self.address}: {one_line(error)}", hint) from None
 
     def check(self) -> None:
-        """With a write, since a Redis that is full, or a replica, still answers reads."""
-        with self._reaching():
+        """Raises Unreachable unless Redis takes a write. A full Redis, or a replica, would still answer a read."""
+        with self._as_unreachable():
             self._redis.set(_PROBE, 1, ex=60)
             self._redis.scard(_INDEX)
 
     def describe(self, info: RunInfo) -> None:
         seconds = limits.JOURNAL_ENDED_TTL_SECONDS if info.ended else limits.JOURNAL_TTL_SECONDS
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
+        with self._as_unreachable(), self._redis.pipeline(transaction=False) as pipeline:
             pipeline.set(_key(info.run, "info"), msgspec.json.encode(info))
             for key in _keys(info.run):
                 pipeline.expire(key, seconds)
@@ -72,20 +72,20 @@ class RedisJournal:
             self._expected.pop(key, None)
 
     def lengths(self, run: str) -> tuple[int, int]:
-        """How many entries the prologue and the steps have; none, if either has lost some that this client added.
+        """How many entries the prologue and the steps have; (0, 0) if either lost some that this client added.
 
-        A flush or an eviction takes a whole stream, which the next entry then starts again. A failover takes the
-        entries that the replica had not got.
+        A flush or an eviction removes a whole stream, and the next entry creates it again. A failover loses the
+        entries that had not reached the replica.
         """
         streams = _key(run, "prologue"), _key(run, "steps")
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
+        with self._as_unreachable(), self._redis.pipeline(transaction=False) as pipeline:
             prologue, steps = pipeline.xlen(streams[0]).xlen(streams[1]).execute()
         is_whole = prologue >= self._expected.get(streams[0], 0) and steps >= self._expected.get(streams[1], 0)
         return (prologue, steps) if is_whole else (0, 0)
 
     def append(self, run: str, entries: Sequence[Entry]) -> None:
         streams = [_key(run, "prologue" if entry.kind == "prologue" else "steps") for entry in entries]
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
+        with self._as_unreachable(), self._redis.pipeline(transaction=False) as pipeline:
             for stream, entry in zip(streams, entries, strict=True):
                 pipeline.xadd(stream, {"entry": msgspec.msgpack.encode(entry)}, id=f"{entry.number}-0")
             for key in _keys(run):
@@ -100,12 +100,12 @@ class RedisJournal:
 
     def trim(self, run: str, first_kept: int) -> None:
         stream = _key(run, "steps")
-        with self._reaching():
+        with self._as_unreachable():
             removed = self._redis.xtrim(stream, minid=f"{first_kept}-0", approximate=False)
         self._expected[stream] = self._expected.get(stream, 0) - removed
 
     def read(self, run: str) -> Window | None:
-        with self._reaching():
+        with self._as_unreachable():
             info = decode_info(run, self._redis.get(_key(run, "info")))
             entries = [*self._entries(_key(run, "prologue")), *self._entries(_key(run, "steps"))]
             return Window(info, entries) if info else None
@@ -125,7 +125,7 @@ class RedisJournal:
 
     def runs(self) -> list[RunInfo]:
         """The runs that have not ended."""
-        with self._reaching(), self._redis.pipeline(transaction=False) as pipeline:
+        with self._as_unreachable(), self._redis.pipeline(transaction=False) as pipeline:
             names = sorted(text.decode(name) for name in self._redis.smembers(_INDEX))
             for name in names:
                 pipeline.get(_key(name, "info"))
@@ -136,6 +136,6 @@ class RedisJournal:
 
     def remove(self, run: str) -> None:
         self._forget(run)
-        with self._reaching():
+        with self._as_unreachable():
             self._redis.delete(*_keys(run))
             self._redis.srem(_INDEX, run)

@@ -1,4 +1,4 @@
-"""A fixture from a stretch of a topic, for an incident that the tap did not see."""
+"""Makes a fixture from a range of a topic's offsets, for an incident that the tap did not record."""
 
 import re
 import time
@@ -18,7 +18,7 @@ from kreplay.storage.store import incidents
 from kreplay.storage.store.objects import Store
 from kreplay.tap.core.masking import Masker
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 # The client wants a group id, but partitions that are assigned by hand join no group. No setting can change these.
 _READ_ONLY = {
     "enable.auto.commit": False,
@@ -30,14 +30,14 @@ _READ_ONLY = {
 
 
 @dataclass(frozen=True)
-class Stretch:
+class OffsetRange:
     topic: str
     partition: int
     first: int | None  # None for the oldest that the broker has
     last: int | None  # included; None for the latest
 
     @classmethod
-    def parse(cls, topic: str, partition: int, offsets: str) -> "Stretch":
+    def parse(cls, topic: str, partition: int, offsets: str) -> "OffsetRange":
         match = re.fullmatch(r"([0-9]{0,18})(:?)([0-9]{0,18})", "".join(offsets.split()))
         if not match or not match[0] or (match[3] and not match[2]):
             raise UsageError(f"{offsets[:40]!r} is not a range of offsets", "Write FIRST:LAST, such as 1200:1250.")
@@ -51,51 +51,50 @@ class Stretch:
         return f"{self.topic}[{self.partition}]"
 
 
-def read_stretch(
-    settings: Settings, stretch: Stretch, progress: Callable[[int, int], None] = lambda done, total: None
+def read_range(
+    settings: Settings, wanted: OffsetRange, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> list[Any]:
-    """The client's messages. Joins no group and commits nothing."""
+    """Returns confluent-kafka's messages. Joins no group and commits nothing."""
     defaults = {"group.id": "kreplay-capture", "fetch.wait.max.ms": 50}
     with closing(connect(Consumer, {**defaults, **settings, **_READ_ONLY})) as consumer:
         try:
-            first, last = _bounds(consumer, stretch)
-            consumer.assign([TopicPartition(stretch.topic, stretch.partition, first)])
+            first, last = _bounds(consumer, wanted)
+            consumer.assign([TopicPartition(wanted.topic, wanted.partition, first)])
             messages, size = [], 0
             for message in _until(consumer, last):
                 messages.append(message)
                 size += len(message) + len(message.key() or b"")
                 if size > limits.WINDOW_BYTES_STRETCHED or len(messages) > limits.WINDOW_MESSAGES:
                     most = f"{limits.WINDOW_MESSAGES:,} messages or {limits.WINDOW_BYTES_STRETCHED // limits.MIB} MiB"
-                    raise UsageError(f"the stretch holds more than {most}", "Narrow --offsets.")
+                    raise UsageError(f"the range holds more than {most}", "Narrow --offsets.")
                 progress(message.offset() - first + 1, last - first + 1)
         except KafkaException as error:
-            cause = f"cannot read {stretch.name} at {settings['bootstrap.servers']}: {error.args[0].str()}"
+            cause = f"cannot read {wanted.name} at {settings['bootstrap.servers']}: {error.args[0].str()}"
             raise Unreachable(cause, "Check --bootstrap and the Kafka settings.") from None
     if not messages:
-        raise NotFound(
-            f"{stretch.name} has no message from offset {first} to {last}", "Compaction may have taken them."
-        )
+        raise NotFound(f"{wanted.name} has no message from offset {first} to {last}", "Compaction may have taken them.")
     return messages
 
 
-def _bounds(consumer: Consumer, stretch: Stretch) -> tuple[int, int]:
-    topic = consumer.list_topics(timeout=_PATIENCE_SECONDS).topics.get(stretch.topic)
+def _bounds(consumer: Consumer, wanted: OffsetRange) -> tuple[int, int]:
+    topic = consumer.list_topics(timeout=_TIMEOUT_SECONDS).topics.get(wanted.topic)
     if topic is None:
-        raise NotFound(f"the broker shows no topic {stretch.topic}", "Check --topic, and that this user may read it.")
-    if stretch.partition not in topic.partitions:
-        raise NotFound(f"there is no {stretch.name}", f"Its partitions are 0 to {len(topic.partitions) - 1}.")
-    low, high = consumer.get_watermark_offsets(TopicPartition(stretch.topic, stretch.partition), _PATIENCE_SECONDS)
-    first, last = low if stretch.first is None else stretch.first, high - 1 if stretch.last is None else stretch.last
+        raise NotFound(f"the broker shows no topic {wanted.topic}", "Check --topic, and that this user may read it.")
+    if wanted.partition not in topic.partitions:
+        raise NotFound(f"there is no {wanted.name}", f"Its partitions are 0 to {len(topic.partitions) - 1}.")
+    low, high = consumer.get_watermark_offsets(TopicPartition(wanted.topic, wanted.partition), _TIMEOUT_SECONDS)
+    first = low if wanted.first is None else wanted.first
+    last = high - 1 if wanted.last is None else wanted.last
     if not low <= first <= last < high:
         held = f"offsets {low} to {high - 1}" if high > low else "no messages"
-        raise NotFound(f"{stretch.name} holds {held}", "Choose --offsets among those that it holds.")
+        raise NotFound(f"{wanted.name} holds {held}", "Choose --offsets among those that it holds.")
     return first, last
 
 
 def _until(consumer: Consumer, last: int) -> Iterator[Any]:
-    """The last offset itself may be missing, as a transaction's marker or after compaction."""
+    """Yields messages up to offset `last`. That one may be missing: a transaction marker, or compacted."""
     while True:
-        message: Any = consumer.poll(_PATIENCE_SECONDS)
+        message: Any = consumer.poll(_TIMEOUT_SECONDS)
         error = KafkaError(KafkaError._TIMED_OUT) if message is None else message.error()
         if error is not None and error.code() != KafkaError._PARTITION_EOF:
             raise KafkaException(error)
@@ -116,8 +115,8 @@ def fixture_of(messages: Sequence[Any], service: str, arguments: Sequence[str], 
         polled = tuple(records[start : start + batch])
         now = max(now, *(it.timestamp / 1000 for it in polled))
         steps.append(Step(Poll(0, now, polled)))
-    stretch = f"{records[0].topic}[{records[0].partition}] offsets {records[0].offset} to {records[-1].offset}"
-    header = Header(stretch, now, Failure("manual", message=reason or f"captured from {stretch}"), len(steps) - 1)
+    source = f"{records[0].topic}[{records[0].partition}] offsets {records[0].offset} to {records[-1].offset}"
+    header = Header(source, now, Failure("manual", message=reason or f"captured from {source}"), len(steps) - 1)
     process = Process(service, arguments=tuple(masker.arguments(list(arguments))), started=began, time_zone="UTC")
     return Fixture(header, process, tuple(omissions), None, tuple(steps))
 
@@ -135,7 +134,7 @@ def _record(message: Any, masker: Masker, omissions: list[Omission]) -> Message:
 
 
 def keep(store: Store, fixture: Fixture) -> Fixture:
-    """As an incident of its own, so that `list` shows it."""
+    """Stores the fixture as an incident of its own, so that `list` shows it."""
     service, now = fixture.process.service, time.time()
     incident = failures.signature(f"{service} {fixture.header.run} {now}", fixture.failure)
     _, kept = incidents.add(

@@ -20,7 +20,7 @@ _LIST_HINT = "`kreplay list --store URL` shows the fixtures."
 
 @dataclass(frozen=True)
 class Source:
-    """A fixture's file before it is decoded, which a damaged one has to be looked at as."""
+    """A fixture's file, not yet decoded. `verify` and `export` read this, since a damaged file does not decode."""
 
     name: str
     content: Path | bytes
@@ -43,7 +43,7 @@ def key_of(fixture_id: str) -> str:
 
 
 def as_id(text: str) -> str | None:
-    """The id or prefix of one that this text spells, if it does."""
+    """The text as a fixture id or the start of one, or None if it is neither."""
     text = text.strip().lower().removesuffix(fixtures.SUFFIX)
     return text if _ID.fullmatch(text) else None
 
@@ -55,7 +55,7 @@ def save(store: Store, fixture: Fixture) -> Fixture:
 
 
 def resolve(store: Store, prefix: str) -> str:
-    """The one id that starts so."""
+    """The id that starts with `prefix`. Raises unless there is exactly one."""
     if len(prefix) == fixtures.ID_LENGTH:
         return prefix
     ids = [key.removeprefix(FOLDER).removesuffix(fixtures.SUFFIX) for key in store.keys(FOLDER)]

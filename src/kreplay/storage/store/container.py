@@ -1,7 +1,8 @@
 """The framing of an Avro container file with Zstandard blocks.
 
-fastavro's own reader cannot bound what a block decompresses to, nor give the bytes of each record to hash, and its
-writer makes a random marker, so equal content would not give equal files. The records are fastavro's, but see `plain`.
+fastavro encodes the records, but its container code does not fit. Its reader cannot limit what a block decompresses to,
+or give each record's bytes for the hash chain. Its writer picks a random marker, so equal content would give unequal
+files.
 """
 
 import hashlib
@@ -17,12 +18,12 @@ from kreplay.model import limits
 MAGIC = b"Obj\x01"
 _METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})
 _BLOCK_BYTES = limits.MIB
-_SMALL_BYTES = 16 * limits.KIB  # as a shrunk case is; the best compression costs it a few milliseconds
+_SMALL_BYTES = 16 * limits.KIB  # below this, the best compression costs only a few milliseconds
 _METADATA_BYTES = 64 * limits.KIB
 
 
 class Damaged(Exception):
-    """The message says how."""
+    """The file does not decode. The message says why, and completes "… is damaged: "."""
 
 
 def write(metadata: dict[str, bytes], encoded_records: Iterable[bytes]) -> bytes:
@@ -54,7 +55,7 @@ def _in_blocks(encoded_records: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 class Reader:
     def __init__(self, file: IO[bytes]) -> None:
-        """The file must be past the magic."""
+        """`file` must be positioned just after MAGIC."""
         self._file = file
         start = file.tell()
         head = io.BytesIO(file.read(_METADATA_BYTES))

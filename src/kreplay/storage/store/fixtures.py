@@ -1,4 +1,8 @@
-"""The fixture file: numbered records under a hash chain, closed by a seal. docs/formats.md is the reference."""
+"""Writes and reads the fixture file. docs/formats.md is the reference.
+
+The file is an Avro container of numbered entries. Each entry ends with a *link*: the first bytes of a hash over all
+entries so far. The last entry, the *seal*, holds the whole hash, whose start is the fixture's id.
+"""
 
 import hashlib
 import io
@@ -18,9 +22,9 @@ from kreplay.model.errors import NotFound, NotReplayable
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Record
 from kreplay.storage import encryption
-from kreplay.storage.store import container, plain
+from kreplay.storage.store import container, fast_decoder
 from kreplay.storage.store.container import Damaged
-from kreplay.storage.store.metered import Meter
+from kreplay.storage.store.decoding_budget import DecodingBudget
 from kreplay.storage.store.schemas import Entry, schema_of
 
 FORMAT = 1
@@ -38,13 +42,13 @@ _UNLINKED = fastavro.parse_schema({**SCHEMA, "fields": SCHEMA["fields"][:-1]})
 
 
 def _is_native(record: Record) -> bool:
-    """Settings and variables are calls too, but as few and as cold as the other notes."""
+    """Whether the record has an Avro type of its own. The rare kinds, settings among them, are stored as JSON."""
     is_setting = isinstance(record, records.Call) and record.lasting and record.sent is record.received is None
     return isinstance(record, _NATIVE) and not is_setting
 
 
 def _schema_text(fixture: Fixture) -> bytes:
-    """Avro keeps it uncompressed, where it is half of a small file. A null holds the place of `Call`, if unused."""
+    """The schema is stored uncompressed and is half of a small file, so an unused `Call` type is replaced by null."""
     seq, record, link = SCHEMA["fields"]
     if not any(isinstance(it, records.Call) and _is_native(it) for it in fixture.all_records()):
         record = record | {"type": ["null" if it["name"] == "Call" else it for it in record["type"]]}
@@ -93,7 +97,7 @@ def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
 
 
 class RecordReader:
-    """Streams a fixture's records, checking each link. Iterating raises Damaged at the first fault."""
+    """Streams a fixture's records, checking each link. Iterating raises Damaged at the first damage."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.id = ""  # known at the end
@@ -104,7 +108,7 @@ class RecordReader:
             magic = file.read(4)
         if magic != container.MAGIC:
             raise foreign
-        self._container, self._file, self._meter = container.Reader(file), file, Meter()
+        self._container, self._file, self._budget = container.Reader(file), file, DecodingBudget()
         version = self._container.metadata.get("kreplay.format")
         if version is None:
             raise foreign
@@ -115,10 +119,12 @@ class RecordReader:
     def __iter__(self) -> Iterator[Record]:
         chain, sha256 = _SEED, hashlib.sha256
         for count, data in self._container.blocks():
-            block, start = self._meter.open(data, self._file.tell()), 0
-            is_watched = type(block) is not io.BytesIO
+            block, start = self._budget.open(data, self._file.tell()), 0
+            is_counted = type(block) is not io.BytesIO
             for _ in range(count):
-                seq, record, end = (not is_watched and plain.entry_at(data, start)) or self._entry_at(block, start)
+                seq, record, end = (not is_counted and fast_decoder.entry_at(data, start)) or self._entry_at(
+                    block, start
+                )
                 if seq != self.verified:
                     raise Damaged(f"record {self.verified} is missing")
                 before, chain, start = chain, sha256(chain + data[start:end]).digest(), end + 1 + _LINK_BYTES
@@ -138,10 +144,10 @@ class RecordReader:
             raise Damaged("it is cut short")
 
     def _entry_at(self, block: io.BytesIO, start: int) -> tuple[int, tuple[str, dict[str, Any]], int]:
-        """As `plain.entry_at`, for any entry; but the record is still its kind's name and its fields."""
+        """Decodes any entry with fastavro: its seq, its type's name with its fields, and where its link begins."""
         block.seek(start)
         try:
-            # Our schema, not the file's: a stranger's could describe a billion empty items in ten bytes.
+            # Our schema, not the file's: a crafted one could describe a billion empty items in ten bytes.
             entry: Any = fastavro.schemaless_reader(block, _UNLINKED, None, return_record_name=True)
         except Damaged:
             raise
@@ -158,7 +164,7 @@ class RecordReader:
             elif name != "Note":
                 record = msgspec.convert(body, _CLASSES[name], builtin_types=(bytes,))
             else:
-                self._meter.spend_on_json(body["json"])
+                self._budget.spend_on_json(body["json"])
                 record = msgspec.json.decode(body["json"], type=_CLASSES[body["kind"]])
         except (msgspec.MsgspecError, KeyError, TypeError, RecursionError):
             raise Damaged(f"record {self.verified} is malformed") from None

@@ -1,4 +1,4 @@
-"""Incidents in a store: how often a failure has come, and the fixtures kept of it.
+"""Incidents in a store: how often a failure has happened, and the fixtures kept of it.
 
 Every sidecar keeps its own *tally* of an incident, under `incidents/INCIDENT/SOURCE.json`, and readers add them
 up. No object has two writers, so nothing is lost on a store that has no conditional writes.
@@ -21,8 +21,8 @@ FOLDER = "incidents/"
 _REMEMBERED_OCCURRENCES = 64
 
 
-class Kept(msgspec.Struct):
-    """A fixture of an incident."""
+class StoredFixture(msgspec.Struct):
+    """What a tally remembers of one of the incident's fixtures."""
 
     id: str
     time: float
@@ -33,12 +33,12 @@ class Kept(msgspec.Struct):
     replayable: bool
 
     @classmethod
-    def of(cls, fixture: Fixture) -> "Kept":
+    def of(cls, fixture: Fixture) -> "StoredFixture":
         facts = fixture.start, fixture.message_count, fixture.build_digest, fixture.gap is None
         return cls(fixture.id, fixture.header.time, fixture.describe_failure(), *facts)
 
     @property
-    def likeness(self) -> tuple[object, ...]:
+    def duplicate_key(self) -> tuple[object, ...]:
         """Equal for two fixtures of one message and one build, as in a crash loop."""
         at = self.failure["at"]
         first = at.get("batch", [at])[0]
@@ -46,18 +46,22 @@ class Kept(msgspec.Struct):
 
 
 class Tally(msgspec.Struct):
+    """One sidecar's count of one incident."""
+
     incident: str
     service: str
     first: float
     last: float
     count: int = 0
-    fixtures: list[Kept] = []
+    fixtures: list[StoredFixture] = []
     occurrences: list[str] = []  # the latest, so that one delivered twice counts once
     format: int = 1
 
 
 @dataclass(frozen=True)
 class Occurrence:
+    """A failure to count, or `count` repeats of it. `key` identifies it, so that a retry does not count twice."""
+
     incident: str
     service: str
     key: str
@@ -71,7 +75,7 @@ class Incident:
     tallies: list[Tally]
 
     @property
-    def fixtures(self) -> list[Kept]:
+    def fixtures(self) -> list[StoredFixture]:
         unique = {kept.id: kept for tally in self.tallies for kept in tally.fixtures}
         return sorted(unique.values(), key=lambda kept: kept.time)
 
@@ -86,7 +90,7 @@ class Incident:
 
     def as_json(self, store: Store) -> dict[str, Any]:
         fixtures = self.fixtures
-        main = next((kept for kept in fixtures if kept.replayable), fixtures[0])  # the first has the history
+        main = next((kept for kept in fixtures if kept.replayable), fixtures[0])  # the earliest shows how it began
         return {
             "id": main.id,
             "uri": store.uri(catalog.key_of(main.id)),
@@ -118,7 +122,7 @@ def read_tally(store: Store, key: str) -> Tally | None:
 
 
 def read_tallies(store: Store, folder: str, locked: set[str] | None = None) -> dict[str, Tally]:
-    """A tally that does not decrypt is an error, unless there is a set `locked` to take its key."""
+    """A tally that does not decrypt raises NotReplayable. If `locked` is given, its key is added there instead."""
 
     def read(key: str) -> Tally | None:
         try:
@@ -151,10 +155,11 @@ def add(
 ) -> tuple[Incident, Fixture | None]:
     """Count an occurrence, and keep the fixture that `cut` gives unless the incident has one like it.
 
-    Safe to repeat after a crash at any point. `on_new` hears of an incident's first fixture once that is stored.
+    Safe to repeat after a crash at any point. `on_new` is called once the incident's first fixture is stored.
     """
     own_key = f"{FOLDER}{occurrence.incident}/{source}.json"
-    locked: set[str] = set()  # a key that this sidecar lacks must not cost it a fixture, nor anyone a tally
+    # A tally that this sidecar cannot decrypt must not stop it from storing a fixture, and must not be overwritten.
+    locked: set[str] = set()
     tallies = read_tallies(store, f"{FOLDER}{occurrence.incident}/", locked)
     while own_key in locked:
         own_key = own_key.removesuffix(".json") + "-next.json"
@@ -164,9 +169,11 @@ def add(
         return incident, None
     earlier, fixture = incident.fixtures, cut(incident)
     asked_for = fixture is not None and fixture.failure.kind == "manual"
-    if fixture is not None and (asked_for or Kept.of(fixture).likeness not in {kept.likeness for kept in earlier}):
+    if fixture is not None and (
+        asked_for or StoredFixture.of(fixture).duplicate_key not in {kept.duplicate_key for kept in earlier}
+    ):
         fixture = catalog.save(store, fixture)
-        tally.fixtures.append(Kept.of(fixture))
+        tally.fixtures.append(StoredFixture.of(fixture))
         if not earlier:
             on_new(fixture)
     else:

@@ -71,7 +71,7 @@ class Store:
         return self._opened
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _as_unreachable(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
@@ -83,21 +83,21 @@ class Store:
 
     def check(self) -> None:
         """Raises Unreachable unless the store answers."""
-        with self._reaching():
+        with self._as_unreachable():
             next(iter(obstore.list(self._objects, "incidents/", chunk_size=1)), None)
             if self._folder is not None and self._create and not os.access(self._folder, os.W_OK):
                 raise OSError("it is not writable")
 
     def put(self, key: str, data: bytes) -> None:
         data = encryption.encrypt(data)
-        with self._reaching():
+        with self._as_unreachable():
             obstore.put(self._objects, key, data)
 
     def put_once(self, key: str, data: bytes) -> bytes:
         """Write unless the key is taken; return what it holds now."""
         stored = encryption.encrypt(data)
         for _ in self._attempts(key):
-            with self._reaching():
+            with self._as_unreachable():
                 try:
                     obstore.put(self._objects, key, stored, mode="create")
                     return data
@@ -116,7 +116,7 @@ class Store:
                 return
             data = encryption.encrypt(change(encryption.decrypt(found[0], self.uri(key))))
             unchanged: Any = {name: found[1][name] for name in ("e_tag", "version") if found[1][name]}
-            with self._reaching():
+            with self._as_unreachable():
                 try:
                     obstore.put(self._objects, key, data, mode="overwrite" if self._folder else unchanged)
                     return
@@ -135,7 +135,7 @@ class Store:
         return None if found is None else encryption.decrypt(found[0], self.uri(key))
 
     def _fetch(self, key: str, most_bytes: int | None = None) -> tuple[bytes, Any] | None:
-        with self._reaching():
+        with self._as_unreachable():
             try:
                 found = obstore.get(self._objects, key)
             except FileNotFoundError as error:
@@ -148,16 +148,16 @@ class Store:
             return bytes(found.bytes()), meta
 
     def key_id(self, key: str) -> str | None:
-        """Of the key that an object is encrypted with."""
+        """The id of the encryption key that an object was written with, or None."""
         found = self._fetch(key)
         return found and encryption.key_id(found[0])
 
     def delete(self, key: str) -> None:
-        with self._reaching(), suppress(FileNotFoundError):
+        with self._as_unreachable(), suppress(FileNotFoundError):
             obstore.delete(self._objects, key)
 
     def listing(self, folder: str) -> list[Listed]:
-        with self._reaching():
+        with self._as_unreachable():
             entries = (entry for page in obstore.list(self._objects, folder, chunk_size=1000) for entry in page)
             return sorted(Listed(it["path"], it["size"], it["last_modified"].timestamp()) for it in entries)
 
@@ -166,7 +166,7 @@ class Store:
 
 
 def _cause(error: Exception) -> str:
-    """obstore leads with the request and its timing; what went wrong comes last."""
+    """Finds the cause in obstore's error text, which begins with the request and its timing."""
     text = str(error).partition("\n\nDebug source")[0]
     if said := re.search(r"<Code>(\w+)</Code>\s*<Message>([^<]*)", text):
         return one_line(f"{said[1]}: {said[2].rstrip('.')}")
@@ -181,7 +181,7 @@ def in_parallel(
     progress: Callable[[int, int], None] = lambda done, total: None,
     threads: int = 16,
 ) -> list[_Result]:
-    """For many small requests. The first error ends the rest."""
+    """Maps `work` over `items` in threads, for many small requests. The first error cancels the rest."""
     results = []
     with ThreadPoolExecutor(threads) as pool:
         for result in pool.map(work, items):

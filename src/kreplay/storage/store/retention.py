@@ -1,6 +1,6 @@
-"""Removes fixtures from a store, with all that repeats what they hold: results, replays and tallies.
+"""Removes fixtures from a store, with the results, replays and tallies that quote them.
 
-A removal is planned first and carried out after. Tallies go last, so one that is cut short can be run again.
+A removal is planned first and carried out after. Tallies go last, so an interrupted removal can be run again.
 """
 
 import json
@@ -24,8 +24,8 @@ Progress = Callable[[int, int], None]
 
 
 @dataclass
-class Holding:
-    """A fixture and its results. One of which only results or a tally are left counts too."""
+class FixtureObjects:
+    """The objects that belong to one fixture. The fixture's own file may be gone already."""
 
     id: str
     time: float
@@ -45,12 +45,12 @@ class Holding:
 
 @dataclass(frozen=True)
 class Plan:
-    removed: list[Holding]  # the oldest first
-    kept: list[Holding]
-    tallies: dict[str, Tally]  # those of incidents that end here
+    removed: list[FixtureObjects]  # the oldest first
+    kept: list[FixtureObjects]
+    tallies: dict[str, Tally]  # of the incidents that are removed whole
 
     def as_json(self) -> dict[str, Any]:
-        def facts(it: Holding) -> dict[str, Any]:
+        def facts(it: FixtureObjects) -> dict[str, Any]:
             names = {"id": it.id, "service": it.service, "incident": it.incident}
             return names | {"time": incidents.iso_time(it.time), "bytes": it.size, "results": len(it.results)}
 
@@ -64,23 +64,27 @@ class Plan:
 
 
 class Inventory:
+    """A listing of a store, from which removals are planned."""
+
     def __init__(self, store: Store, progress: Progress = lambda done, total: None) -> None:
         self._store = store
         # Tallies first: a fixture is stored before its tally, so one that a tally names and the listing lacks is gone.
         self._tallies = incidents.read_tallies(store, incidents.FOLDER)
-        self._holdings: dict[str, Holding] = {}
+        self._by_fixture: dict[str, FixtureObjects] = {}
         for tally in self._tallies.values():
-            self._holdings |= {it.id: Holding(it.id, it.time, tally.service, tally.incident) for it in tally.fixtures}
+            self._by_fixture |= {
+                it.id: FixtureObjects(it.id, it.time, tally.service, tally.incident) for it in tally.fixtures
+            }
         results = [it for folder in _RESULT_FOLDERS for it in store.listing(folder) if it.key.endswith(".json")]
         for listed in store.listing(catalog.FOLDER):
             if named := _FIXTURE_KEY.fullmatch(listed.key):
-                self._holdings.setdefault(named[1], Holding(named[1], listed.modified)).file = listed
-        for listed, subject in zip(results, in_parallel(self._subject_of, results, progress), strict=True):
+                self._by_fixture.setdefault(named[1], FixtureObjects(named[1], listed.modified)).file = listed
+        for listed, subject in zip(results, in_parallel(self._fixture_of, results, progress), strict=True):
             if subject is not None:
                 name = subject or listed.key
-                self._holdings.setdefault(name, Holding(name, listed.modified)).results.append(listed)
+                self._by_fixture.setdefault(name, FixtureObjects(name, listed.modified)).results.append(listed)
 
-    def _subject_of(self, listed: Listed) -> str | None:
+    def _fixture_of(self, listed: Listed) -> str | None:
         """The fixture that a result is about: empty if it names none, and None if the object is not ours."""
         try:
             result = json.loads(self._store.get(listed.key, _RESULT_BYTES) or b"")
@@ -91,38 +95,38 @@ class Inventory:
         return catalog.as_id(str(result["fixture"])) or ""
 
     def pruning(self, before: float | None, most_bytes: int | None, service: str | None = None) -> Plan:
-        """All from `before`, then the oldest until the rest fit. With `service`, only its fixtures count."""
+        """Removes all older than `before`, then the oldest until the rest fit. `service` limits it to one service."""
 
         def counts(name: str | None) -> bool:
             return not service or (name or "").lower() == service.strip().lower()
 
-        held = sorted((it for it in self._holdings.values() if counts(it.service)), key=lambda it: (it.time, it.id))
-        size, removed = sum(it.size for it in held), set()
-        for it in held:
+        stored = sorted((it for it in self._by_fixture.values() if counts(it.service)), key=lambda it: (it.time, it.id))
+        size, removed = sum(it.size for it in stored), set()
+        for it in stored:
             is_old, is_gone = before is not None and it.time < before, it.incident is not None and it.file is None
             if is_old or is_gone or (most_bytes is not None and size > most_bytes):
                 removed.add(it.id)
                 size -= it.size
         idle = [it for it in self._tallies.values() if counts(it.service) and before is not None and it.last < before]
-        return self._plan(held, removed, {tally.incident for tally in idle})
+        return self._plan(stored, removed, {tally.incident for tally in idle})
 
     def deletion(self, references: Iterable[str], whole_incident: bool) -> Plan:
         """Each reference is the id of a fixture or of an incident, or the start of one."""
         removed: set[str] = set()
         named: set[str] = set()
-        held = sorted(self._holdings.values(), key=lambda it: (it.time, it.id))
+        stored = sorted(self._by_fixture.values(), key=lambda it: (it.time, it.id))
         for found in map(self._resolve, references):
-            holding = self._holdings.get(found)
-            if holding is not None:
+            fixture = self._by_fixture.get(found)
+            if fixture is not None:
                 removed.add(found)
-            if holding is None or (whole_incident and holding.incident):
-                named.add(found if holding is None else str(holding.incident))
-        return self._plan(held, removed | {it.id for it in held if it.incident in named}, named)
+            if fixture is None or (whole_incident and fixture.incident):
+                named.add(found if fixture is None else str(fixture.incident))
+        return self._plan(stored, removed | {it.id for it in stored if it.incident in named}, named)
 
     def _resolve(self, reference: str) -> str:
         if (prefix := catalog.as_id(reference)) is None:
             raise UsageError(f"{reference[:80]!r} is not an id", "Give at least 4 digits of one from `kreplay list`.")
-        known = {it for it in self._holdings if len(it) == fixtures.ID_LENGTH}
+        known = {it for it in self._by_fixture if len(it) == fixtures.ID_LENGTH}
         known |= {tally.incident for tally in self._tallies.values()}
         matching = sorted(it for it in known if it.startswith(prefix))
         if not matching:
@@ -131,8 +135,8 @@ class Inventory:
             raise UsageError(f"several ids start with {prefix}: {', '.join(matching[:10])}", "Give more of the id.")
         return matching[0]
 
-    def _plan(self, held: list[Holding], removed: set[str], idle: set[str]) -> Plan:
-        gone, kept = [it for it in held if it.id in removed], [it for it in held if it.id not in removed]
+    def _plan(self, stored: list[FixtureObjects], removed: set[str], idle: set[str]) -> Plan:
+        gone, kept = [it for it in stored if it.id in removed], [it for it in stored if it.id not in removed]
         ending = (idle | {it.incident for it in gone}) - {it.incident for it in kept}
         return Plan(gone, kept, {key: tally for key, tally in self._tallies.items() if tally.incident in ending})
 
@@ -141,17 +145,17 @@ class Inventory:
         in_parallel(store.delete, [result.key for it in plan.removed for result in it.results], progress)
         in_parallel(store.delete, [it.file.key for it in plan.removed if it.file], progress)
 
-        def strike_out(data: bytes) -> bytes:
+        def without_removed(data: bytes) -> bytes:
             tally = msgspec.json.decode(data, type=Tally)
             tally.fixtures = [kept for kept in tally.fixtures if kept.id not in removed]
             return msgspec.json.encode(tally)
 
-        def settle(key: str) -> None:
+        def update_tally(key: str) -> None:
             now = incidents.read_tally(store, key)
             if key in plan.tallies and (now is None or {kept.id for kept in now.fixtures} <= removed):
                 store.delete(key)
             else:  # the incident goes on, or a sidecar has just added a fixture to it
-                store.update(key, strike_out)
+                store.update(key, without_removed)
 
         touched = [key for key, tally in self._tallies.items() if any(it.id in removed for it in tally.fixtures)]
-        in_parallel(settle, sorted({*touched, *plan.tallies}))
+        in_parallel(update_tally, sorted({*touched, *plan.tallies}))

@@ -1,4 +1,4 @@
-"""Avro schemas, made from the classes that they describe. The tests hold `schemas/` to these."""
+"""Avro schemas, generated from the classes that they describe. A test checks the files in `schemas/` against these."""
 
 import types
 import typing
