@@ -10,7 +10,7 @@ from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import Fixture
 from kreplay.model.payloads import shorten
 from kreplay.model.records import Failure, Omission
-from kreplay.model.verdicts import MEANINGS, Verdict
+from kreplay.model.verdicts import MEANINGS, Judgement, Verdict
 from kreplay.replay.execution import Execution
 
 _SHOWN_OMISSIONS = 8
@@ -63,6 +63,14 @@ def print_difference(
         terminal.say(("  If that is harmless: ", "dim"), " ".join(f"--allow {shlex.quote(it)}" for it in rules))
 
 
+def print_changed_request(judgement: Judgement) -> None:
+    """The last request that differs from the one whose answer it got, unless that is the first difference too."""
+    changed = (answer.difference(judgement.outputs.rules) for answer in reversed(judgement.borrowed))
+    last, shown = next(filter(None, changed), None), judgement.difference
+    if last is not None and (shown is None or (shown.step, shown.fields) != (last.step, last.fields)):
+        print_difference(judgement.fixture, last, ("recorded", "sent"), "a changed request got the old one's answer")
+
+
 def print_notes(notes: list[str]) -> None:
     if notes:
         terminal.say()
@@ -111,6 +119,7 @@ def print_execution(execution: Execution) -> None:
         print_failure(fixture, judgement.seen.failure, judgement.seen.step)
     if judgement.difference is not None:
         print_difference(fixture, judgement.difference, ("recorded", "replayed"))
+    print_changed_request(judgement)
     if judgement.verdict.word == "unverified":
         terminal.say()
         terminal.say(("--strict allows no pass, since this was not checked:", "bold"))

@@ -14,6 +14,8 @@ from kreplay.model.rules import Rules
 
 ABSENT = "(absent)"
 _MISSING: Any = object()
+_LISTED_FIELDS = 20
+_SHOWN_EQUAL_BYTES = 40
 
 
 def destination(effect: Effect) -> str:
@@ -102,7 +104,7 @@ class Comparison:
         self.compared += 1
         if expected and actual and content(expected) == content(actual):
             self.identical += 1
-        elif fields := tuple(itertools.islice(_differing_fields(expected, actual, self.rules), 20)):
+        elif fields := differing_fields(expected, actual, self.rules):
             self.differences.append(Difference(step, expected, actual, fields))
         else:
             self.allowed += 1
@@ -128,7 +130,12 @@ def _pairs(expected: Sequence[Effect], actual: Sequence[Effect], by_key: bool) -
     return (pair for sides in groups.values() for pair in itertools.zip_longest(*sides))
 
 
-def _differing_fields(expected: Effect | None, actual: Effect | None, rules: Rules) -> Iterator[FieldDifference]:
+def differing_fields(expected: Effect | None, actual: Effect | None, rules: Rules) -> tuple[FieldDifference, ...]:
+    """The first few fields that differ beyond what `rules` allow."""
+    return tuple(itertools.islice(_all_differing_fields(expected, actual, rules), _LISTED_FIELDS))
+
+
+def _all_differing_fields(expected: Effect | None, actual: Effect | None, rules: Rules) -> Iterator[FieldDifference]:
     either = expected or actual
     assert either is not None
     where = destination(either)
@@ -150,6 +157,18 @@ def _differing_fields(expected: Effect | None, actual: Effect | None, rules: Rul
 
 def _field(name: str, expected: object, actual: object) -> FieldDifference:
     return FieldDifference(name, *(ABSENT if it is _MISSING else payloads.show(it) for it in (expected, actual)))
+
+
+def _differing_bytes(name: str, expected: bytes | None, actual: bytes | None) -> FieldDifference:
+    """Payloads are shortened for display, so a long equal start is skipped to keep the difference in view."""
+    if expected is None or actual is None:
+        return _field(name, expected, actual)
+    equal = next((at for at, pair in enumerate(zip(expected, actual, strict=False)) if pair[0] != pair[1]), None)
+    start = (min(len(expected), len(actual)) if equal is None else equal) - _SHOWN_EQUAL_BYTES
+    if start <= _SHOWN_EQUAL_BYTES:
+        return _field(name, expected, actual)
+    start = next((at for at in range(start, start + 4) if expected[at] & 0xC0 != 0x80), start)  # not inside a character
+    return FieldDifference(name, f"…{payloads.show(expected[start:])}", f"…{payloads.show(actual[start:])}")
 
 
 def _differing_headers(expected: Output, actual: Output, rules: Rules) -> Iterator[FieldDifference]:
@@ -174,7 +193,7 @@ def _differing_payloads(
         return
     parsed = payloads.parse_json(expected), payloads.parse_json(actual)
     if any(side is payloads.NOT_JSON for side in parsed):
-        yield _field(name, expected, actual)
+        yield _differing_bytes(name, expected, actual)
         return
     one, other = ({path: json.dumps(leaf) for path, leaf in payloads.leaves(side)} for side in parsed)
     paths = [path for path in one | other if one.get(path) != other.get(path)]

@@ -11,6 +11,7 @@ from kreplay.model import failures
 from kreplay.model.approximate import has_only_inputs
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import PROLOGUE, Fixture
+from kreplay.model.payloads import shorten
 from kreplay.model.records import SEAM_FAULT, Call, Omission
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
@@ -54,6 +55,8 @@ def judge(
     judgement = Judgement(
         fixture, trace, verdict, seen, again is not None, outputs, difference, omissions, pipelined, trace.incomplete
     )
+    if changed or not judgement.reproduced:  # the recorded build is known to fail so, whatever it was told here
+        _account_for_borrowed_answers(judgement)
     if not _went_as_recorded(judgement):
         _note_redaction(judgement, changed)
         _account_for_tap_faults(judgement)
@@ -130,6 +133,25 @@ def _note_redaction(judgement: Judgement, changed: bool) -> None:
     judgement.notes.append(note)
 
 
+def _account_for_borrowed_answers(judgement: Judgement) -> None:
+    """The real dependency might have answered otherwise, and the build might then not have failed."""
+    fixture, seen = judgement.fixture, judgement.seen
+    if seen is None:
+        return
+    in_its_step = judgement.trace.step(seen.step).failures
+    nth = in_its_step.index(seen.failure) if seen.failure in in_its_step else len(in_its_step)
+    if earlier := [answer for answer in judgement.borrowed if answer.precedes(seen.step, nth)]:
+        call = earlier[-1].asked
+        request = shorten(call.request_json, 200)
+        judgement.needed = f"the real answer to {call.seam} {call.operation} {request}"
+        judgement.notes.append(
+            f"The build comes out {judgement.verdict.text}, but only after a borrowed answer: {earlier[-1].reason}. "
+            "The real one may differ, so try this build against the dependency itself."
+        )
+        first = min(earlier[0].step, judgement.difference.step if judgement.difference else seen.step)
+        judgement.verdict = Verdict("incomplete", fixture.seq_of(first))
+
+
 def _account_for_tap_faults(judgement: Judgement) -> None:
     """After a fault in the tap, an unknown part of the run is missing. That can fail a good build or pass a bad one."""
     # Without further snapshots, the window only starts earlier.
@@ -164,7 +186,7 @@ def _add_notes(judgement: Judgement) -> None:
     recorded, seen = fixture.failure, judgement.seen
     if failures.may_be_out_of_memory(recorded) and judgement.verdict.word != "still_failing":
         notes.append("The recorded run may have been killed from outside; no replay can repeat that.")
-    if seen and judgement.verdict.word == "new_failure":
+    if seen and not judgement.reproduced and seen.failure.kind != "invariant":
         if failures.same_kind(recorded, seen.failure):
             where = f", in {recorded.frame.function}" if recorded.frame else ""
             notes.append(f"The recorded failure was another one: {failures.summary(recorded)[:300]}{where}.")

@@ -3,12 +3,17 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import msgspec
+
 from kreplay.model import failures
+from kreplay.model.borrowing import BorrowedAnswer
 from kreplay.model.fixture import PROLOGUE
 from kreplay.model.records import Call, Effect, Failure, Omission, Output
 from kreplay.model.text import well_formed
 from kreplay.model.wire import from_tap
 from kreplay.tap.core import wire
+
+_BORROWED = tuple[str, bytes | None, str, bytes | None, str]
 
 
 @dataclass
@@ -33,6 +38,7 @@ class Trace:
     exited: bool = False  # with status 0, before the replay was over
     blocked: list[str] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
+    borrowed: list[BorrowedAnswer] = field(default_factory=list)  # not reported for variants
     improvised_reads: int = 0
     log: str = ""
     arcs: frozenset[int] | None = None  # None unless coverage was asked for, and the host's tap can measure it
@@ -55,6 +61,7 @@ class Trace:
     def continued(self, events: bytes, log: str) -> "Trace":
         """A copy, with more events. Raises WireError."""
         trace = replace(self, played=[*self.played], blocked=[*self.blocked], omissions=[*self.omissions])
+        trace.borrowed = [*self.borrowed]
         trace.log = log or self.log
         trace._copy_step(len(trace.played) - 1)
         marks = None
@@ -93,6 +100,8 @@ class Trace:
                 self.stopped = True
                 self.blocked.append(well_formed(str(event[1])))
                 self.incomplete = None if self.finished else f"{self.blocked[-1]}, which kreplay does not record"
+            case wire.BORROWED:
+                self._take_borrowed(*event[1:])
             case wire.IMPROVISED:
                 self.improvised_reads += 1
             case wire.ARCS:
@@ -102,6 +111,15 @@ class Trace:
                     self._copy_step(event[1]).failures.append(failure)
             case _:
                 self._take_record(from_tap(event))
+
+    def _take_borrowed(self, seam: str, operation: str, *rest: Any) -> None:
+        try:
+            request, sent, its_request, its_sent, reason = msgspec.convert(rest, _BORROWED, builtin_types=(bytes,))
+        except msgspec.ValidationError as error:
+            raise wire.WireError("a malformed event") from error
+        asked = well_formed(Call(str(seam), str(operation), request, sent=sent))
+        recorded = well_formed(Call(asked.seam, asked.operation, its_request, sent=its_sent))
+        self.borrowed.append(BorrowedAnswer(self.last_step, len(self.played[-1].failures), asked, recorded, reason))
 
     def _take_record(self, record: object) -> None:
         played = self.played[-1]

@@ -4,18 +4,21 @@
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from msgspec import structs
 
 from kreplay.model import comparison, failures
 from kreplay.model.approximate import has_only_inputs
+from kreplay.model.borrowing import BorrowedAnswer
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure, Omission
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 
+_LISTED_ANSWERS = 20
 PASSING = ("ok", "fixed")
 MEANINGS = {
     "ok": "no failure then or now, and no output differs",
@@ -81,6 +84,10 @@ class Judgement:
     def messages(self) -> int:
         return sum(len(step.messages) for step in self.fixture.steps[: self.trace.last_step + 1])
 
+    @cached_property
+    def borrowed(self) -> list[BorrowedAnswer]:
+        return [answer for answer in self.trace.borrowed if not answer.is_allowed(self.outputs.rules)]
+
     @property
     def meaning(self) -> str:
         """The words after the verdict in a report. For a pass, they say what was compared."""
@@ -127,6 +134,7 @@ class Judgement:
             },
             "unchecked": self.unchecked(),
             "difference": self.difference and self.difference.as_json(fixture.seq_of(self.difference.step)),
+            "borrowed": [it.as_json(fixture.seq_of(it.step), outputs.rules) for it in self.borrowed[:_LISTED_ANSWERS]],
             "omissions": [structs.asdict(omission) for omission in self.omissions],
             "needed": self.needed,
             "blocked": self.trace.blocked,

@@ -160,7 +160,7 @@ for path, n in events():
         ["POST", f"{server.url}/orders/*/paid"],
     ]
     retries = replay('assert status == 200 or fetch("GET", f"{URL}/{path}")[0] == 200')
-    assert retries.verdict.word == "still_failing" and borrowed(retries)
+    assert retries.verdict.word == "incomplete" and borrowed(retries)
     for call in ('fetch("GET", f"{URL}/other")', 'fetch("POST", f"{URL}/alerts")'):
         swallowed = replay(f"try: status == 200 or {call}\n    except BaseException: pass").as_json()
         assert swallowed["verdict"] == "incomplete" and server.url in swallowed["needed"]

@@ -33,6 +33,7 @@ BLOCKED = 44  # (tag, what was stopped)
 IMPROVISED = 45  # (tag, source of a read that the recording did not hold)
 AT = 46  # (tag, step number, FAILURE record): a failure that came to light after its step
 STOPPED = 47  # (tag, what): the sandbox refused native code something that it needs, so no later event counts
+BORROWED = 55  # (tag, seam, operation, request, sent, the answer's own request, its sent, reason)
 ARCS = 60  # (tag, the arcs that were taken, as unsigned 64-bit numbers); see replay/coverage.py
 
 _INT, _FLOAT = Struct("<i").unpack_from, Struct("<d").unpack_from

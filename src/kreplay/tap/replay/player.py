@@ -235,6 +235,10 @@ class Player(BaseTap):
     def blocked(self, what: str) -> None:
         self._say_once((wire.BLOCKED, what))
 
+    def borrowed(self, asked: Call, source: Call, reason: str) -> None:
+        if not self.calls.in_variant:
+            self.server.emit((wire.BORROWED, *asked.key, source.request, source.sent, reason))
+
     def omit(self, kind: str, subject: str, reason: str) -> None:
         self._say_once(records.omission(kind, subject, reason))
 

@@ -179,5 +179,8 @@ class Replaying(Tap, Protocol):
     def incomplete(self, needed: str) -> NoReturn:
         """End the replay as incomplete. `needed` ends the sentence "The build needed …"."""
 
+    def borrowed(self, asked: Call, source: Call, reason: str) -> None:
+        """Report that `asked` gets the answer of `source`, which is not this step's call with the same request."""
+
     def blocked(self, what: str) -> None:
         """Report that the build was kept from reaching the outside. The replay goes on."""

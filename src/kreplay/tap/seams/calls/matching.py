@@ -97,6 +97,7 @@ class Matcher:
                 player.incomplete(f"an answer to {asked.seam} {asked.operation} {asked.request[:300]}{reason}")
             if not player.scheduler.finished:
                 player.omit("answer", f"the answer to {self.shape(asked)[:200]}", reason)
+                player.borrowed(asked, found, reason)
         player.calls.history.append(asked._replace(answer=found.answer, error=found.error, received=found.received))
         return found
 
