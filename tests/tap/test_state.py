@@ -11,7 +11,7 @@ from kreplay.tap.core.build import OwnCode
 from kreplay.tap.core.masking import Masker
 from kreplay.tap.core.state.changes import Changes
 from kreplay.tap.core.state.merge import Merge
-from kreplay.tap.core.state.scopes import KeptScope
+from kreplay.tap.core.state.scopes import HookScope
 from kreplay.tap.core.state.walk import Walk
 
 keys = st.sampled_from(["a", "b", "$c", 2, 3, None, (1, "x"), b"k"])
@@ -342,7 +342,7 @@ def test_a_changed_mapping_is_restored_exactly(before, edits):
     code, live, recorded = OwnCode("/nowhere"), dict(before), dict(before)
 
     def scopes(table):
-        return [KeptScope("table", lambda: table, lambda _: None)]
+        return [HookScope("table", lambda: table, lambda _: None)]
 
     baseline = Walk(code, scopes(recorded)).baseline
     for key, value in edits:

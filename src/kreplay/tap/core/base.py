@@ -9,6 +9,7 @@ from typing import Any
 from .build import OwnCode
 from .failures import Failures
 from .masking import Masker
+from .records import Mark as Mark
 from .sites import Sites
 from .state import scopes
 from .tasks import Tasks
@@ -16,9 +17,6 @@ from .values.encoding import Encoder
 
 ACTIVE = "_kreplay_active_tap"  # the attribute of `sys` by which any installed kreplay finds the running tap
 _TOPICS_REMEMBERED = 10_000
-
-# A step and a thread. The step is its position in the ring while recording, and its number in replay.
-Mark = tuple[int, int]
 
 
 class Request:
@@ -90,7 +88,7 @@ class BaseTap:
         self.invariants[name] = check
 
     def check_invariants(self) -> None:
-        """An invariant fails at the step that breaks it, and not again until it has held."""
+        """Report an invariant at the step that breaks it, and not again until it has been true in between."""
         for name, check in tuple(self.invariants.items()):
             error = None
             try:

@@ -39,6 +39,7 @@ def find_root(arguments: list[str]) -> str:
 
 
 def installed_path(filename: str) -> str | None:
+    """The path below site-packages, or None for a file that pip did not install."""
     for marker in _PACKAGE_FOLDERS:
         if marker in filename:
             return filename.rpartition(marker)[2]
@@ -46,6 +47,7 @@ def installed_path(filename: str) -> str | None:
 
 
 def file_of(module: object) -> Any:
+    """The module's `__file__`, which a library may have set to anything. No code of the module runs."""
     namespace = object.__getattribute__(module, "__dict__")
     if "__file__" not in namespace and namespace.get("__name__") == "__main__":
         # A script loses `__file__` when it runs to its end, though its threads go on.
@@ -67,7 +69,7 @@ def file_digest(path: str) -> str:
 
 
 def source_of(filename: str, most_bytes: int = 1 << 22) -> bytes:
-    """A source file, read past the file seam. Empty when there is none."""
+    """A file's bytes, or none if it cannot be read. The read is not recorded as one of the service's."""
     try:
         file = open_descriptor(filename, os.O_RDONLY)
         try:
@@ -96,12 +98,12 @@ class OwnCode:
         try:
             return self._names[filename]
         except KeyError:
-            name = self._place(filename)
+            name = self._name_within_build(filename)
             if len(self._names) < 50_000 and os.path.isabs(filename):
                 self._names[filename] = name
             return name
 
-    def _place(self, filename: str) -> str | None:
+    def _name_within_build(self, filename: str) -> str | None:
         if filename.startswith("<"):
             return None
         path = os.path.abspath(filename)
@@ -128,6 +130,7 @@ class OwnCode:
         return self.module_file(sys.modules.get(name)) is not None
 
     def modules(self) -> dict[str, ModuleType]:
+        """The build's modules that are imported, by name."""
         if self._modules_seen != len(sys.modules):
             loaded = sys.modules.copy()
             self._modules = {name: module for name, module in loaded.items() if self.module_file(module)}
@@ -135,6 +138,7 @@ class OwnCode:
         return self._modules
 
     def saw_file(self, path: str) -> None:
+        """The service has read this data file of the build, so it counts for the build's digest."""
         if len(self._reported) + len(self._unreported) < 5_000 and path not in self._reported:
             self._unreported.add(os.path.abspath(path))
 
@@ -179,7 +183,7 @@ def _imported_packages() -> list[tuple[str, str]]:
 
 
 def describe_environment(root: str, files: list[str]) -> dict[str, object]:
-    """In a host: what this interpreter has in place of the recorded run's files and packages."""
+    """In replay: what this interpreter has in place of the recorded run's files and packages."""
     digests = {}
     for name in files:
         paths = (os.path.join(folder, name) for folder in (root, *sys.path))

@@ -1,4 +1,4 @@
-"""Length-prefixed messages between the controller and a host, over a socket that the host inherits."""
+"""Length-prefixed messages between the kreplay command and the process that replays a build, over a socket."""
 
 from __future__ import annotations
 

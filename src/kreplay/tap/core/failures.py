@@ -34,7 +34,7 @@ def _stack(frame: FrameType | None) -> list[Place]:
 
 
 def _first_cause(error: BaseException) -> BaseException:
-    """What a task group or `except*` wrapped, which says more than the group does."""
+    """The first exception inside an exception group, which says more than the group does."""
     while type(error).__name__.endswith("ExceptionGroup") and getattr(error, "exceptions", None):
         error = error.exceptions[0]  # type: ignore[attr-defined]
     return error
@@ -47,7 +47,7 @@ class Failures:
     def describe(
         self, kind: str, error: BaseException | None, subject: str = "", message: str = "", brief: bool = False
     ) -> Failure:
-        """A failure at this exception or, without one, at the caller. `brief` leaves out the costly traceback."""
+        """A failure at this exception or, without one, at the caller. `brief` leaves out the traceback."""
         if error is None:
             places = _stack(sys._getframe())
             return self._record(kind, None, message, subject, places, "" if brief else self._format(places))

@@ -1,4 +1,8 @@
-"""Keeps secrets out of the ring. A secret is known by its name; its value is then masked wherever else it shows."""
+"""Keeps secrets out of the recording.
+
+A secret is recognised by its name, such as `DB_PASSWORD` or `Authorization`. The masker then remembers its value,
+and masks that value wherever else it appears.
+"""
 
 from __future__ import annotations
 
@@ -25,10 +29,10 @@ _SECRET_PATH = r"(^|/)(\.?secrets?|\.ssh|\.aws|\.gnupg|\.kube)/|\.(pem|key|p12|p
 _SHORTEST_KNOWN_SECRET = 8
 _ISSUED_SECRETS = 16
 _QUOTED_MASK = r"(\*|%2[Aa]){3}masked(\*|%2[Aa]){3}"
-# In a query these are credentials too. A page's token is not: it tells one request from the next.
+# In a URL's query these are credentials too. A paging token is not, and replay needs it to tell requests apart.
 _QUERY_WORDS = r"^(sig|token|auth|pass|pwd|appid|apitoken)$|(^|_)(subscription|auth|client)_key$"
 _LONG_KEY = 20  # `key=` is an API key at some services and a record's key at others; the former are long
-# Cheap to look for, and part of every name that `is_secret_header` knows.
+# Every name that `is_secret_header` matches contains one of these, so a body without them needs no regex.
 _HINTS = (
     b"pass",
     b"secret",
@@ -58,8 +62,8 @@ class Masker:
     def __init__(self, unmasked: Iterable[str] = ()) -> None:
         self._unmasked = {_words(name) for name in unmasked}
         self._known: set[str] = set()
-        self.secrets: tuple[bytes, ...] = ()  # the known ones, for a quick look at what is already encoded
-        self._issued: list[str] = []  # tokens are renewed for ever, so only the latest stay known
+        self.secrets: tuple[bytes, ...] = ()  # `_known` as bytes, for searching data that is already encoded
+        self._issued: list[str] = []  # tokens from HTTP answers; they are renewed for ever, so keep only the latest
         self._headers: dict[str, bool] = {}
         self._parameters: dict[str, bool] = {}
 
@@ -93,6 +97,7 @@ class Masker:
             self.secrets = tuple(known.encode(errors="surrogatepass") for known in tuple(self._known))
 
     def setting(self, name: str, value: str) -> str:
+        """The value of an environment variable or a client's setting, masked if its name says that it is secret."""
         if _words(name) in self._unmasked:
             return value
         # A flag or a number must still parse in replay, and is no secret.
@@ -111,12 +116,13 @@ class Masker:
         return self.known(text)
 
     def known(self, text: str) -> str:
+        """Mask only the secrets met before."""
         for secret in tuple(self._known):
             text = text.replace(secret, MASK)
         return text
 
     def url(self, url: str) -> str:
-        """A URL without credentials. It comes out the same from the real ones and from the masks of a replay."""
+        """A URL without credentials. A replayed build has masks for credentials, and must get the same result."""
         if "masked" in url:
             url = re.sub(rf"\w+://masked\.invalid/{re.escape(MASK)}", MASK, re.sub(_QUOTED_MASK, MASK, url))
         if "@" in url:
@@ -180,6 +186,7 @@ class Masker:
                 self._known.discard(self._issued.pop(0))
 
     def mentions(self, data: bytes) -> bool:
+        """Whether the bytes contain a secret met before."""
         return any(map(data.__contains__, self.secrets))
 
     def _url_password(self, match: re.Match[str]) -> str:
@@ -196,6 +203,7 @@ class Masker:
         return name + sign + quote + self.setting(name, bare) + quote
 
     def arguments(self, arguments: list[str]) -> list[str]:
+        """A command line, with the values of options such as `--password` masked."""
         return [
             self.setting(before, word)
             if before.startswith("--") and "=" not in before and not word.startswith("-")
@@ -203,7 +211,7 @@ class Masker:
             for before, word in zip(["", *arguments], arguments, strict=False)
         ]
 
-    def data(self, data: Any) -> Any:
+    def data(self, data: object) -> Any:
         """JSON data, with the text under secret keys masked, and secrets met before."""
         if type(data) is str:
             return self.known(data) if self._known else data

@@ -19,6 +19,8 @@ Headers = Sequence[tuple[str, Payload]] | None
 Timestamp = tuple[int, int]  # Kafka's timestamp type, and milliseconds
 Message = tuple[str | None, int | None, int | None, Timestamp, Payload, Payload, Headers, int | None, Data, Data]
 Frame = tuple[str, int, str, bool]  # file, line, function, and whether the file is the build's own
+# Where a failure belongs: a step and a thread. The step is a position in the ring while recording, a number in replay.
+Mark = tuple[int, int]
 
 ANY_PARTITION = -1
 

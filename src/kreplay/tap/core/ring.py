@@ -1,14 +1,17 @@
 """The ring: one memory-mapped file per run, written by the tap and drained by the sidecar.
 
-A page of 64-bit fields is followed by two circular lanes. *Steps* carries the bulk. *Notes* carries the
-prologue, snapshots and failures, so these survive when the steps lane is full. Positions count bytes since the
-run began. The tap alone moves a lane's head, after the bytes are in place; the sidecar alone moves its tail.
+The file starts with a page of 64-bit fields. Two circular buffers follow, called lanes. The *steps* lane carries
+polls, outputs, reads and calls. The *notes* lane carries the prologue, snapshots and failures, so that these are not
+lost when the steps lane is full. A position is a count of bytes since the run began. Only the tap moves a lane's
+head, after the bytes are in place, and only the sidecar moves its tail.
 
-There is no lock. From reading `at` to moving the head, the writer makes no call and takes no jump, the only places
-where CPython switches threads or runs a signal handler. Keep it so: in 3.10, even an `if` that is false is one.
+Threads write without a lock. CPython switches threads and runs signal handlers only at calls and jumps, and the
+writer has neither between reading `at` and moving the head. Keep it so: in Python 3.10, even an `if` whose condition
+is false counts as a jump.
 
-The file is allocated in full and never truncated: a missing page would reach the service as SIGBUS. The process
-holds a lock on it, which the kernel lets go at death, however that comes.
+The file is allocated in full and never truncated, because a missing page would kill the service with SIGBUS. The
+service's process holds a lock on the file. The kernel releases that lock however the process dies, which is how the
+sidecar learns of the death.
 """
 
 from __future__ import annotations
@@ -32,12 +35,12 @@ HEADER_BYTES = 4096
     FAILED,  # the tap has reported a failure of the current step
     STATUS,  # 1 + the wait status, from whoever reaped the process
     STOPPING,  # the launcher has passed on a request to stop
-    PULSE,  # counts the watcher's rounds; it stands still while native code keeps the GIL
+    PULSE,  # counts the monitor thread's rounds; it stops while native code holds the GIL
     HANG_AFTER_MS,
-    FROZEN,  # the launcher has seen the pulse stand still for that long
+    FROZEN,  # the launcher has seen PULSE unchanged for HANG_AFTER_MS
     MESSAGES,
     DRAINED,  # a sidecar has found this ring
-    COUNTED_MESSAGES,  # how far a sidecar's metrics have got, so that the next one carries on from there
+    COUNTED_MESSAGES,  # how far a sidecar's metrics have got, so that the next sidecar carries on from there
     COUNTED_DROPPED,
 ) = range(14)
 # Each lane's fields. Head and tail are a cache line apart, since two cores write them.
@@ -46,12 +49,12 @@ HEAD, DROPPED, GAP, TAIL = 0, 1, 2, 16
 
 
 class Lane:
-    """The writing end of a lane. Never blocks and never raises: what does not fit is counted."""
+    """The writing end of a lane. It never blocks or raises. A record that does not fit is dropped and counted."""
 
     def __init__(self, mapped: mmap.mmap, fields: memoryview, base: int, start: int, capacity: int) -> None:
         self._fields, self._base, self._capacity = fields, base, capacity
         self.on_gap: Callable[[], None] = lambda: None
-        # Closures, since these are quicker to reach than attributes. Up to `limit`, the lane is known to be free.
+        # Closure variables are quicker to reach than attributes. The lane is known to be free from `at` to `limit`.
         head, gap, at, limit, origin = base + HEAD, base + GAP, start, start + capacity, -start
 
         def write(data: bytes) -> None:
@@ -65,18 +68,18 @@ class Lane:
                 write_slowly(data)
 
         def write_slowly(data: bytes) -> None:
-            """Looks at the tail, wraps around, and closes a gap."""
+            """The rare cases: see how far the sidecar has read, wrap around, and write a GAP after lost records."""
             nonlocal at, limit, origin
             if lost := fields[gap]:
                 data = wire.encode(records.gap(lost)) + data
             size = len(data)
-            # After a gap, wait for real room, or the window would be a comb of gaps.
+            # After a gap, wait until a quarter of the lane is free, or there would be a gap every few records.
             needed = size + capacity // 4 if lost else size
             position = origin + at
             room = capacity - position + fields[base + TAIL]
             if needed <= room <= capacity and fields[gap] == lost:
                 offset = position % capacity
-                wrapped = (offset + size > capacity) * (offset + size - capacity)  # `max` would be a call
+                wrapped = (offset + size > capacity) * (offset + size - capacity)  # not `max`: no calls here
                 mapped[start + offset : start + offset + size - wrapped] = data[: size - wrapped]
                 mapped[start : start + wrapped] = data[size - wrapped :]
                 position += size
@@ -126,9 +129,9 @@ class Ring:
 
     def __init__(self, spool: str, run: str, steps_bytes: int) -> None:
         self.path = os.path.join(spool, run + SUFFIX)
-        # Only those of ended runs count: a service may start many workers before a sidecar finds the first.
+        # Only rings of ended runs count, since a service may start many workers before a sidecar finds the first.
         if (
-            sum(not read_field(path, DRAINED) and not _is_held(path) for path in rings_in(spool))
+            sum(not read_field(path, DRAINED) and not _is_path_locked(path) for path in rings_in(spool))
             >= limits.UNDRAINED_RINGS
         ):
             raise OSError(f"{limits.UNDRAINED_RINGS} earlier rings are still waiting for a sidecar")
@@ -174,7 +177,7 @@ def rings_in(spool: str, prefix: str = "") -> list[str]:
 
 
 def read_field(path: str, field: int) -> int:
-    """A field of another process's ring, or 0. Never for one's own: closing the file would drop its lock."""
+    """A field of another process's ring, or 0. Not for this process's ring: closing the file would drop its lock."""
     try:
         file = os.open(path, os.O_RDONLY)
     except OSError:
@@ -200,6 +203,7 @@ def write_field(path: str, field: int, value: int) -> None:
 
 
 def note_status(spool: str, launch: str, pid: int, status: int) -> None:
+    """Tell the sidecar how a recorded process ended. `status` is its wait status."""
     for path in rings_in(spool, f"{launch}-{pid}-"):
         write_field(path, STATUS, 1 + status)
 
@@ -214,7 +218,7 @@ def is_locked(file: int) -> bool:
     return False
 
 
-def _is_held(path: str) -> bool:
+def _is_path_locked(path: str) -> bool:
     try:
         file = os.open(path, os.O_RDONLY)  # not `open`, which the file seam would record
     except OSError:
@@ -226,4 +230,4 @@ def _is_held(path: str) -> bool:
 
 
 def has_sidecar(spool: str) -> bool:
-    return _is_held(os.path.join(spool, SIDECAR_LOCK))
+    return _is_path_locked(os.path.join(spool, SIDECAR_LOCK))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from weakref import ref
 
+from .records import Mark
+
 if TYPE_CHECKING:
     from asyncio import Task
-
-    from .base import Mark
 
 _GRACE_TICKS = 10  # of the monitor thread: how long the service has to retrieve a task's exception
 _RUNNING_MOST = 10_000

@@ -1,8 +1,8 @@
 """Records as the tap writes them: tuples that start with a tag, in the layout of marshal version 2.
 
 `marshal.dumps` is the only serializer in the standard library that is quick enough for the hot path. Its reader
-is not safe on untrusted bytes, so rings and hosts are read by `decode`, which knows plain data and nothing else.
-The fields after each tag are those of the class of the same name in `kreplay.model.records`.
+is not safe on untrusted bytes, so what comes from a ring or a replayed build is read by `decode`, which accepts plain
+data only. `records.py` has a constructor for each record.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ POLL, OUTPUT, READ, CALL, CALLBACK, DELIVERY, FAILURE, OMISSION, GAP, SNAPSHOT, 
 THREAD = 20  # (THREAD, thread id, record): a record from another thread than the main one
 
 # Notes: what the sidecar must learn without decoding the steps.
-SNAPSHOT_NOTE = 30  # (tag, position, messages, empty polls, SNAPSHOT record or the name of a file that holds it)
-FAILURE_NOTE = 31  # (tag, position, end position, thread, client, time, repeats, lost records, FAILURE record)
+SNAPSHOT_NOTE = 30
+FAILURE_NOTE = 31
 
 # Events: what a host reports beside the outputs, calls, failures and omissions of the build.
 STARTED = 40  # (tag,): the build has reached its first poll
@@ -56,17 +56,17 @@ def encode(record: object) -> bytes:
 
 
 def opening(*fields: object) -> bytes:
-    """The start of a record with these fields and one more, whose bytes complete it."""
+    """The encoded start of a record with these fields and one more. Append the last field's bytes to complete it."""
     return encode((*fields, None))[:-1]
 
 
 def tag_of(data: bytes) -> int:
-    """Of an encoded record."""
+    """The tag of an encoded record."""
     return data[6]
 
 
 def _plain(value: object) -> Any:
-    """Undo subclassing, such as a StrEnum for a topic, which the client accepts and marshal does not."""
+    """Convert subclasses to their base types. A Kafka client takes a StrEnum for a topic; marshal does not."""
     if value is None or type(value) is bool:
         return value
     if isinstance(value, str):
@@ -85,7 +85,7 @@ def _plain(value: object) -> Any:
 
 
 def decode(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Yield each record with the offset at which it ends. Raises WireError, whatever the bytes are."""
+    """Yield each record with the offset at which it ends. Bad bytes raise WireError, and nothing else."""
     at = 0
     while at < len(data):
         try:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..core import records, ring
-from ..core.base import Mark
 from ..core.failures import KINDS, SURVIVABLE, Failures, Signature, signature
 from ..core.real import monotonic, time
-from ..core.records import Failure
+from ..core.records import Failure, Mark
 
 NO_CLIENT = -1
 _QUIET_SECONDS = 1.0

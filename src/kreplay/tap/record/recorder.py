@@ -18,10 +18,11 @@ from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 from ..core import build, guard, records, ring, settings
-from ..core.base import BaseTap, Mark, Request
+from ..core.base import BaseTap, Request
 from ..core.consumers import ConsumerState
 from ..core.guard import Guard
 from ..core.real import getpid, urandom
+from ..core.records import Mark
 from ..core.sites import Openings
 from . import launcher
 from .failure_reporter import FailureReporter

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Protocol
 
-from ..base import Mark, Request
+from ..base import Request
 from ..build import OwnCode
 from ..masking import Masker
+from ..records import Mark
 from ..sites import Sites
 from ..state.scopes import StateHooks
 from ..tasks import Tasks

@@ -1,9 +1,9 @@
-"""What a walk has that the baseline had not: the body of a snapshot.
+"""The body of a snapshot: how the state differs from the baseline.
 
     {"nodes": {number: {"class", "new"?, "attributes"?, "fresh"?, "unset"?, "keys"?, "values"?, "removed"?, "order"?}},
      "places": {number: [parent, label, nth]}}
 
-`places` leads from a scope to each node that must be found in the live build. `fresh` names the attributes that
+`places` gives the path to each node that replay must find in the build. `fresh` names the attributes that
 the baseline lacked. A mapping lists only its changed entries, and its `order` only where those do not imply it.
 """
 
@@ -15,15 +15,15 @@ from typing import Any
 from .. import limits, records, wire
 from ..masking import Masker
 from ..values.encoding import OTHER, PLAIN
-from .scopes import KeptScope
+from .scopes import HookScope
 from .walk import ALWAYS_CHANGING, FOREIGN, ROOT, SCOPE, Baseline, Node, Walk
 
 _ABSENT = ...
-_STRETCH = 256
+_BLOCK = 256
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Stricter than ==, to which 0, 0.0 and False are alike and NaN is unlike itself."""
+    """Unlike ==, this tells 0, 0.0 and False apart, and takes NaN to equal itself."""
     if type(one) is not type(other):
         return False
     return bool(one == other) if type(one) in (str, int) else dumps(one, 2) == dumps(other, 2)
@@ -33,8 +33,8 @@ def _hashable(key: Any) -> Any:
     return key if type(key) in PLAIN else dumps(key, 2)
 
 
-def _lined_up(keys: list[Any], earlier_keys: list[Any], earlier_values: list[Any]) -> tuple[dict[str, Any], list[Any]]:
-    """What became of a mapping's keys, and its earlier value for each key that it has now."""
+def _aligned(keys: list[Any], earlier_keys: list[Any], earlier_values: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+    """A mapping's removed and reordered keys, and the earlier value of each key that it has now."""
     earlier = dict(zip(map(_hashable, earlier_keys), earlier_values, strict=True))
     present = dict.fromkeys(map(_hashable, keys))
     entries: dict[str, Any] = {}
@@ -46,10 +46,10 @@ def _lined_up(keys: list[Any], earlier_keys: list[Any], earlier_values: list[Any
 
 
 def _differing(values: list[Any], earlier: list[Any]) -> list[int]:
-    """The indexes of values that are new or changed. Whole stretches are compared first, which happens in C."""
+    """The indexes of values that are new or changed. Whole blocks are compared first, which is quicker."""
     found = []
-    for start in range(0, len(earlier), _STRETCH):
-        end = min(start + _STRETCH, len(earlier))
+    for start in range(0, len(earlier), _BLOCK):
+        end = min(start + _BLOCK, len(earlier))
         if not _same(values[start:end], earlier[start:end]):
             found += [at for at in range(start, end) if not _same(values[at], earlier[at])]
     return [*found, *range(len(earlier), len(values))]
@@ -66,7 +66,7 @@ class Changes:
             if node[0].startswith(FOREIGN):
                 if before is None or before[1] != node[1] or node[1]["state"] == ALWAYS_CHANGING:
                     self._omit(number, "", f"its type, {node[0].removeprefix(FOREIGN)}, cannot be stored")
-            elif before is None or before != node or not _same(before, node) or type(walk.objects[number]) is KeptScope:
+            elif before is None or before != node or not _same(before, node) or type(walk.objects[number]) is HookScope:
                 self._add(number, node, before)
 
     def as_json(self) -> str:
@@ -91,10 +91,12 @@ class Changes:
             self._locate(number)
         earlier = before[1] if before else {}
         changed = {key: value for key, value in attributes.items() if not _same(value, earlier.get(key, _ABSENT))}
-        if before is None and name == SCOPE and not isinstance(self._walk.objects[number], KeptScope):
+        if before is None and name == SCOPE and not isinstance(self._walk.objects[number], HookScope):
             changed = {key: value for key, value in changed.items() if not self._is_definition(key, value)}
         parts = {
-            "attributes": {key: value for key, value in changed.items() if self._keeps(number, f".{key}", key, value)},
+            "attributes": {
+                key: value for key, value in changed.items() if self._may_store(number, f".{key}", key, value)
+            },
             "fresh": [key for key in changed if key not in earlier] if "new" not in change else [],
             "unset": [key for key in earlier if key not in attributes],
         }
@@ -107,7 +109,7 @@ class Changes:
         self._nodes[number] = change
 
     def _is_definition(self, name: str, value: Any) -> bool:
-        """In a module imported after the first poll, what the build itself will define again."""
+        """Whether importing the module defines this variable anyway. For modules imported after the first poll."""
         if type(value) is dict and "$ref" in value:
             return self._walk.nodes[value["$ref"]][0] == "function"
         return name.isupper() or (type(value) is dict and not {"$function", "$class", OTHER}.isdisjoint(value))
@@ -116,17 +118,17 @@ class Changes:
         entries: dict[str, Any] = {}
         if before is not None and before[2]:
             earlier_keys, earlier_values = before[2], before[3] or []
-            if keys[: len(earlier_keys)] != earlier_keys:  # or else keys were only added, as in most tables
-                entries, earlier_values = _lined_up(keys, earlier_keys, earlier_values)
+            if keys[: len(earlier_keys)] != earlier_keys:  # usually keys were only added, which is cheaper
+                entries, earlier_values = _aligned(keys, earlier_keys, earlier_values)
             differing = _differing(values, earlier_values)
             keys, values = [keys[at] for at in differing], [values[at] for at in differing]
-        if len(keys) <= 32:  # settings and headers; a table's keys are data
-            kept = [at for at, key in enumerate(keys) if self._keeps(number, f"[{key!r}]", key, values[at], True)]
+        if len(keys) <= 32:  # a small mapping may hold settings; a large one's keys are data, whatever they spell
+            kept = [at for at, key in enumerate(keys) if self._may_store(number, f"[{key!r}]", key, values[at], True)]
             keys, values = [keys[at] for at in kept], [values[at] for at in kept]
         self._follow(number, "[…]", [keys, values, *entries.values()])
         return {**entries, "keys": keys, "values": values}
 
-    def _keeps(self, number: int, label: str, name: Any, value: Any, entry: bool = False) -> bool:
+    def _may_store(self, number: int, label: str, name: Any, value: Any, entry: bool = False) -> bool:
         is_text = type(value) is str or (type(value) is dict and ("$bytes" in value or "$base64" in value))
         is_secret = self._masker.is_secret_header if entry else self._masker.is_secret
         if value and is_text and type(name) is str and is_secret(name):
@@ -137,7 +139,7 @@ class Changes:
         return True
 
     def _follow(self, number: int, label: str, value: Any) -> None:
-        """Note the places of the baseline's objects that a changed value refers to, and name what it lacks."""
+        """Store the places of the baseline's objects that a value refers to, and report what could not be stored."""
         if type(value) is list:
             for item in value:
                 if type(item) not in PLAIN:

@@ -1,4 +1,4 @@
-"""Applies a snapshot to the live build, at its first poll."""
+"""Applies a snapshot to the replayed build, at its first poll. What does not fit is reported as an omission."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..build import OwnCode, file_of, source_of
 from ..values.decoding import Decoder, Unrestorable
 from ..values.defaults import add_defaults
 from ..values.shapes import Mapping, Set, Shape, shape_of
-from .scopes import Frame, KeptScope, Scope
+from .scopes import Frame, HookScope, Scope
 from .walk import FUNCTION, ROOT, SCOPE, Walk, code_checksum
 
 Change = dict[str, Any]
@@ -37,7 +37,7 @@ class Merge(Decoder):
     def apply(self, find_scopes: Callable[[], list[Scope]]) -> None:
         for number, (parent, label, _) in self._places.items():
             if parent == ROOT and label.startswith("module "):
-                with self._naming(number):
+                with self._omitting_on_error(number):
                     self.own_module(label.removeprefix("module "))
         self._live = Walk(self.code, find_scopes())
         for number in self._places:
@@ -47,18 +47,18 @@ class Merge(Decoder):
                 self._omit(self._name(number), "this build has nothing of that name at its first poll")
         new = [(number, change) for number, change in self._changes.items() if change.get("new")]
         for number, change in sorted(new, key=lambda pair: pair[1]["class"] == FUNCTION):  # cells come first
-            with self._naming(number):
+            with self._omitting_on_error(number):
                 is_function = change["class"] == FUNCTION
                 self._objects[number] = self._function(change) if is_function else self.shape(change["class"]).create()
         found = [(number, change) for number, change in reversed(self._changes.items()) if number in self._objects]
-        for number, change in sorted(found, key=self._turn):
-            with self._naming(number):
+        for number, change in sorted(found, key=self._restore_order):
+            with self._omitting_on_error(number):
                 self._change(number, self._objects[number], change)
 
-    def _turn(self, pair: tuple[int, Change]) -> int:
-        """Objects before the containers that hash them; last of all, the restore functions that get them."""
+    def _restore_order(self, pair: tuple[int, Change]) -> int:
+        """Plain objects come first, then the dicts and sets that hash them, then the state hooks that receive them."""
         target = self._objects[pair[0]]
-        return 2 if isinstance(target, KeptScope) else isinstance(target, dict | set)
+        return 2 if isinstance(target, HookScope) else isinstance(target, dict | set)
 
     def tagged(self, tag: str, parts: Any) -> Any:
         if tag == "$ref" and parts in self._objects:
@@ -70,7 +70,7 @@ class Merge(Decoder):
         return super().tagged(tag, parts)
 
     @contextmanager
-    def _naming(self, number: int, label: str = "") -> Iterator[None]:
+    def _omitting_on_error(self, number: int, label: str = "") -> Iterator[None]:
         try:
             yield
         except _Omitted:
@@ -81,7 +81,7 @@ class Merge(Decoder):
             self._omit(self._name(number, label), f"it does not fit this build: {error}")
 
     def _name(self, number: int, labels: str = "") -> str:
-        """As `Walk.describe` would have it. A new object goes by the variable that leads to it."""
+        """A node's name for reports, as `Walk.describe` gives it. A new object is named by what refers to it."""
         holders = {} if number in self._places else self._holders
         while number in holders and number not in self._places and len(labels) < 200:
             number, label = holders[number]
@@ -118,6 +118,7 @@ class Merge(Decoder):
         return self._live_numbers[number]
 
     def _renamed_frame(self, number: int) -> int | None:
+        """A fix may rename a function. Take a running one that has most of the recorded variables."""
         names = {*self._changes.get(number, {}).get("attributes", ())}
         names |= {label[1:] for parent, label, _ in self._places.values() if parent == number}
         recorded = {label for parent, label, _ in self._places.values() if parent == ROOT}
@@ -130,7 +131,7 @@ class Merge(Decoder):
     def _decoded(self, number: int, change: Change) -> dict[str, Any]:
         values = {}
         for name, data in change.get("attributes", {}).items():
-            with self._naming(number, f".{name}"):
+            with self._omitting_on_error(number, f".{name}"):
                 values[name] = self.decode(data)
         return values
 
@@ -150,14 +151,14 @@ class Merge(Decoder):
     def _change_object(self, number: int, target: Any, change: Change, values: dict[str, Any]) -> None:
         shape = self.shape(change["class"]) if change.get("new") else self._live_shape(number, target)
         for name, value in values.items():
-            with self._naming(number, f".{name}"):
+            with self._omitting_on_error(number, f".{name}"):
                 shape.assign(target, name, value)
         for name in change.get("unset", ()):
             shape.remove(target, name)
         if "keys" in change:
             self._change_entries(number, target, shape, change)
         elif "values" in change:
-            items = [item for (item,) in self._each(number, change["values"])]
+            items = [item for (item,) in self._decoded_rows(number, change["values"])]
             shape.fill(target, items)
             if isinstance(shape, Set) and list(target) != items:
                 self._omit(self._name(number), "the set is whole, but its order of iteration differs")
@@ -172,22 +173,22 @@ class Merge(Decoder):
     def _change_entries(self, number: int, target: Any, shape: Shape, change: Change) -> None:
         if not isinstance(shape, Mapping):
             raise TypeError(f"it is now a {type(target).__name__}")
-        for (key,) in self._each(number, change.get("removed", [])):
+        for (key,) in self._decoded_rows(number, change.get("removed", [])):
             shape.base.pop(target, key, None)
-        for key, value in self._each(number, change["keys"], change["values"]):
+        for key, value in self._decoded_rows(number, change["keys"], change["values"]):
             shape.base.__setitem__(target, key, value)
-        for (key,) in self._each(number, change.get("order", [])):
+        for (key,) in self._decoded_rows(number, change.get("order", [])):
             if shape.base.__contains__(target, key):
                 shape.base.__setitem__(target, key, shape.base.pop(target, key))
 
-    def _each(self, number: int, *columns: list[Any]) -> list[Any]:
-        """Rows of decoded values, less those that cannot be restored."""
+    def _decoded_rows(self, number: int, *columns: list[Any]) -> list[Any]:
+        """Rows of decoded values. A row that cannot be restored is left out and reported."""
         try:
             return list(zip(*map(self.decode, columns), strict=True))
         except Unrestorable:
             rows = []
             for row in zip(*columns, strict=True):
-                with self._naming(number, "[…]"):
+                with self._omitting_on_error(number, "[…]"):
                     rows.append(self.decode(list(row)))
             return rows
 
@@ -208,7 +209,7 @@ class Merge(Decoder):
 
 
 def _matters(change: Change | None) -> bool:
-    """False for a scope that only gained temporaries, such as a frame that is gone."""
+    """Whether to report a place that the build lacks. A function that only gained local variables does not matter."""
     if change is None:
         return False
     return change["class"] != SCOPE or bool(change.get("attributes", {}).keys() - {*change.get("fresh", ())})

@@ -1,4 +1,4 @@
-"""The roots of the state: the build's modules and classes, the frames it has open, and what it asked to keep."""
+"""The roots of the state: the build's modules and classes, its running functions, and its `kreplay.state` hooks."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 
 from ..build import OwnCode
 
-StateHooks = dict[str, tuple[Callable[[], Any], Callable[[Any], None]]]
+StateHooks = dict[str, tuple[Callable[[], object], Callable[[Any], None]]]
 
 
 class Scope:
-    """Named variables. They are copied at once, because a forked child no longer has other threads' frames."""
+    """Named variables. They are copied on creation, because a forked child has no other thread's frames."""
 
     def __init__(self, label: str, file: str, title: str, variables: dict[str, Any]) -> None:
         self.label, self.file, self.title, self.variables = label, file, title, variables
@@ -21,7 +21,7 @@ class Scope:
     def accepts(self, name: str) -> bool:
         return not name.startswith("__")
 
-    def assign(self, values: dict[str, Any]) -> None:
+    def assign(self, values: dict[str, object]) -> None:
         raise NotImplementedError
 
 
@@ -38,7 +38,7 @@ class _Module(Scope):
         self._namespace = object.__getattribute__(module, "__dict__")
         super().__init__(f"module {name}", file, "", _variables(self._namespace))
 
-    def assign(self, values: dict[str, Any]) -> None:
+    def assign(self, values: dict[str, object]) -> None:
         self._namespace.update(values)
 
 
@@ -52,7 +52,7 @@ class _Class(Scope):
         }
         super().__init__(f"class {module}:{cls.__qualname__}", file, cls.__qualname__, data)
 
-    def assign(self, values: dict[str, Any]) -> None:
+    def assign(self, values: dict[str, object]) -> None:
         for name, value in values.items():
             type.__setattr__(self._class, name, value)
 
@@ -72,7 +72,7 @@ class Frame(Scope):
         code = self._frame.f_code
         return name in code.co_varnames + code.co_cellvars + code.co_freevars
 
-    def assign(self, values: dict[str, Any]) -> None:
+    def assign(self, values: dict[str, object]) -> None:
         shared = self._frame.f_locals
         shared.update(values)
         if sys.version_info < (3, 13):
@@ -81,8 +81,10 @@ class Frame(Scope):
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(self._frame), ctypes.c_int(0))
 
 
-class KeptScope(Scope):
-    def __init__(self, name: str, snapshot: Callable[[], Any], restore: Callable[[Any], None]) -> None:
+class HookScope(Scope):
+    """What a state hook returns, as the one variable `value`."""
+
+    def __init__(self, name: str, snapshot: Callable[[], object], restore: Callable[[Any], None]) -> None:
         self._restore = restore
         try:
             value = snapshot()
@@ -90,16 +92,18 @@ class KeptScope(Scope):
             value = Unreadable(f"its snapshot function raised {type(error).__name__}")
         super().__init__(f"kept {name}", "kreplay.state", name, {"value": value})
 
-    def assign(self, values: dict[str, Any]) -> None:
+    def assign(self, values: dict[str, object]) -> None:
         self._restore(values.get("value", self.variables["value"]))
 
 
 class Unreadable:
+    """Stands for state that could not be read. The snapshot reports it as an omission, with the reason."""
+
     def __init__(self, reason: str) -> None:
         self.reason = reason
 
 
-def find(code: OwnCode, kept: StateHooks, tasks: Iterable[Any]) -> list[Scope]:
+def find(code: OwnCode, hooks: StateHooks, tasks: Iterable[Any]) -> list[Scope]:
     scopes: list[Scope] = []
     for name, module in sorted(code.modules().items()):
         if name == "__mp_main__":  # a second name for __main__
@@ -116,12 +120,12 @@ def find(code: OwnCode, kept: StateHooks, tasks: Iterable[Any]) -> list[Scope]:
         if file is not None and frame.f_code.co_flags & 1:  # CO_OPTIMIZED: a function, not a module or class body
             ordinal = ordinals[file, frame.f_code.co_name] = ordinals.get((file, frame.f_code.co_name), -1) + 1
             scopes.append(Frame(file, frame, ordinal))
-    scopes += [KeptScope(name, *functions) for name, functions in kept.copy().items()]
+    scopes += [HookScope(name, *functions) for name, functions in hooks.copy().items()]
     return list({scope.label: scope for scope in scopes}.values())
 
 
 def _open_frames(tasks: Iterable[Any]) -> Iterator[FrameType]:
-    """In an order that a replay repeats: threads and tasks as they were started, outermost frame first."""
+    """In an order that replay repeats: threads and tasks as they were started, each from its outermost frame."""
     tops = sys._current_frames()
     threading = sys.modules.get("threading")
     for ident in list(threading._active) if threading else list(tops):

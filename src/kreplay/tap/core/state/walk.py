@@ -1,4 +1,4 @@
-"""One walk over the state. Breadth first and without recursion, so cycles and long chains cost nothing extra."""
+"""Turns the state into numbered nodes. The walk is breadth first, so cycles and long chains need no recursion."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from zlib import crc32
 from .. import limits
 from ..build import OwnCode
 from ..real import thread_time
+from ..records import Data
 from ..sites import is_plumbing_package
 from ..values.encoding import OTHER, PLAIN, Encoder
 from ..values.shapes import Shape, class_name, instance_dict
@@ -29,7 +30,7 @@ _STATELESS |= {"faststream"}
 
 
 class TooLarge(BaseException):
-    """The walk has outgrown its pause. Not an Exception, so that nothing on the way takes it for a bad value."""
+    """The walk would pause the service for too long. Not an Exception, which the encoder would catch."""
 
 
 def code_checksum(code: CodeType) -> int:
@@ -73,8 +74,8 @@ class Walk(Encoder):
     def baseline(self) -> Baseline:
         return self.nodes, self.numbers
 
-    def _spend(self, entries: int) -> None:
-        # CPU time, because on a busy machine a fork is no quicker; and not at every entry, as it is a system call.
+    def _charge(self, entries: int) -> None:
+        # CPU time, because forking is no quicker on a busy machine. It is slow to read, so look every 64 entries.
         is_time_to_look = self._room >> 6 != (self._room - entries) >> 6
         if self._deadline and (entries > self._room or (is_time_to_look and thread_time() > self._deadline)):
             raise TooLarge
@@ -87,7 +88,7 @@ class Walk(Encoder):
         self._nth += 1
         number = self._by_id.get(id(instance))
         if number is None:
-            self._spend(1)
+            self._charge(1)
             number = self._earlier_numbers.get(place)
             if number is None or number in self.objects or self._earlier_nodes[number][0] != name:
                 number, self._next = self._next, self._next + 1
@@ -97,31 +98,31 @@ class Walk(Encoder):
         self.numbers[place] = number
         return {"$ref": number}
 
-    def encode_all(self, values: Any, depth: int) -> list[Any]:
-        self._spend(len(values))
+    def encode_all(self, values: Any, depth: int) -> list[Data]:
+        self._charge(len(values))
         return super().encode_all(values, depth)
 
-    def encode(self, value: object, depth: int = 0) -> Any:
+    def encode(self, value: object, depth: int = 0) -> Data:
         if type(value) is bytes:
-            self._spend(len(value) >> 10)
+            self._charge(len(value) >> 10)
         return super().encode(value, depth)
 
-    def mutable(self, value: object, shape: Shape, depth: int) -> Any:
+    def mutable(self, value: object, shape: Shape, depth: int) -> Data:
         return self._refer(value, shape.name, shape)
 
-    def foreign(self, value: object, depth: int) -> Any:
+    def foreign(self, value: object, depth: int) -> Data:
         if type(value) is Unreadable:
             return {OTHER: value.reason}
         return self._refer(value, FOREIGN + class_name(type(value)).replace(":", "."), None)
 
-    def function(self, function: FunctionType, depth: int) -> Any:
+    def function(self, function: FunctionType, depth: int) -> Data:
         own = self.code.name_of(function.__code__.co_filename) is not None
         holds_state = function.__closure__ or function.__defaults__ or function.__kwdefaults__ or vars(function)
         if own and (holds_state or "<" in function.__qualname__):
             return self._refer(function, FUNCTION, None)
         return super().function(function, depth)
 
-    def _under(self, parent: int, label: str, value: object) -> Any:
+    def _encode_at(self, parent: int, label: str, value: object) -> Data:
         self._parent, self._label, self._nth = parent, label, 0
         return self.encode(value)
 
@@ -132,24 +133,24 @@ class Walk(Encoder):
         if shape is None:
             attributes = instance.variables if name == SCOPE else _function_attributes(instance)
         else:
-            self._spend(shape.size(instance))
+            self._charge(shape.size(instance))
             attributes, (keys, values) = shape.attributes(instance), shape.contents(instance)
-        self._spend(len(attributes))
+        self._charge(len(attributes))
         attributes = {
-            str(key): value if type(value) in PLAIN else self._under(number, f".{key}", value)
+            str(key): value if type(value) in PLAIN else self._encode_at(number, f".{key}", value)
             for key, value in attributes.items()
         }
         if keys is not None and not PLAIN.issuperset(map(type, keys)):
-            keys = [self._under(number, f".keys()[{index}]", key) for index, key in enumerate(keys)]
+            keys = [self._encode_at(number, f".keys()[{index}]", key) for index, key in enumerate(keys)]
         if values is not None and not PLAIN.issuperset(map(type, values)):
             values = [
-                value if type(value) in PLAIN else self._under(number, f"[{label!r}]", value)
+                value if type(value) in PLAIN else self._encode_at(number, f"[{label!r}]", value)
                 for label, value in zip(range(len(values)) if keys is None else keys, values, strict=True)
             ]
         return name, attributes, keys, values
 
     def describe(self, number: int, label: str = "") -> str:
-        """A node as its owner would write it: `service.py: main().cache['eu']`."""
+        """A node's name for reports, as in the build's source: `service.py: main().cache['eu']`."""
         labels = [label]
         while (place := self.places[number])[0] != ROOT:
             number = place[0]
@@ -172,7 +173,7 @@ def _function_attributes(function: FunctionType) -> dict[str, Any]:
 
 
 def _fingerprint(instance: Any) -> object:
-    """Something that differs once a library object has changed, so that the change can be named as an omission."""
+    """A summary of a library object that cannot be stored. If it changes, the snapshot reports an omission."""
     cls = type(instance)
     package = cls.__module__.partition(".")[0]
     if package in _STATELESS or is_plumbing_package(package):

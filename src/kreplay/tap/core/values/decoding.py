@@ -1,4 +1,4 @@
-"""From JSON data to Python values, in replay. The data may come from a stranger's fixture."""
+"""From JSON data to Python values, in replay. The fixture is untrusted, so only listed classes are built."""
 
 from __future__ import annotations
 
@@ -45,8 +45,8 @@ class Decoder:
     def tagged(self, tag: str, parts: Any) -> Any:
         if tag == OTHER:
             raise Unrestorable(str(parts))
-        if tag[1:] in leaves.PUT_TOGETHER:
-            return leaves.PUT_TOGETHER[tag[1:]](self.decode(parts))
+        if tag[1:] in leaves.DECODERS:
+            return leaves.DECODERS[tag[1:]](self.decode(parts))
         if tag in ("$class", "$function"):
             return self._factory(parts)
         makers: dict[str, Any] = {
@@ -155,7 +155,7 @@ class Decoder:
         return error
 
     def _or_text(self, data: Any) -> Any:
-        """An error often carries a connection or a request; the error is worth having without it."""
+        """An exception often holds a connection or a request that cannot be restored. Describe that in text instead."""
         try:
             return self.decode(data)
         except Unrestorable as what:
@@ -163,7 +163,7 @@ class Decoder:
 
 
 def _local_class(module: str, qualname: str) -> type:
-    """A class defined inside a function has no name to look up."""
+    """A class defined inside a function cannot be imported, so search all classes for it."""
     seen: set[int] = set()
     pending: list[type] = [object]
     while pending:

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import limits
 from ..build import OwnCode
+from ..records import Data
 from . import leaves
 from .shapes import LIBRARY_CLASSES, Shape, class_name, instance_dict, shape_of
 
@@ -16,7 +17,7 @@ PLAIN = frozenset({type(None), bool, int, float, str})
 OTHER = "$other"  # the tag of what could not be stored
 IMMUTABLE_BASES = (str, int, float, bytes, tuple, frozenset)
 
-Handler = Callable[[Any, int], Any]
+Handler = Callable[[Any, int], Data]
 
 
 def _is_frozen(cls: type) -> bool:
@@ -25,9 +26,9 @@ def _is_frozen(cls: type) -> bool:
 
 
 class Encoded:
-    """A value that was encoded earlier, as it stood then."""
+    """A value that is already encoded. `Encoder.encode` passes its data through."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Data) -> None:
         self.data = data
 
 
@@ -56,9 +57,10 @@ class Encoder:
             return {OTHER: f"a {cls.__name__} that could not be read"}
 
     def freeze(self, value: object) -> Encoded:
+        """Encode a value now, because the service may change it before it is recorded."""
         return Encoded(self.encode(value))
 
-    def encode_all(self, values: Any, depth: int) -> list[Any]:
+    def encode_all(self, values: Any, depth: int) -> list[Data]:
         return [value if type(value) in PLAIN else self.encode(value, depth) for value in values]
 
     def _handler_for(self, cls: type) -> Handler:
@@ -69,8 +71,8 @@ class Encoder:
             return lambda value, _: value.data
         if cls is bytes:
             return lambda value, _: leaves.encode_bytes(value)
-        if name in leaves.TAKE_APART:
-            return self._leaf(*leaves.TAKE_APART[name])
+        if name in leaves.ENCODERS:
+            return self._leaf(*leaves.ENCODERS[name])
         if cls is FunctionType:
             return self.function
         if cls in (MethodType, BuiltinFunctionType):
@@ -89,28 +91,28 @@ class Encoder:
         encode = self.tree if _is_frozen(cls) else self.mutable
         return lambda value, depth: encode(value, shape, depth)
 
-    def _leaf(self, tag: str, take_apart: leaves.TakeApart) -> Handler:
-        def encode(value: object, depth: int) -> Any:
-            parts = take_apart(value)
+    def _leaf(self, tag: str, to_parts: leaves.ToParts) -> Handler:
+        def encode(value: object, depth: int) -> Data:
+            parts = to_parts(value)
             return {"$" + tag: self.encode_all(parts, depth) if type(parts) is list else self.encode(parts, depth)}
 
         return encode
 
-    def _attributes(self, attributes: dict[str, Any], depth: int) -> dict[str, Any]:
+    def _attributes(self, attributes: dict[str, object], depth: int) -> dict[str, Data]:
         return {str(name): self.encode(value, depth) for name, value in attributes.items()}
 
-    def _method(self, method: Any, depth: int) -> Any:
+    def _method(self, method: Any, depth: int) -> Data:
         if type(method) is MethodType and self.code.name_of(method.__func__.__code__.co_filename):
             return {"$method": [self.encode(method.__self__, depth), method.__func__.__name__]}
         return {OTHER: f"the library function {method.__name__}"}
 
-    def _error(self, error: BaseException, depth: int) -> Any:
+    def _error(self, error: BaseException, depth: int) -> Data:
         attributes = self._attributes(dict(instance_dict(error) or ()), depth)
         if isinstance(error, OSError) and error.filename is not None:
             attributes["filename"] = self.encode(error.filename, depth)
         return {"$error": [class_name(type(error)), self.encode_all(error.args, depth), attributes]}
 
-    def _derived(self, value: Any, depth: int) -> Any:
+    def _derived(self, value: Any, depth: int) -> Data:
         """A named tuple, or the build's own subclass of another immutable type."""
         if isinstance(value, tuple):
             plain: Any = tuple.__getitem__(value, slice(None))
@@ -121,15 +123,16 @@ class Encoder:
             plain = next(base for base in type(value).__mro__ if base.__module__ == "decimal")(value)
         return {"$derived": [class_name(type(value)), self.encode(plain, depth)]}
 
-    def function(self, function: FunctionType, depth: int) -> Any:
+    def function(self, function: FunctionType, depth: int) -> Data:
         if self.code.name_of(function.__code__.co_filename) and "<" not in function.__qualname__:
             return {"$function": class_name(function)}  # type: ignore[arg-type]
         return {OTHER: f"the function {function.__name__}"}
 
-    def foreign(self, value: object, depth: int) -> Any:
+    def foreign(self, value: object, depth: int) -> Data:
+        """An instance of a library's class that cannot be stored."""
         return {OTHER: f"a {class_name(type(value)).replace(':', '.')}"}
 
-    def mutable(self, value: object, shape: Shape, depth: int) -> Any:
+    def mutable(self, value: object, shape: Shape, depth: int) -> Data:
         key = get_ident(), id(value)
         if key in self._open:
             return {OTHER: "a value that contains itself"}
@@ -139,7 +142,7 @@ class Encoder:
         finally:
             self._open.discard(key)
 
-    def tree(self, value: object, shape: Shape, depth: int) -> Any:
+    def tree(self, value: object, shape: Shape, depth: int) -> Data:
         keys, values = shape.contents(value)
         if shape.cls is list:
             return self.encode_all(values, depth)

@@ -1,4 +1,7 @@
-"""Library types that are stored by value. Each is known by name, so that the tap imports none of them."""
+"""Immutable library types, such as `Decimal` and `datetime`, and how each is turned into simpler values and back.
+
+Each type is listed by name, so that the tap imports none of them. A seam adds its library's types with `register`.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,16 @@ from collections.abc import Callable
 from importlib import import_module as load
 from typing import Any
 
-TakeApart = Callable[[Any], Any]
+ToParts = Callable[[Any], Any]
 
-TAKE_APART: dict[str, tuple[str, TakeApart]] = {}  # class name → tag, and how to get simpler values
-PUT_TOGETHER: dict[str, Callable[[Any], Any]] = {}  # tag → how to get the value back
+ENCODERS: dict[str, tuple[str, ToParts]] = {}  # class name → its tag, and a function that gives its parts
+DECODERS: dict[str, Callable[[Any], Any]] = {}  # tag → a function that builds the value from its parts
 
 
-def register(tag: str, classes: str, take_apart: TakeApart, put_together: Callable[[Any], Any]) -> None:
+def register(tag: str, classes: str, to_parts: ToParts, from_parts: Callable[[Any], Any]) -> None:
     """Allow a type. `classes` holds its names as `module:qualname`, with spaces between."""
-    TAKE_APART.update(dict.fromkeys(classes.split(), (tag, take_apart)))
-    PUT_TOGETHER[tag] = put_together
+    ENCODERS.update(dict.fromkeys(classes.split(), (tag, to_parts)))
+    DECODERS[tag] = from_parts
 
 
 def _by_text(module: str, name: str, *aliases: str) -> None:
@@ -31,29 +34,29 @@ def encode_bytes(data: bytes) -> dict[str, str]:
         return {"$base64": b2a_base64(data, newline=False).decode()}
 
 
-def _moment_apart(moment: Any) -> list[Any]:
-    zone = moment.tzinfo
+def _datetime_parts(value: Any) -> list[Any]:
+    zone = value.tzinfo
     if zone is not None and type(zone).__name__ not in ("timezone", "ZoneInfo"):
-        zone = load("datetime").timezone(moment.utcoffset())
-    return [moment.replace(tzinfo=None).isoformat(), zone, moment.fold]
+        zone = load("datetime").timezone(value.utcoffset())
+    return [value.replace(tzinfo=None).isoformat(), zone, value.fold]
 
 
-def _moment_together(name: str) -> Callable[[Any], Any]:
+def _datetime_from_parts(name: str) -> Callable[[Any], Any]:
     return lambda parts: getattr(load("datetime"), name).fromisoformat(parts[0]).replace(tzinfo=parts[1], fold=parts[2])
 
 
-def _count_apart(counter: Any) -> list[int]:
+def _count_parts(counter: Any) -> list[int]:
     return [int(word) for word in repr(counter)[6:-1].split(",")]
 
 
-PUT_TOGETHER.update(bytes=str.encode, base64=a2b_base64)
+DECODERS.update(bytes=str.encode, base64=a2b_base64)
 register("tuple", "builtins:tuple", list, tuple)
 register("frozenset", "builtins:frozenset", list, frozenset)
 register("complex", "builtins:complex", repr, complex)
 register("range", "builtins:range", lambda span: [span.start, span.stop, span.step], lambda parts: range(*parts))
-register("count", "itertools:count", _count_apart, lambda parts: load("itertools").count(*parts))
-register("datetime", "datetime:datetime", _moment_apart, _moment_together("datetime"))
-register("time", "datetime:time", _moment_apart, _moment_together("time"))
+register("count", "itertools:count", _count_parts, lambda parts: load("itertools").count(*parts))
+register("datetime", "datetime:datetime", _datetime_parts, _datetime_from_parts("datetime"))
+register("time", "datetime:time", _datetime_parts, _datetime_from_parts("time"))
 register("date", "datetime:date", str, lambda text: load("datetime").date.fromisoformat(text))
 register(
     "timedelta",

@@ -1,4 +1,7 @@
-"""How to read, make and fill each kind of mutable object, without running any code of its class."""
+"""How to read, create and fill each kind of mutable object, without running any code of its class.
+
+A *shape* does this for one class. An object has attributes, and may have contents, such as a list's items.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ def instance_dict(instance: object) -> dict[str, Any] | None:
 class Shape:
     """An object that is nothing but its attributes. Subclasses add contents."""
 
-    hashed = False  # filling it hashes other objects, so they must be whole first
+    hashed = False  # filling it hashes other objects, so those must be restored first
 
     def __init__(self, cls: type, base: Any) -> None:
         self.cls, self.base = cls, base
@@ -40,10 +43,10 @@ class Shape:
     def create(self) -> Any:
         return self.base.__new__(self.cls)
 
-    def size(self, instance: Any) -> int:
+    def size(self, instance: object) -> int:
         return 0
 
-    def attributes(self, instance: Any) -> dict[str, Any]:
+    def attributes(self, instance: object) -> dict[str, Any]:
         found = dict(instance_dict(instance) or ())
         found.pop("_kreplay", None)
         for name, member in self.slots.items():
@@ -53,7 +56,7 @@ class Shape:
                 pass
         return found
 
-    def assign(self, instance: Any, name: str, value: object) -> None:
+    def assign(self, instance: object, name: str, value: object) -> None:
         if name in self.slots:
             self.slots[name].__set__(instance, value)
         elif (attributes := instance_dict(instance)) is not None:
@@ -61,27 +64,27 @@ class Shape:
         else:
             raise AttributeError(f"this build's {self.cls.__name__} has no such attribute")
 
-    def remove(self, instance: Any, name: str) -> None:
+    def remove(self, instance: object, name: str) -> None:
         if name in self.slots:
             self.slots[name].__delete__(instance)
         else:
             (instance_dict(instance) or {}).pop(name, None)
 
-    def contents(self, instance: Any) -> Contents:
+    def contents(self, instance: object) -> Contents:
         return None, None
 
-    def fill(self, instance: Any, values: list[Any]) -> None:
+    def fill(self, instance: object, values: list[Any]) -> None:
         raise TypeError(f"this build's {self.cls.__name__} holds no items")
 
 
 class _List(Shape):
-    def size(self, instance: Any) -> int:
+    def size(self, instance: object) -> int:
         return int(self.base.__len__(instance))
 
-    def contents(self, instance: Any) -> Contents:
+    def contents(self, instance: object) -> Contents:
         return None, list(self.base.__iter__(instance))
 
-    def fill(self, instance: Any, values: list[Any]) -> None:
+    def fill(self, instance: object, values: list[Any]) -> None:
         self.base.clear(instance)
         self.base.extend(instance, values)
 
@@ -125,13 +128,13 @@ class _Bytes(_List):
         super().fill(instance, values[0])
 
 
-class _Generator(Shape):
+class _Random(Shape):
     """`random.Random`, by way of its C base."""
 
-    def contents(self, instance: Any) -> Contents:
+    def contents(self, instance: object) -> Contents:
         return None, [load("struct").pack("<625I", *self.base.getstate(instance))]
 
-    def fill(self, instance: Any, values: list[Any]) -> None:
+    def fill(self, instance: object, values: list[Any]) -> None:
         self.base.setstate(instance, load("struct").unpack("<625I", values[0]))
 
 
@@ -152,18 +155,18 @@ class _Cell(Shape):
         del instance.cell_contents
 
 
-class _Constructed(Shape):
-    """A library class whose workings are its own business: a new one is as good as the old."""
+class _Recreated(Shape):
+    """A library class, such as a lock, whose internals are not stored. Replay makes a new instance."""
 
     def create(self) -> Any:
         threading = load("threading")
         return {"lock": threading.Lock, "RLock": threading.RLock}.get(self.cls.__name__, self.cls)()
 
-    def attributes(self, instance: Any) -> dict[str, Any]:
+    def attributes(self, instance: object) -> dict[str, Any]:
         return {}
 
 
-class _Event(_Constructed):
+class _Event(_Recreated):
     def contents(self, instance: Any) -> Contents:
         return None, [instance.is_set()]
 
@@ -171,7 +174,7 @@ class _Event(_Constructed):
         (instance.set if values[0] else instance.clear)()
 
 
-class _Queue(_Constructed):
+class _Queue(_Recreated):
     def size(self, instance: Any) -> int:
         return len(instance.queue)
 
@@ -184,7 +187,7 @@ class _Queue(_Constructed):
             instance.put_nowait(value)
 
 
-# The bases that give an object contents, and with the names below, the library classes that may be built.
+# The base classes that give an object contents.
 _BASES: dict[str, type[Shape]] = {
     "builtins:dict": Mapping,
     "collections:OrderedDict": Mapping,
@@ -192,22 +195,24 @@ _BASES: dict[str, type[Shape]] = {
     "builtins:set": Set,
     "builtins:bytearray": _Bytes,
     "collections:deque": _Deque,
-    "_random:Random": _Generator,
+    "_random:Random": _Random,
     "types:SimpleNamespace": Shape,
     "builtins:object": Shape,
 }
-_WHOLE: dict[str, type[Shape]] = {
+# Classes that have a shape of their own, which their subclasses do not inherit.
+_EXACT_CLASSES: dict[str, type[Shape]] = {
     "builtins:cell": _Cell,
-    "_thread:lock": _Constructed,
-    "_thread:RLock": _Constructed,
+    "_thread:lock": _Recreated,
+    "_thread:RLock": _Recreated,
     "threading:Event": _Event,
     "queue:Queue": _Queue,
     "queue:LifoQueue": _Queue,
     "queue:PriorityQueue": _Queue,
 }
+# The only classes outside the build of which replay creates instances.
 LIBRARY_CLASSES = {
     *_BASES,
-    *_WHOLE,
+    *_EXACT_CLASSES,
     "argparse:Namespace",
     "collections:ChainMap",
     "collections:Counter",
@@ -227,7 +232,7 @@ def library_class(name: str) -> type:
 
 
 def shape_of(cls: type) -> Shape:
-    if whole := _WHOLE.get(class_name(cls)):
-        return whole(cls, cls)
+    if exact := _EXACT_CLASSES.get(class_name(cls)):
+        return exact(cls, cls)
     base = next(parent for parent in cls.__mro__ if class_name(parent) in _BASES)
     return _BASES[class_name(base)](cls, base)

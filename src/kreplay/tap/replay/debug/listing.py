@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ...core.masking import MASK
-from ...core.state.scopes import Frame, KeptScope, Scope
+from ...core.state.scopes import Frame, HookScope, Scope
 from ...core.state.walk import FOREIGN, FUNCTION, SCOPE, Walk
 from ...core.values.encoding import PLAIN
 from .probes import Probe
@@ -60,9 +60,9 @@ class StateProbe(Probe):
                 scope = walk.objects[number]
                 for name, value in node[1].items():
                     path = f"{scope.file}: {scope.title}{'.' * bool(scope.title)}{name}"
-                    if isinstance(scope, KeptScope):
+                    if isinstance(scope, HookScope):
                         path = path.removesuffix(".value")
-                    if value is not None or not isinstance(scope, KeptScope):  # the tap keeps some of its own
+                    if value is not None or not isinstance(scope, HookScope):  # the tap keeps some of its own
                         self._flatten(walk, path, name, value, entries)
         return entries
 
