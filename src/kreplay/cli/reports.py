@@ -109,7 +109,7 @@ def print_execution(execution: Execution) -> None:
             ("runs", f"failed in {execution.failing_runs} of {execution.runs}" if execution.runs > 1 else ""),
             ("needed", judgement.needed or ""),
             ("rules used", ", ".join(outputs.rules.used)),
-            ("improvised", improvised if trace.improvised_reads else ""),
+            ("made up", improvised if trace.improvised_reads else ""),
             ("isolation", ", ".join(_LAYER_NAMES.get(it, it) for it in execution.layers)),
             *(("blocked", what) for what in trace.blocked[:_SHOWN_OMISSIONS]),
             *omission_rows(judgement.omissions),

@@ -139,7 +139,7 @@ class Run:
                 continue
             data = b"".join(note.data for note in consecutive)
             if self.index.prologue_bytes + len(data) > limits.NOTES_BYTES:
-                raise BadRing("its prologue is larger than a tap writes one")
+                raise BadRing("its start-up records are larger than the tap ever writes")
             self._append(listener, self._entry("prologue", 0, data, noted_at=consecutive[-1].end))
             self._faults.count(self.info.service, self.id, consecutive)
 

@@ -1,4 +1,8 @@
-"""Cuts a fixture from a window. This is the one place where a run's steps are decoded."""
+"""Makes a fixture from a run's window in the journal. This is the one place where a run's steps are decoded.
+
+It picks a start (a snapshot, or the run's first step) that leaves enough messages before the failure, decodes the
+records from there, and groups them into steps. Positions are byte offsets in the ring's lane of steps.
+"""
 
 import bisect
 import io
@@ -24,7 +28,7 @@ _MAIN_THREAD = 0
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """A failure, and where in the steps it happened. By default, after everything."""
+    """A failure, and its position among the run's records. By default it comes after all of them."""
 
     failure: Failure
     time: float
@@ -37,6 +41,8 @@ class Mark(msgspec.Struct, frozen=True):
 
 @dataclass
 class _Open:
+    """A step whose records are still being collected."""
+
     position: int
     opener: Opener
     records: list[Record] = field(default_factory=list)
@@ -50,7 +56,7 @@ def cut(window: Window, mark: Mark) -> Fixture:
         return replace(fixture, header=header, id="")
     try:
         process, prologue = read_prologue(window)
-        chunks = _last_stretch([it for it in window.entries if it.kind == "steps" and it.position < mark.end])
+        chunks = _last_contiguous([it for it in window.entries if it.kind == "steps" and it.position < mark.end])
         starts = _starts(window, chunks, mark)
         first = _start_to_decode_from(starts, process.window)
         position = first.position if first else next((chunk.position for chunk in chunks if chunk.whole), _THE_END)
@@ -81,7 +87,9 @@ def _decoded(entry: Entry) -> Iterator[Record]:
 def read_prologue(window: Window) -> tuple[Process, list[Record]]:
     found = [record for entry in window.entries if entry.kind == "prologue" for record in _decoded(entry)]
     if not found or not isinstance(found[0], Process):
-        raise NotReplayable(f"the journal has lost the prologue of run {window.info.run}", "Check Redis's eviction.")
+        raise NotReplayable(
+            f"the journal has lost the start-up records of run {window.info.run}", "Check Redis's eviction."
+        )
     allowed: list[Record] = [
         it for it in found[1:] if not records.opens_step(it) and not isinstance(it, Process | Snapshot)
     ]
@@ -95,7 +103,8 @@ def _snapshot(entry: Entry) -> Snapshot:
     return record
 
 
-def _last_stretch(chunks: list[Entry]) -> list[Entry]:
+def _last_contiguous(chunks: list[Entry]) -> list[Entry]:
+    """The chunks after the last missing one."""
     for index in range(len(chunks) - 1, 0, -1):
         if chunks[index - 1].position + chunks[index - 1].size != chunks[index].position:
             return chunks[index:]
@@ -103,7 +112,7 @@ def _last_stretch(chunks: list[Entry]) -> list[Entry]:
 
 
 def _starts(window: Window, chunks: list[Entry], mark: Mark) -> list[Entry]:
-    """Where a fixture could begin: each snapshot, and the run's first step, for which a stand-in is made."""
+    """Where a fixture could begin: each snapshot, and the run's first step, which an empty entry stands for."""
     low, high = (chunks[0].position, chunks[-1].position + chunks[-1].size) if chunks else (0, 0)
     snapshots = [it for it in window.entries if it.kind == "snapshot" and low <= it.position < min(high, mark.position)]
     genesis = [Entry(0, "steps", 0, 0, 0, b"")] if low == 0 else []
@@ -116,7 +125,7 @@ def _start_to_decode_from(starts: list[Entry], wanted: int) -> Entry | None:
 
 
 def _best_start(starts: list[Entry], steps: list[_Open], wanted: int, last_gap: int) -> Entry | None:
-    """The latest start that leaves enough messages before the failure; but none before a gap, if one comes after."""
+    """The latest start that leaves `wanted` messages before the failure. Starts after the last gap are preferred."""
     starts = [start for start in starts if not steps or start.position <= steps[-1].position]
     starts = [start for start in starts if start.position > last_gap] or starts
     counts = (len(step.opener.messages) if isinstance(step.opener, records.Poll) else 0 for step in steps[:-1])
