@@ -16,7 +16,7 @@ from kreplay.model.records import Failure, Header, Message, MessageHeader, Outpu
 from kreplay.model.rules import Rules
 from kreplay.replay.builds import Build
 from kreplay.storage.store import fixtures
-from kreplay.tools.cases.adding import Wishes, add_case
+from kreplay.tools.cases.adding import CaseOptions, add_case
 
 LEDGER = Path(__file__).parents[1] / "examples" / "ledger"
 CASES, STEPS = 50, 60_000
@@ -68,8 +68,10 @@ def _fill_library(folder: Path) -> None:
     for name in ("service.py", "wallets.py"):
         (folder / name).write_bytes((LEDGER / name).read_bytes())
     people = {"why": "speed", "owner": "nobody", "audience": "anyone"}
-    wishes = Wishes(library=folder / "tests/incidents", service_folder=folder, redaction=None, shrink=False, **people)
-    first = add_case(fixture, Build(".", folder, (), {"KAFKA_BOOTSTRAP": "none"}), wishes, Rules()).path
+    options = CaseOptions(
+        library=folder / "tests/incidents", service_folder=folder, redaction=None, shrink=False, **people
+    )
+    first = add_case(fixture, Build(".", folder, (), {"KAFKA_BOOTSTRAP": "none"}), options, Rules()).path
     for number in range(1, CASES):
         first.with_name(f"{number}.kreplay.toml").write_bytes(first.read_bytes())
         first.with_name(f"{number}.kreplay").write_bytes(first.with_suffix("").read_bytes())

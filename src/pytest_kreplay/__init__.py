@@ -1,4 +1,7 @@
-"""kreplay's pytest plugin. Every test run in the environment loads it, so it imports kreplay only to run a case."""
+"""kreplay's pytest plugin: collects each NAME.kreplay.toml as a test, and provides the fixture `kreplay_replay`.
+
+pytest loads this for every test run in the environment, so kreplay itself is imported only when a case is run.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +33,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class CaseFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        """By its name alone, so that a mistake in one manifest fails one test and not the collection."""
+        """Does not read the manifest, so that a mistake in it fails one test and not the whole collection."""
         case = Case.from_parent(self, name=self.path.name[: -len(_SUFFIX)])
         case.add_marker("kreplay")
         yield case
@@ -55,8 +58,8 @@ class Case(pytest.Item):
         return self.path, 0, f"kreplay case {self.name}"
 
 
-class Replay:
-    """What the fixture `kreplay_replay` is. Paths start at pytest's root folder."""
+class FixtureReplayer:
+    """The value of the pytest fixture `kreplay_replay`. Paths are relative to pytest's root folder."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -71,7 +74,7 @@ class Replay:
         env: Mapping[str, str] | None = None,
         allow: Iterable[str] = (),
     ) -> dict[str, Any]:
-        """The JSON of `kreplay replay`, and under `produced` each output's topic, key, value and headers.
+        """Returns the JSON of `kreplay replay`, plus `produced`: each output's topic, key, value and headers.
 
         With `expect`, any other verdict fails the test.
         """
@@ -93,18 +96,21 @@ class Replay:
             pytest.fail("\n".join([f"expected {expect}", *explain_replay(execution)]), pytrace=False)
         produced = [
             {
-                "topic": it.topic,
-                "key": it.key,
-                "value": it.value,
-                "headers": [(h.name, h.value) for h in it.headers or ()],
+                "topic": output.topic,
+                "key": output.key,
+                "value": output.value,
+                "headers": [(header.name, header.value) for header in output.headers or ()],
             }
-            for it in execution.judgement.trace.effects
-            if isinstance(it, Output)
+            for output in execution.judgement.trace.effects
+            if isinstance(output, Output)
         ]
         return execution.as_json() | {"produced": produced}
 
 
+Replay = FixtureReplayer  # its name in 0.1.0, which tests may use in annotations
+
+
 @pytest.fixture(scope="session")
-def kreplay_replay(pytestconfig: pytest.Config) -> Replay:
+def kreplay_replay(pytestconfig: pytest.Config) -> FixtureReplayer:
     """Replays a fixture file against the service: `kreplay_replay("tests/incidents/x.kreplay", expect="fixed")`."""
-    return Replay(pytestconfig.rootpath)
+    return FixtureReplayer(pytestconfig.rootpath)

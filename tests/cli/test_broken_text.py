@@ -4,7 +4,7 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.governed import serve
+from support.studio import serve
 
 from kreplay.model import text
 

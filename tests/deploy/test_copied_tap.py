@@ -8,6 +8,8 @@ import sys
 import pytest
 from support.interpreters import python_with
 
+from kreplay.tap.core import install
+
 SHOW = "import json, os, sys; print(json.dumps([sys.path, os.environ['PYTHONPATH'], getattr(sys, 'own', 0)]))"
 
 
@@ -54,6 +56,29 @@ def test_prepare_never_fails_the_pod(tap):
     prepare(tap)
     env = {"PYTHONPATH": f"{tap}/boot:$(PYTHONPATH)"}
     assert json.loads(subprocess.check_output([sys.executable, "-c", SHOW], env=env))[1] == f"{tap}/boot"
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("older", ["0.1.0", "with a list of its files"])
+def test_copying_over_an_older_copy_removes_its_modules_and_nothing_else(tmp_path, older):
+    fresh, copy, outside = tmp_path / "fresh", tmp_path / "copy", tmp_path / "outside"
+    install.copy_to(str(fresh))
+    modules = ["boot/sitecustomize.py", "recorder.py", "host/debug/console.py", "seams/gone.py"]
+    bytecode = ["__pycache__/recorder.cpython-310.pyc", "host/debug/__pycache__/console.cpython-312.opt-1.pyc"]
+    others = {"image-pythonpath", "notes.txt", "mine.py", "boot/usercustomize.py", "seams/README"}
+    for name in [*modules, *bytecode, *others, "../outside/theirs.py"]:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).write_text("old")
+    (copy / "state").symlink_to(outside)
+    if older != "0.1.0":
+        (copy / install.FILE_LIST).write_text("\n".join([*modules, "../outside/theirs.py", "state/theirs.py"]))
+    install.copy_to(str(copy))
+    (copy / "state").unlink()
+    assert files_in(copy) == files_in(fresh) | others
+    assert {(copy / name).read_text() for name in others} == {"old"} and (outside / "theirs.py").exists()
 
 
 def test_copying_again_works_but_not_among_other_files(lab, tap):

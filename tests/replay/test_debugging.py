@@ -51,7 +51,7 @@ def test_what_is_typed_stays_in_the_sandbox_and_cannot_steer_the_terminal(incide
         with pytest.raises(BlockingIOError):
             server.accept()
     assert not (repo / "left-behind").exists()
-    assert "ended for want of a connection" in said and "\\x1b[2J" in said and "\x1b" not in said
+    assert "needs a connection" in said and "\\x1b[2J" in said and "\x1b" not in said
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.samples import GOLDEN, fixture_of
-from support.servers import free_port
 
 from kreplay.model import drift, scorecards
 from kreplay.model.errors import NotReplayable, UsageError
@@ -18,8 +17,8 @@ from kreplay.model.triggers import Trigger
 from kreplay.replay.builds import Build
 from kreplay.server.jobs import audit
 from kreplay.server.jobs.builds import AdvertisedBuild, BuildRegistry
-from kreplay.server.jobs.leases import open_leases
-from kreplay.server.jobs.replays import Replays
+from kreplay.server.jobs.leases import Leases
+from kreplay.server.jobs.service import JobService
 from kreplay.server.jobs.store import JobStore
 from kreplay.storage.store import catalog
 from kreplay.storage.store.objects import Store
@@ -28,78 +27,108 @@ ALL_MOVES = sorted({move for moves in MOVES.values() for move in moves})
 
 
 def created(folder, **fields):
-    ledger = JobStore(Store(str(folder / "store"), create=True))
-    replays = Replays(ledger, BuildRegistry(ledger, {"live": Build("live", folder)}))
-    fixture = catalog.save(ledger.store, fixture_of([1]))
-    return replays, replays.create(Trigger(fixture.id, "live", **fields), fixture, "ann")[0]
+    job_store = JobStore(Store(str(folder / "store"), create=True))
+    jobs = JobService(job_store, BuildRegistry(job_store, {"live": Build("live", folder)}))
+    fixture = catalog.save(job_store.store, fixture_of([1]))
+    return jobs, jobs.create(Trigger(fixture.id, "live", **fields), fixture, "ann")[0]
 
 
 @given(st.lists(st.sampled_from(ALL_MOVES), max_size=12))
 def test_the_stored_state_follows_the_table(tmp_path_factory, moves):
-    replays, replay = created(tmp_path_factory.mktemp("moves"))
+    jobs, job = created(tmp_path_factory.mktemp("moves"))
     for move in moves:
-        if expected := MOVES[replay.state].get(move):
-            replay = replays.ledger.advance(replay, move, "ann")
-            assert replay.state == expected
+        if expected := MOVES[job.state].get(move):
+            job = jobs.job_store.advance(job, move, "ann")
+            assert job.state == expected
         else:
             with pytest.raises(Conflict):
-                replays.ledger.advance(replay, move, "ann")
-    assert replays.ledger.load(replay.id[:6].upper()) == replay
+                jobs.job_store.advance(job, move, "ann")
+    assert jobs.job_store.load(job.id[:6].upper()) == job
 
 
 def test_of_two_who_saw_the_same_state_one_moves_it(tmp_path):
-    replays, replay = created(tmp_path)
-    assert replays.ledger.advance(replay, "cancel", "ann")
-    assert replays.ledger.advance(replay, "submit", "bob") is None
-    assert replays.ledger.load(replay.id).state == "cancelled"
+    jobs, job = created(tmp_path)
+    assert jobs.job_store.advance(job, "cancel", "ann")
+    assert jobs.job_store.advance(job, "submit", "bob") is None
+    assert jobs.job_store.load(job.id).state == "cancelled"
 
 
 def test_a_store_inside_the_build_is_no_change_of_the_build(tmp_path):
-    replays, replay = created(tmp_path)
-    assert replays.submit(replay, "ann").state == "queued"
+    jobs, job = created(tmp_path)
+    assert jobs.submit(job, "ann").state == "queued"
 
 
-@pytest.mark.parametrize("where", ["store", "redis", "redis that is away"])
-def test_a_lease_has_one_holder_until_it_lapses(tmp_path, request, where):
-    replays, replay = created(tmp_path)
-    url = request.getfixturevalue("redis").url if where == "redis" else f"redis://127.0.0.1:{free_port()}"
-    leases = open_leases(replays.ledger, None if where == "store" else url)
-    assert leases.hold(replay, "one", 60) and leases.hold(replay, "one", 60)
-    assert not leases.hold(replay, "two", 60) and not leases.hold(replay, "two", 0)
-    assert leases.hold(replay, "one", 0) and leases.hold(replay, "two", 0.05)
-    time.sleep(0.1)
-    assert leases.hold(replay, "one", 60)
-    assert (tmp_path / f"store/replays/{replay.id}/lease.json").exists() == (where != "redis")
+def started_by(worker, folder):
+    jobs, job = created(folder)
+    return jobs.job_store, Leases(jobs.job_store), jobs.job_store.advance(jobs.submit(job, "ann"), "start", worker)
+
+
+def test_others_wait_until_the_owners_lease_expires_or_is_released(tmp_path, monkeypatch):
+    _, leases, job = started_by("one", tmp_path)
+    leases.renew(job, "one", 15)
+    leases.release(job, "two")
+    assert leases.must_wait(job, "two") and not leases.must_wait(job, "one")
+    now = time.time()
+    with monkeypatch.context() as later:
+        later.setattr(time, "time", lambda: now + 16)
+        assert not leases.must_wait(job, "two")
+    leases.release(job, "one")
+    assert not leases.must_wait(job, "two")
+
+
+def test_a_former_owner_cannot_touch_its_successors_lease(tmp_path):
+    job_store, leases, job = started_by("one", tmp_path)
+    taken = job_store.advance(job, "take_over", "two")
+    leases.renew(taken, "two", 60)
+    leases.renew(job, "one", 600)
+    assert leases.must_wait(taken, "one") and not leases.must_wait(taken, "two")
+
+
+def test_an_older_worker_whose_lease_is_in_redis_gets_time_to_finish(tmp_path, monkeypatch):
+    job_store, leases, job = started_by("new", tmp_path)
+    leases.release(job, "new")
+    job, now = job_store.advance(job, "take_over", "old"), time.time()
+    for seconds, must_wait in [(0, True), (60, True), (600, False)]:
+        monkeypatch.setattr(time, "time", lambda seconds=seconds: now + seconds)
+        assert leases.must_wait(job, "new") == must_wait
+
+
+def test_no_lease_is_written_for_a_deleted_job(tmp_path):
+    job_store, leases, job = started_by("one", tmp_path)
+    for key in job_store.store.keys("replays/"):
+        job_store.store.delete(key)
+    leases.release(job, "one")
+    assert not job_store.store.keys("replays/")
 
 
 def test_format_1_is_still_read(tmp_path):
-    ledger = JobStore(Store(str(tmp_path)))
+    job_store = JobStore(Store(str(tmp_path)))
     for key, value in json.loads((GOLDEN / "replays.json").read_text()).items():
-        ledger.store.put(key, json.dumps(value).encode())
-    replays = Replays(ledger, BuildRegistry(ledger, {}))
-    [(_, replay)] = replays.each()
-    described = replays.describe(replay)
+        job_store.store.put(key, json.dumps(value).encode())
+    jobs = JobService(job_store, BuildRegistry(job_store, {}))
+    [(_, job)] = job_store.newest_first()
+    described = jobs.describe(job)
     assert (described["state"], described["verdict"], described["reviews"][0]["mark"]) == (
         "completed",
         "fixed",
         "explained",
     )
-    assert replay.charter.configuration.hash == replay.charter.configuration_hash
-    assert ledger.scorecards(replay.charter.fixture)[0].figures["failures"] == 0
+    assert job.spec.configuration.hash == job.spec.configuration_hash
+    assert job_store.scorecards(job.spec.fixture)[0].figures["failures"] == 0
     assert (
-        ledger.evidence(replay.id)["verdict"] == "fixed"
-        and ledger.read_all("builds/", AdvertisedBuild)[0].name == "full"
+        job_store.evidence(job.id)["verdict"] == "fixed"
+        and job_store.read_all("builds/", AdvertisedBuild)[0].name == "full"
     )
-    assert [entry.action for _, entry in audit.entries(ledger)] == ["review", "submit", "create"]
-    assert open_leases(ledger, None).hold(replay, "another", 1)
+    assert [entry.action for _, entry in audit.entries(job_store)] == ["review", "submit", "create"]
+    assert not Leases(job_store).must_wait(job, "another")
 
 
 @pytest.mark.parametrize("content, cause", [(b"{", "damaged"), (b'{"format": 2}', "newer format")])
 def test_an_object_that_cannot_be_read_is_named(tmp_path, content, cause):
-    replays, replay = created(tmp_path)
-    replays.ledger.store.put(f"replays/{replay.id}/events/0001.json", content)
+    jobs, job = created(tmp_path)
+    jobs.job_store.store.put(f"replays/{job.id}/events/0001.json", content)
     with pytest.raises(NotReplayable, match=f"0001.json .*{cause}"):
-        replays.ledger.load(replay.id)
+        jobs.job_store.load(job.id)
 
 
 def card(**figures):

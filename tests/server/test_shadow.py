@@ -1,11 +1,11 @@
 import json
 
-from support.governed import PAYMENTS
 from support.lab import KREPLAY
 from support.servers import free_port, http_get, wait_for
+from support.studio import PAYMENTS
 
 from kreplay.model.rules import Rules
-from kreplay.server.shadow import Shadow
+from kreplay.server.shadow.rounds import Shadow
 from kreplay.storage.journal.local import LocalJournal
 
 

@@ -195,7 +195,11 @@ class Lab(ExitStack):
 
     def _environment(self, more):
         inherited = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-        return inherited | {"AWS_EC2_METADATA_DISABLED": "true", "TMPDIR": str(self.folder)} | (more or {})
+        return (
+            inherited
+            | {"AWS_EC2_METADATA_DISABLED": "true", "TMPDIR": str(self.folder), "KREPLAY_TRACEBACK": "1"}
+            | (more or {})
+        )
 
     def start(self, name, *command, cwd=None, env=None):
         log = self.folder / f"{name}-{next(self._names)}.log"

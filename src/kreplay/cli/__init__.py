@@ -1,1 +1,4 @@
-"""The command line: one module per command, each a thin caller. A module is imported only when its command runs."""
+"""The command line. Each command is one module, which parses options, calls the package that does the work, and prints.
+
+A command's module is imported only when that command runs. May import any other part of kreplay.
+"""

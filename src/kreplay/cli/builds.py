@@ -1,20 +1,11 @@
-"""What the commands that run named builds, or send triggers for them, share."""
+"""Opens the builds that `worker`, `serve` and `replays` are given as `--build NAME=DIR`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
-
-import click
 
 from kreplay.cli import options
-from kreplay.cli.options import option, together
 from kreplay.replay.builds import Build, open_build
-
-kafka_settings = together(
-    option("--kafka-config", type=click.Path(path_type=Path), metavar="FILE", help="A file of librdkafka settings."),
-    option("--kafka-option", multiple=True, metavar="NAME=VALUE", help="A librdkafka setting. Repeatable."),
-)
 
 
 @contextmanager

@@ -1,18 +1,17 @@
+"""`kreplay capture`: make a fixture on request, from a running service or from a range of a topic."""
+
 from pathlib import Path
 
 import click
 
-from kreplay.cli import options, terminal
+from kreplay.cli import connections, options, terminal
 from kreplay.cli.options import option
 from kreplay.infra.kafka import settings_from
 from kreplay.model.approximate import is_approximate
 from kreplay.model.errors import UsageError
 from kreplay.privacy.settings import redactor_for_spool, redactor_from_environment
 from kreplay.storage.journal import topic as topics
-from kreplay.storage.journal.base import Journal
 from kreplay.storage.journal.capture import capture
-from kreplay.storage.journal.local import LocalJournal
-from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.store import catalog
 from kreplay.storage.store.objects import Store
 
@@ -23,16 +22,14 @@ from kreplay.storage.store.objects import Store
     "kreplay capture --bootstrap kafka:9092 --topic wallet.events --partition 0 --offsets 1200:1250",
 )
 @option("--service", metavar="NAME", help="[default with --topic: the topic's name]")
-@option("--journal", metavar="URL", help="The Redis that the service's sidecar writes to.")
-@option("--spool", type=click.Path(path_type=Path), metavar="DIR", help="Or, beside the service, its spool.")
-@option("--run", default="", metavar="PREFIX", help="Only runs whose id or host name starts so.")
+@connections.journal_or_spool
+@option("--run", default="", metavar="PREFIX", help="Only runs whose id or host name starts with this.")
 @option("--topic", metavar="TOPIC", help="Or read the service's input topic, for an approximate fixture.")
 @option("--bootstrap", metavar="HOST:PORT", help="The broker that has the topic.")
 @option("--partition", type=click.IntRange(0, (1 << 31) - 1), default=0, metavar="N")
 @option("--offsets", metavar="FIRST:LAST", help="Both included. Leave one out for the oldest, or the latest.")
-@option("--batch", type=click.IntRange(1), default=1, metavar="MESSAGES", help="How many each poll returns.")
-@option("--kafka-config", type=click.Path(path_type=Path), metavar="FILE", help="A file of librdkafka settings.")
-@option("--kafka-option", multiple=True, metavar="NAME=VALUE", help="A librdkafka setting. Repeatable.")
+@option("--batch", type=click.IntRange(1), default=1, metavar="MESSAGES", help="Messages per poll.")
+@connections.kafka_settings
 @option("--reason", default="", metavar="TEXT", help="Shown with the fixture.")
 @options.store
 @options.as_json
@@ -54,10 +51,10 @@ def command(
     as_json: bool,
     words: tuple[str, ...],
 ) -> None:
-    """Cut a fixture from each live run of a service, as a failure of kind `manual`. The service notices nothing.
+    """Make a fixture from each live run of a service, without disturbing it. Its failure kind is `manual`.
 
-    With --topic, make one from a stretch of a topic, joining no group and committing nothing. It is approximate: no
-    clock, randomness, state or outputs were recorded. COMMAND is not run; it is kept for `replay` to use.
+    With --topic, make a fixture from a range of offsets, without joining a group or committing. Such a fixture is
+    approximate: it has no clock reads, random values, state or outputs. COMMAND is not run, but saved for `replay`.
     """
     objects = Store(store, create=True)
     if topic or offsets or words:
@@ -69,9 +66,12 @@ def command(
         approximate = topics.fixture_of(messages, service or stretch.topic, words[1:], batch, reason[:1000])
         captured = [topics.keep(objects, redact(approximate) if redact else approximate)]
     else:
-        source = _journal(journal, spool)
+        if not (journal or spool):
+            hint = "Give --journal redis://…, --spool DIR or --topic TOPIC."
+            raise UsageError("capture needs something to read", hint)
+        source = connections.open_journal(journal, spool)
         if not service:
-            raise UsageError("capture needs to know whose runs to cut", "Give --service NAME.")
+            raise UsageError("capture needs to know which service to capture", "Give --service NAME.")
         redact = redactor_for_spool(spool) if spool and not journal else None
         captured = capture(source, objects, service, reason[:1000], run, redact)
     rows = [
@@ -89,14 +89,7 @@ def command(
     ]
     if as_json:
         options.print_json(rows)
-    for row in () if as_json else rows:
+        return
+    for row in rows:
         whose = f"{row['run']} (approximate)" if row["approximate"] else f"run {row['run']}"
         terminal.say((str(row["id"]), "bold"), f"  {row['messages']} messages of {whose}  ", str(row["uri"]))
-
-
-def _journal(url: str | None, spool: Path | None) -> Journal:
-    if url:
-        return RedisJournal(url)
-    if spool:
-        return LocalJournal(spool / "journal")
-    raise UsageError("capture needs something to read", "Give --journal redis://…, --spool DIR or --topic TOPIC.")

@@ -1,3 +1,5 @@
+"""`kreplay delete`: remove an incident from a store."""
+
 import click
 
 from kreplay.cli import options, removals
@@ -11,8 +13,8 @@ from kreplay.cli.options import option
 @removals.dry_run
 @options.as_json
 def command(references: tuple[str, ...], store: str, fixture_only: bool, dry_run: bool, as_json: bool) -> None:
-    """Remove an incident for good: its fixtures, their results and its count.
+    """Remove an incident permanently: its fixtures, their results and its count.
 
-    ID is that of the incident or of any of its fixtures, or the start of one.
+    ID is the id of the incident or of any of its fixtures. A unique prefix is enough.
     """
     removals.remove(store, lambda inventory: inventory.deletion(references, not fixture_only), dry_run, as_json)

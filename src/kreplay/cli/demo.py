@@ -1,19 +1,25 @@
+"""`kreplay demo`: run the demo and describe each step."""
+
+import os
 import shlex
 import shutil
 import sys
+import webbrowser
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kreplay.cli import options, terminal
+from kreplay.cli import daemons, options, terminal
 from kreplay.cli import serve as serve_command
 from kreplay.cli.options import option
+from kreplay.infra import logs
 from kreplay.model import describe
 from kreplay.model.verdicts import PASSING
-from kreplay.server.studio.server import Server
-from kreplay.tools.demo import story
-from kreplay.tools.demo.story import Outcome
+from kreplay.server.studio.server import Server, open_studio
+from kreplay.storage.store.objects import Store
+from kreplay.tools.demo import scenario
+from kreplay.tools.demo.scenario import Outcome
 
 _JOURNALS = {"redis": "a real redis-server", "local": "a local folder (no redis-server is on PATH)"}
 
@@ -24,18 +30,30 @@ _JOURNALS = {"redis": "a real redis-server", "local": "a local folder (no redis-
 @serve_command.listen
 @options.as_json
 def command(folder: Path, serve: bool, listen: str, as_json: bool) -> None:
-    """Crash a wallet ledger, record it, and have the replay consumer judge the build and its fixes.
+    """Record an example service as it crashes, then replay the crash and check two fixes.
 
     Everything runs on this machine, on loopback.
     """
     server = Server(listen) if serve else None
-    outcome = story.tell(folder, (lambda *_: None) if as_json else _narrate)
+    outcome = scenario.run_demo(folder, (lambda *_: None) if as_json else _print_phase)
     if as_json:
         options.print_json(vars(outcome) | {"folder": str(folder)} | ({"studio": server.url} if server else {}))
     else:
-        _close(outcome)
+        _print_next_steps(outcome)
     if server:
-        serve_command.serve_demo(server, folder, quietly=as_json)
+        _serve_studio(server, folder, quietly=as_json)
+
+
+def _serve_studio(server: Server, folder: Path, quietly: bool) -> None:
+    logs.configure()
+    stop = daemons.stop_on_signals()
+    if not quietly:
+        terminal.say()
+        terminal.say(("Studio is at ", "bold"), (server.url, "bold cyan"), "  Ctrl-C ends it.")
+        # Without a display, this would start a text browser that takes over the terminal.
+        if sys.stdout.isatty() and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}):
+            webbrowser.open(server.url)
+    server.serve(open_studio(Store(str(folder / "fixtures")), scenario.builds_in(folder)), stop)
 
 
 def _heading(words: str) -> None:
@@ -43,17 +61,17 @@ def _heading(words: str) -> None:
     terminal.say((words, "bold"))
 
 
-def _narrate(scene: str, outcome: Outcome) -> None:
-    if scene == "parts":
-        terminal.say(("A wallet ledger runs under the tap, with a sidecar and a worker beside it", "bold"))
+def _print_phase(phase: scenario.Phase, outcome: Outcome) -> None:
+    if phase == "started":
+        terminal.say(("kreplay records an example service, a wallet ledger", "bold"))
         store = str(outcome.folder / "fixtures")
         terminal.facts(
             [("broker", "librdkafka's mock cluster"), ("journal", _JOURNALS[outcome.journal]), ("store", store)]
         )
-    elif scene == "incident":
+    elif phase == "incident":
         incident, failure = outcome.incident, outcome.incident["failure"]
         _heading(
-            f"It handles {len(outcome.events) - 1} events, and exits with status {outcome.exit_status} on the next"
+            f"The ledger handles {len(outcome.events) - 1} events, then crashes (exit status {outcome.exit_status})"
         )
         terminal.facts(
             [
@@ -64,10 +82,10 @@ def _narrate(scene: str, outcome: Outcome) -> None:
                 ("fixture", f"{incident['id']}, {Path(incident['uri']).stat().st_size:,} bytes"),
             ]
         )
-        _heading("The worker replays the fixture against each build that a trigger names")
+        _heading("The worker replays the recording (a fixture) on the build that crashed, and on a fix")
     else:
         if sum("variants" in result for result in outcome.results) == 1 and "variants" in outcome.results[-1]:
-            _heading("A fix counts only when it also survives variants of the incident")
+            _heading("A fix must also survive variants: copies of the incident with something changed")
         _print_result(outcome.results[-1])
 
 
@@ -82,7 +100,7 @@ def _print_result(result: dict[str, Any]) -> None:
         terminal.say((f"    {failed['number']:>3}  {failed['change']}", "dim"))
 
 
-def _close(outcome: Outcome) -> None:
+def _print_next_steps(outcome: Outcome) -> None:
     terminal.say()
     added = outcome.outputs_after - outcome.outputs_before
     terminal.say((f"The replays put {terminal.count(added, 'message')} on the ledger's topics.", "dim"))
@@ -94,8 +112,8 @@ def _close(outcome: Outcome) -> None:
     for words in (
         "list",
         f"inspect {fixture}",
-        f"replay {fixture} --build {story.CRASHING}",
-        f"diff {fixture} --old {story.CRASHING} --new {story.PARTIAL}",
-        f"shrink {fixture} --build {story.CRASHING} --output small.kreplay",
+        f"replay {fixture} --build {scenario.CRASHING}",
+        f"diff {fixture} --old {scenario.CRASHING} --new {scenario.PARTIAL}",
+        f"shrink {fixture} --build {scenario.CRASHING} --output small.kreplay",
     ):
         terminal.say(f"  kreplay {words}")

@@ -1,3 +1,5 @@
+"""`kreplay doctor`: check that a service can be recorded and replayed."""
+
 import logging
 import signal
 import sys
@@ -5,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from kreplay.cli import options, terminal
+from kreplay.cli import connections, options, terminal
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.model.describe import STARTS
@@ -13,9 +15,9 @@ from kreplay.model.errors import UsageError
 from kreplay.replay.config import read_config
 from kreplay.tap.core.settings import warn
 from kreplay.tools.doctor.examination import RUNS, examine, record_briefly
+from kreplay.tools.doctor.infrastructure import check_all
 from kreplay.tools.doctor.recording import Plan
 from kreplay.tools.doctor.report import MEANINGS, Report
-from kreplay.tools.doctor.surroundings import check_all
 
 _STYLES = {"ok": "green", "ready": "green", "skipped": "dim", "problem": "red", "not_ready": "red"}
 
@@ -27,17 +29,18 @@ _STYLES = {"ok": "green", "ready": "green", "skipped": "dim", "problem": "red", 
     "    -- python -m ledger",
     context_settings={"allow_interspersed_args": False},
 )
-@option("--messages", type=click.IntRange(2, 100_000), default=100, metavar="N", help="Stop the service after N.")
+@option(
+    "--messages", type=click.IntRange(2, 100_000), default=100, metavar="N", help="Stop the service after N messages."
+)
 @option("--seconds", type=options.SECONDS, default=30, metavar="SECONDS", help="Or this long after its first poll.")
 @option("--grace", type=options.SECONDS, default=30, metavar="SECONDS", help="Kill it this long after SIGTERM.")
-@option("--package", multiple=True, metavar="NAME", help="As for run. Repeatable.")
-@option("--unmask", multiple=True, metavar="NAME", help="As for run. Repeatable.")
+@option("--package", multiple=True, metavar="NAME", help="As for `kreplay run`. Repeatable.")
+@option("--unmask", multiple=True, metavar="NAME", help="As for `kreplay run`. Repeatable.")
 @options.allow
 @option("--journal", metavar="URL", help="Check this Redis.")
 @option("--store", metavar="URL", help="Check this store.")
 @option("--bootstrap", metavar="HOST:PORT", help="Check the two topics on this broker.")
-@option("--kafka-config", type=click.Path(path_type=Path), metavar="FILE", help="A file of librdkafka settings.")
-@option("--kafka-option", multiple=True, metavar="NAME=VALUE", help="A librdkafka setting. Repeatable.")
+@connections.kafka_settings
 @options.as_json
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(
@@ -55,15 +58,15 @@ def command(
     as_json: bool,
     words: tuple[str, ...],
 ) -> int:
-    """Say before any incident whether a service will replay, and what to change if not.
+    """Check, before any incident, that a service will replay, and say what to change if it will not.
 
-    The service REALLY RUNS meanwhile: it consumes, commits, produces and calls its dependencies, until it gets
-    SIGTERM. Point it at an environment where that is welcome.
+    The service REALLY RUNS: it consumes, commits, produces and calls its dependencies, until it gets
+    SIGTERM. Point it at an environment where that is safe.
     """
     own = {name for parameter in click.get_current_context().command.params for name in parameter.opts}
-    if "--" not in sys.argv and (strays := [word for word in words if word.partition("=")[0] in own - {"words"}]):
+    if "--" not in sys.argv and (misplaced := [word for word in words if word.partition("=")[0] in own - {"words"}]):
         raise UsageError(
-            f"{strays[0]} would go to the service", "Put the doctor's options first, and -- before COMMAND."
+            f"{misplaced[0]} would go to the service", "Put the doctor's options first, and -- before COMMAND."
         )
     logs.configure(level=logging.ERROR)
     rules = read_config(Path.cwd()).rules(allow)
@@ -71,7 +74,7 @@ def command(
     checks = check_all(journal, store, settings)
     for_tap = {"KREPLAY_PACKAGE": " ".join(package), "KREPLAY_UNMASK": " ".join(unmask)}
     plan = Plan(words, for_tap, messages, seconds, grace)
-    for number in (signal.SIGTERM, signal.SIGHUP):  # like Ctrl-C, so that the service is never left running
+    for number in (signal.SIGTERM, signal.SIGHUP):  # treat these like Ctrl-C, so that the service is never left running
         signal.signal(number, signal.default_int_handler)
     warn(
         "starting the service for real: it will consume, commit and produce. "
@@ -96,12 +99,12 @@ def _styled(word: str, width: int = 0) -> terminal.Part:
 def _print(report: Report) -> None:
     terminal.say(_styled(report.verdict), f"  {MEANINGS[report.verdict]}")
     rows = [("recorded", f"{terminal.count(report.messages, 'message')}; the service {report.ending}")]
-    for it in report.replays:
-        outputs = f"{it.outputs_identical:,} of {it.outputs_compared:,} outputs identical"
+    for replay in report.replays:
+        outputs = f"{replay.outputs_identical:,} of {replay.outputs_compared:,} outputs identical"
         rows.append(
             (
-                f"from {STARTS[it.start]}",
-                f"{it.text} in {RUNS} replays: {terminal.count(it.messages, 'message')}, {outputs}",
+                f"from {STARTS[replay.start]}",
+                f"{replay.text} in {RUNS} replays: {terminal.count(replay.messages, 'message')}, {outputs}",
             )
         )
     terminal.facts(rows)

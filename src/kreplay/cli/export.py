@@ -1,3 +1,5 @@
+"""`kreplay export`: write a fixture's records as JSON Lines."""
+
 import itertools
 import sys
 from pathlib import Path
@@ -19,7 +21,7 @@ from kreplay.storage.store.catalog import locate
 def command(reference: str, store: str, output: Path | None) -> int:
     """Write a fixture's records as JSON Lines, with payloads in base64. No code is run.
 
-    The last line is the answer of `kreplay verify`, and so is the exit status.
+    The last line and the exit status are those of `kreplay verify`.
     """
     source = locate(reference, store)
     if output is not None and isinstance(source.content, Path) and output.resolve() == source.content.resolve():
@@ -27,7 +29,7 @@ def command(reference: str, store: str, output: Path | None) -> int:
     with terminal.progress("exporting") as progress:
         scan = Scan(source, progress)
         rest = export(scan)
-        chunks = itertools.chain([next(rest)], rest)  # so that a wrong FIXTURE leaves FILE as it was
+        chunks = itertools.chain([next(rest)], rest)  # read first, so that a wrong FIXTURE does not truncate FILE
         if output is None and sys.stdout.isatty():
             sys.stdout.writelines(printable(chunk.decode(), keep="\n") for chunk in chunks)
         elif output is None:
@@ -42,5 +44,7 @@ def command(reference: str, store: str, output: Path | None) -> int:
     found = scan.verification
     if found.status != CONSISTENT:
         cause = found.diagnostics[0].message
-        click.echo(f"kreplay: the fixture is {found.status}: {cause}. Only what is verified was written.", err=True)
+        click.echo(
+            f"kreplay: the fixture is {found.status}: {cause}. Only the verified records were written.", err=True
+        )
     return int(found.status != CONSISTENT)

@@ -1,3 +1,5 @@
+"""`kreplay library`: add incidents to a repository as regression tests, and run them."""
+
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -16,8 +18,8 @@ from kreplay.tools.cases import running
 
 _PATH = click.Path(path_type=Path)
 _STYLES = {"passed": "green", "stale": "yellow", "failed": "bold red", "error": "bold red"}
-_FRESH_DAYS = 365
-_EXPLAINED = 10
+_STALE_AFTER_DAYS = 365
+_MAX_EXPLAINED = 10
 
 
 @click.group("library", epilog="\b\nExample:\n  kreplay library add 3f9a1c --why … --owner …\n  kreplay library run")
@@ -31,9 +33,9 @@ def command() -> None:
 @options.fixture
 @options.build
 @option("--why", required=True, metavar="TEXT", help="What this case guards against.")
-@option("--owner", required=True, metavar="NAME", help="Who decides when it fails or goes stale.")
+@option("--owner", required=True, metavar="NAME", help="Who to ask when the case fails or goes stale.")
 @option("--name", default="", metavar="NAME", help="[default: from the failure]")
-@option("--audience", default="whoever can read this repository", metavar="TEXT", help="Who may see it.")
+@option("--audience", default="whoever can read this repository", metavar="TEXT", help="Who may see the case.")
 @option("--library", type=_PATH, default=running.FOLDER, metavar="DIR")
 @option("--rules", "rules_file", type=_PATH, metavar="FILE", help="Redaction rules.  [default: [tool.kreplay.redact]]")
 @option("--no-redact", is_flag=True, help="Keep the payloads as they are.")
@@ -72,16 +74,18 @@ def add(
     Run this in the service's folder, which is what the case will be replayed against.
     """
     from kreplay.privacy.rules import read_rules
-    from kreplay.tools.cases.adding import Wishes, add_case
+    from kreplay.tools.cases.adding import CaseOptions, add_case
 
     config = read_config(Path.cwd())
     rules_file = None if no_redact else rules_file or config.redaction_file
     if rules_file is None and not no_redact:
         hint = "Add [tool.kreplay.redact] to pyproject.toml or give --rules FILE; if nothing is private, --no-redact."
-        raise UsageError("there are no redaction rules, and a repository keeps what it is given for ever", hint)
+        raise UsageError(
+            "there are no redaction rules, and payloads would stay in the repository's history for ever", hint
+        )
     if not why.strip() or not owner.strip():
         raise UsageError("--why and --owner cannot be empty", "Whoever sees the case fail will need both.")
-    wishes = Wishes(
+    case_options = CaseOptions(
         library=library,
         service_folder=Path.cwd(),
         why=why.strip(),
@@ -91,13 +95,13 @@ def add(
         name=name,
         shrink=not no_shrink,
         allow=allow,
-        stale_after=stale_after.date() if stale_after else date.today() + timedelta(_FRESH_DAYS),
+        stale_after=stale_after.date() if stale_after else date.today() + timedelta(_STALE_AFTER_DAYS),
         watch=watch,
         replace=replace,
     )
     fixture, environment = catalog.open_fixture(reference, store), options.pairs(env, "--env", "NAME=VALUE")
     with open_build(build, words, environment) as opened, terminal.progress("shrinking") as progress:
-        added = add_case(fixture, opened, wishes, config.rules(allow), (*schema, *config.schemas), progress)
+        added = add_case(fixture, opened, case_options, config.rules(allow), (*schema, *config.schemas), progress)
     if as_json:
         return options.print_json(added.as_json())
     terminal.say(("added", "bold green"), f"  {added.path}")
@@ -134,9 +138,9 @@ def run(
     as_json: bool,
     words: tuple[str, ...],
 ) -> int:
-    """Replay every case, and report the stale ones. Exits 1 unless each comes out as its manifest expects."""
+    """Replay every case, and report the stale ones. Exits 1 unless each gets the verdict in its manifest."""
     if words and (Path(words[0]).is_dir() or ".kreplay" in words[0]):
-        raise UsageError(f"{words[0]} is no command", f"Write --library {words[0]}.")
+        raise UsageError(f"{words[0]} is not a command", f"Write --library {words[0]}.")
     paths = running.find_cases(library)
     with terminal.progress("replaying") as progress:
         outcomes = running.run_cases(paths, words, jobs or 0, progress)
@@ -149,12 +153,12 @@ def run(
         options.print_json(library_reports.as_json(outcomes, strict))
         return int(bool(blocking))
     terminal.table(("case", "status", "verdict", "owner", "why"), map(_row, outcomes))
-    for outcome in blocking[:_EXPLAINED]:
+    for outcome in blocking[:_MAX_EXPLAINED]:
         terminal.say()
         terminal.say((outcome.name, "bold red"))
         terminal.block(library_reports.explain(outcome), "")
     terminal.say()
-    terminal.say((library_reports.tally(outcomes), "bold red" if blocking else "bold green"))
+    terminal.say((library_reports.summary_line(outcomes), "bold red" if blocking else "bold green"))
     return int(bool(blocking))
 
 

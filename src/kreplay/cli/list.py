@@ -1,3 +1,5 @@
+"""`kreplay list`: show the incidents in a store."""
+
 from kreplay.cli import options, terminal
 from kreplay.cli.options import option
 from kreplay.model.describe import STARTS
@@ -11,14 +13,14 @@ from kreplay.storage.store.objects import Store
 @option("--service", metavar="NAME", help="Only this service's incidents.")
 @options.as_json
 def command(store: str, service: str | None, as_json: bool) -> None:
-    """Show the incidents in a store, the latest first. A crash loop or an error storm is one incident."""
+    """Show the incidents in a store, newest first. Repeats of the same failure count as one incident."""
     objects = Store(store)
     rows = [incident.as_json(objects) for incident in list_incidents(objects)]
     rows = [row for row in rows if not service or row["service"].lower() == service.strip().lower()]
     if as_json:
         return options.print_json(rows)
     if not rows:
-        return terminal.say(f"No incidents in {objects.url}. --store names another, as the sidecar has it.")
+        return terminal.say(f"No incidents in {objects.url}. To look elsewhere, give the same --store as the sidecar.")
     for row in rows:
         failure = row["failure"]
         first, last = (row[end][:19].replace("T", " ") for end in ("first", "last"))

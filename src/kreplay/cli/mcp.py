@@ -1,3 +1,5 @@
+"""`kreplay mcp`: serve kreplay to a coding agent."""
+
 import os
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from kreplay.tools.mcp.workspace import Workspace
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     default=".",
     metavar="DIR",
-    help="The service's folder. A store's relative path starts here.",
+    help="The service's folder. A relative --store is relative to it.",
 )
 @options.store
 @options.environment
@@ -25,7 +27,7 @@ from kreplay.tools.mcp.workspace import Workspace
 def command(folder: Path, store: str, env: tuple[str, ...], words: tuple[str, ...]) -> None:
     """Serve list, inspect, replay, diff and shrink to a coding agent, by MCP on standard input and output.
 
-    The agent can name nothing outside the folder and the store, and cannot choose COMMAND.
+    The agent cannot reach files outside the folder and the store, and cannot choose COMMAND.
     """
     try:
         from kreplay.tools.mcp.server import make_server

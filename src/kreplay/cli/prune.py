@@ -1,3 +1,5 @@
+"""`kreplay prune`: remove fixtures from a store by age or total size."""
+
 import re
 import time
 
@@ -16,6 +18,7 @@ _BYTES = {"b": 1, "byte": 1} | {
 
 
 def _amount(text: str | None, units: dict[str, int], flag: str, examples: str) -> int | None:
+    """Parses a number with a unit, such as `30d` or `20GiB`, into seconds or bytes."""
     if text is None:
         return None
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]+)", text.strip().lower())
@@ -35,7 +38,7 @@ def _amount(text: str | None, units: dict[str, int], flag: str, examples: str) -
 def command(
     store: str, older_than: str | None, max_size: str | None, service: str | None, dry_run: bool, as_json: bool
 ) -> None:
-    """Remove old fixtures with their results. An incident goes with its last fixture."""
+    """Remove old fixtures with their results. An incident is removed with its last fixture."""
     age = _amount(older_than, _SECONDS, "--older-than", "90min, 12h, 30d or 6w")
     most_bytes = _amount(max_size, _BYTES, "--max-size", "500MB or 20GiB")
     if age is None and most_bytes is None:

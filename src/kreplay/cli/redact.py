@@ -1,3 +1,5 @@
+"""`kreplay redact`: copy a fixture with pseudonyms in place of private values."""
+
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -36,7 +38,7 @@ _FILE = click.Path(path_type=Path)
 @option("--omit", multiple=True, metavar="TOPIC", help="Leave this topic out.")
 @options.schema
 @option("--redaction-key-file", type=_FILE, metavar="FILE", help="[default: KREPLAY_REDACTION_KEY, or a random key]")
-@option("--plain", is_flag=True, help="Do not encrypt the result, though there are encryption keys.")
+@option("--plain", is_flag=True, help="Do not encrypt the result, even if encryption keys are set.")
 @options.as_json
 def command(
     reference: str,
@@ -49,7 +51,7 @@ def command(
     as_json: bool,
     **named: tuple[str, ...],
 ) -> None:
-    """Write a copy of a fixture in which pseudonyms of the same shape stand for the values that the rules cover."""
+    """Write a copy of a fixture in which each value that the rules cover is replaced by a look-alike pseudonym."""
     if output.resolve() == Path(reference).resolve():
         raise UsageError("--output names the fixture itself, and its values would be lost", "Choose another file.")
     rules, key = _rules(rules_file, named, schema), read_key(redaction_key_file)
@@ -65,7 +67,7 @@ def command(
     terminal.say(
         (f"Replaced {terminal.count(done.values, 'value')}", "bold green"), "" if key else " under a random key"
     )
-    warnings = [f"The rule {rule} met nothing. Is it spelled as the fixture has it?" for rule in done.unused]
+    warnings = [f"The rule {rule} matched nothing. Check its spelling against the fixture." for rule in done.unused]
     warnings += [f"Some payloads of {scope} could not be decoded, and are replaced whole." for scope in done.unread]
     for warning in warnings:
         terminal.say(("warning: ", "yellow"), warning)
@@ -78,6 +80,7 @@ def command(
 
 
 def _rules(file: Path | None, named: dict[str, tuple[str, ...]], schemas: tuple[Path, ...]) -> RedactionRules:
+    """The rules of the file, or else of ./pyproject.toml, plus those given as options."""
     rules = read_rules(file) if file else RedactionRules()
     if file is None and (project := Path("pyproject.toml")).is_file():
         with suppress(NoRules):

@@ -1,3 +1,5 @@
+"""`kreplay rekey`: re-encrypt a store with its newest key."""
+
 from kreplay.cli import options, removals, terminal
 from kreplay.storage.store.objects import Store
 from kreplay.storage.store.rotation import PLAIN, rekey
@@ -8,7 +10,7 @@ from kreplay.storage.store.rotation import PLAIN, rekey
 @removals.dry_run
 @options.as_json
 def command(store: str, dry_run: bool, as_json: bool) -> None:
-    """Encrypt all in a store with the first of the keys, so that the others can be retired. Ids do not change."""
+    """Encrypt everything in a store with the first key, so that the others can be retired. Ids do not change."""
     with terminal.progress("encrypting") as progress:
         current, counts = rekey(Store(store), dry_run, progress)
     unchanged = counts.pop(current, 0)

@@ -1,4 +1,4 @@
-"""What `prune` and `delete` share."""
+"""What `prune` and `delete` share: running a removal plan, and printing what it removed."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,9 @@ def remove(store: str, make_plan: Callable[[Inventory], Plan], is_dry_run: bool,
     if as_json:
         return options.print_json({"dry_run": is_dry_run, **report})
     if rows := report["fixtures"]:
-        cells = [(it["id"], it["service"] or "", it["time"][:19].replace("T", " "), _size(it["bytes"])) for it in rows]
+        cells = [
+            (row["id"], row["service"] or "", row["time"][:19].replace("T", " "), _size(row["bytes"])) for row in rows
+        ]
         terminal.table(("fixture", "service", "recorded (UTC)", "size"), cells, wrapping=(1,))
     counts = {"fixture": len(rows), "result": report["results"], "whole incident": len(report["incidents"])}
     what = ", ".join(terminal.count(number, noun) for noun, number in counts.items() if number)

@@ -1,4 +1,4 @@
-"""How replays on record look in a terminal."""
+"""Prints replay jobs, their results and the audit log for `kreplay replays`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -32,7 +32,7 @@ def print_replay(replay: Row, as_json: bool) -> None:
         return options.print_json(replay)
     frozen = replay["configuration"]
     if replay.get("dry_run"):
-        terminal.say(("It can run.", "bold"), " Nothing was reserved.")
+        terminal.say(("The replay can run.", "bold"), " Nothing was created.")
     else:
         terminal.say((replay["replay_id"], "bold"), "  ", _outcome(replay))
     return terminal.facts(

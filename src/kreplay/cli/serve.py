@@ -1,19 +1,19 @@
-import os
-import sys
-import webbrowser
+"""`kreplay serve`: run Studio and the REST API."""
+
 from pathlib import Path
 
 import click
 
-from kreplay.cli import daemons, options, terminal
-from kreplay.cli.builds import kafka_settings, open_named
+from kreplay.cli import daemons, options
+from kreplay.cli.builds import open_named
+from kreplay.cli.connections import kafka_settings
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.model.rules import Rules
-from kreplay.server.jobs.dispatch import ToTopic
+from kreplay.server.jobs.dispatch import TopicDispatcher
 from kreplay.server.studio.server import DEFAULT_ADDRESS, Server, open_studio
+from kreplay.storage.startup import check_connections
 from kreplay.storage.store.objects import Store
-from kreplay.tools.demo import story
 
 listen = option("--listen", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="Where Studio listens.")
 
@@ -27,17 +27,17 @@ listen = option("--listen", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="
 @options.store
 @listen
 @option("--build", multiple=True, metavar="NAME=DIR", help="A build that replays may name, as for the worker.")
-@option("--bootstrap", metavar="HOST:PORT", help="Leave replays to this broker's workers, and know their builds.")
+@option("--bootstrap", metavar="HOST:PORT", help="Send replays to the workers on this broker, and use their builds.")
 @option(
     "--tokens",
     type=click.Path(path_type=Path),
     metavar="FILE",
     help="Lines of NAME ROLE SERVICES TOKEN. Needed for any address but loopback.",
 )
-@option("--host", multiple=True, metavar="NAME", help="A host name that people reach it by. Repeatable.")
+@option("--host", multiple=True, metavar="NAME", help="A host name by which people reach Studio. Repeatable.")
 @options.allow
 @options.environment
-@option("--journal", metavar="URL", help="The workers' Redis, for leases when it runs replays itself.")
+@option("--journal", metavar="URL", help="Accepted and ignored: Studio no longer uses Redis.")
 @kafka_settings
 @option("--start-anyway", is_flag=True, help="Start even if the store or the broker is unreachable.")
 @option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
@@ -58,27 +58,13 @@ def command(
     log_format: str,
     words: tuple[str, ...],
 ) -> None:
-    """Serve Studio, and the REST API under /api/v1. With no --bootstrap, it runs replays itself."""
+    """Serve Studio, and the REST API under /api/v1. Without --bootstrap, it runs replays itself."""
     logs.configure(log_format)
     Rules(allow)
     stop, server, objects = daemons.stop_on_signals(), Server(listen, tokens, host), Store(store)
-    topic = ToTopic(kafka.settings_from(bootstrap, kafka_config, kafka_option)) if bootstrap else None
+    topic = TopicDispatcher(kafka.settings_from(bootstrap, kafka_config, kafka_option)) if bootstrap else None
     with open_named(build, words, env) as builds:
-        daemons.check(start_anyway, objects, topic.sender if topic else None)
-        studio = open_studio(objects, builds, allow, topic, journal)
+        check_connections(start_anyway, objects, topic.sender if topic else None)
+        studio = open_studio(objects, builds, allow, topic)
         logs.log.info("Studio is listening", url=server.url, store=objects.url, builds=list(builds))
         server.serve(studio, stop)
-
-
-def serve_demo(server: Server, folder: Path, quietly: bool) -> None:
-    logs.configure()
-    stop = daemons.stop_on_signals()
-    named = tuple(f"{name}={folder / name}" for name in (story.CRASHING, story.PARTIAL, story.FULL))
-    with open_named(named, (sys.executable, "service.py"), ()) as builds:
-        if not quietly:
-            terminal.say()
-            terminal.say(("Studio is at ", "bold"), (server.url, "bold cyan"), "  Ctrl-C ends it.")
-            # With no screen, a text browser would take over the terminal.
-            if sys.stdout.isatty() and (sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}):
-                webbrowser.open(server.url)
-        server.serve(open_studio(Store(str(folder / "fixtures")), builds), stop)

@@ -1,3 +1,5 @@
+"""`kreplay sidecar`: run the process beside a service that turns its recording into fixtures."""
+
 from pathlib import Path
 
 import click
@@ -5,12 +7,11 @@ import click
 from kreplay.cli import daemons, options
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
-from kreplay.model.errors import KreplayError
 from kreplay.model.triggers import RECORDED_BUILD
-from kreplay.privacy.settings import redactor
 from kreplay.sidecar.main import Sidecar
-from kreplay.storage import encryption
+from kreplay.sidecar.protection import load_protection
 from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.startup import check_connections
 from kreplay.storage.store.objects import Store
 
 
@@ -54,30 +55,21 @@ def command(
     start_anyway: bool,
     log_format: str,
 ) -> None:
-    """Drain a spool into the journal, and store a fixture for each failure.
+    """Collect what the tap writes to a spool, and store a fixture for each failure.
 
-    The journal is kept in the spool, and with --journal also in Redis, where `capture` and the worker find it.
+    Recent records are kept in the spool. With --journal they are also copied to Redis, for `capture` and the worker.
     """
     logs.configure(log_format)
     stop = daemons.stop_on_signals()
-    outage = logs.Outage("what redaction or encryption needs")
-    while True:
-        try:
-            redaction, key_id = redactor(redact, redaction_key_file), encryption.check()
-            break
-        except KreplayError as error:
-            if not start_anyway:
-                raise
-            # Nothing may leave unprotected, but a sidecar that exits would make its pod unready.
-            outage.note(f"{error.message}. {error.hint}")
-            if stop.wait(1):
-                return
-    outage.over()
+    protection = load_protection(redact, redaction_key_file, stop, keep_trying=start_anyway)
+    if protection is None:
+        return
+    redaction, key_id = protection
     objects = Store(store, create=True)
     redis = RedisJournal(journal) if journal else None
     sender = kafka.Sender(kafka.settings_from(bootstrap, kafka_config, kafka_option)) if bootstrap else None
     sidecar = Sidecar(spool, objects, redis, redaction)
-    daemons.check(start_anyway, objects, redis, sender)
+    check_connections(start_anyway, objects, redis, sender)
     if sender:
         sidecar.sender.send_triggers(sender, trigger_build)
     if service:

@@ -1,3 +1,5 @@
+"""`kreplay tap`: copy the tap into a folder."""
+
 import os
 
 import click
@@ -14,11 +16,14 @@ from kreplay.tap.core import install
     "PYTHONPATH=/kreplay/tap/boot KREPLAY_SPOOL=/kreplay/var/spool python service.py",
 )
 @click.argument("folder", metavar="DIR")
-@option("--spool", metavar="DIR", help="Also make this spool, for a service that runs as another user.")
+@option("--spool", metavar="DIR", help="Also create this spool folder, for a service that runs as another user.")
 def command(folder: str, spool: str | None) -> None:
-    """Copy the tap into a folder, for a service that has no kreplay installed."""
+    """Copy the tap (the recording code) into a folder, for a service that has no kreplay installed.
+
+    An older copy in DIR is replaced.
+    """
     try:
-        if os.path.isdir(folder) and _holds_other_files(folder):
+        if install.holds_other_files(folder):
             raise UsageError(f"{folder} holds other files", "Name a new or empty folder.")
         install.copy_to(folder)
         if spool:
@@ -26,8 +31,3 @@ def command(folder: str, spool: str | None) -> None:
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or folder}: {error.strerror}", "Check the folder.") from None
     click.echo(f"To record a service, put {os.path.abspath(folder)}/boot on its PYTHONPATH and set KREPLAY_SPOOL.")
-
-
-def _holds_other_files(folder: str) -> bool:
-    is_a_copy = os.path.isfile(os.path.join(folder, "boot", "sitecustomize.py"))
-    return not is_a_copy and not {*os.listdir(folder)} <= {*os.listdir(install.FOLDER), "lost+found"}

@@ -1,3 +1,5 @@
+"""`kreplay verify`: check that a fixture is complete and unchanged."""
+
 from kreplay.cli import options, terminal
 from kreplay.storage.inspect.verification import CONSISTENT, INCOMPLETE, MEANINGS, verify
 from kreplay.storage.store.catalog import locate
@@ -21,14 +23,14 @@ def command(reference: str, store: str, as_json: bool) -> int:
         style = {CONSISTENT: "bold green", INCOMPLETE: "bold yellow"}.get(found.status, "bold red")
         terminal.say((found.status, style), f"  {MEANINGS[found.status]}")
         last = found.last_verified_seq
-        rows = [("fault", it.message) for it in found.diagnostics]
-        rows += [("omitted", f"{it.subject}: {it.reason}") for it in found.omissions]
+        rows = [("fault", fault.message) for fault in found.diagnostics]
+        rows += [("omitted", f"{omission.subject}: {omission.reason}") for omission in found.omissions]
         terminal.facts(
             [
                 ("fixture", found.id),
                 ("verified", "nothing" if last is None else f"seq 0 to {last}"),
                 *rows[:_SHOWN],
-                ("", f"{len(rows) - _SHOWN} more; --json lists them" * (len(rows) > _SHOWN)),
+                ("", f"{len(rows) - _SHOWN} more; --json lists them" if len(rows) > _SHOWN else ""),
             ]
         )
     return int(found.status != CONSISTENT)

@@ -1,8 +1,8 @@
-import threading
+"""`kreplay worker`: consume triggers and replay the fixtures that they name."""
+
 from pathlib import Path
 
 import click
-import msgspec
 
 from kreplay.cli import daemons, options
 from kreplay.cli.builds import open_named
@@ -10,13 +10,13 @@ from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.infra.metrics import Metrics
 from kreplay.model.errors import UsageError
-from kreplay.model.fixture import Fixture
 from kreplay.model.rules import Rules
-from kreplay.model.triggers import TRIGGERS_TOPIC, Trigger
 from kreplay.server.worker import lost
-from kreplay.server.worker.answers import Answerer
 from kreplay.server.worker.consumer import DEFAULT_GROUP, Worker
+from kreplay.server.worker.daemon import WorkerDaemon
+from kreplay.server.worker.handler import TriggerHandler
 from kreplay.storage.journal.streams import RedisJournal
+from kreplay.storage.startup import check_connections
 from kreplay.storage.store.objects import Store
 
 
@@ -25,7 +25,7 @@ from kreplay.storage.store.objects import Store
     "kreplay worker --bootstrap kafka:9092 --store s3://incidents/kreplay \\",
     "    --build live=/builds/v41 --build candidate=/builds/v42 -- python service.py",
 )
-@option("--bootstrap", required=True, metavar="HOST:PORT", help="The broker that has the two topics.")
+@option("--bootstrap", required=True, metavar="HOST:PORT", help="The broker with kreplay.triggers and kreplay.results.")
 @option("--store", required=True, metavar="URL", help="s3://, gs://, az://, file:// or a path.")
 @option(
     "--build",
@@ -33,7 +33,7 @@ from kreplay.storage.store.objects import Store
     metavar="NAME=DIR",
     help="A build that triggers may name: a folder, or agent:SOCKET for one in another container. Repeatable.",
 )
-@option("--check", is_flag=True, help="Only try the store, Redis, the broker and the builds, then exit.")
+@option("--check", is_flag=True, help="Only check the store, Redis, the broker and the builds, then exit.")
 @option("--group", default=DEFAULT_GROUP, metavar="NAME", help="Workers of one group share the triggers.")
 @option("--result-format", type=click.Choice(["json", "avro"], case_sensitive=False), default="json")
 @option(
@@ -41,7 +41,7 @@ from kreplay.storage.store.objects import Store
     type=options.SECONDS,
     default=lost.DEFAULT_SECONDS,
     metavar="SECONDS",
-    help="With --journal: a run that is silent this long is lost.",
+    help="With --journal: a run with no heartbeat for this long is lost.",
 )
 @options.allow
 @options.environment
@@ -75,21 +75,13 @@ def command(
     redis = RedisJournal(journal) if journal else None
     settings = {"group.id": group} | kafka.settings_from(bootstrap, kafka_config, kafka_option)
     with open_named(build, words, env) as builds:
-        answerer = Answerer(objects, builds, allow, journal)
-        worker = Worker(settings, answerer, measures, result_format == "avro")
-        daemons.check(start_anyway and not check, objects, redis, worker.sender)
+        handler = TriggerHandler(objects, builds, allow)
+        worker = Worker(settings, handler, measures, result_format == "avro")
+        check_connections(start_anyway and not check, objects, redis, worker.sender)
         if check:
             logs.log.info("all answered", store=objects.url, journal=redis and redis.address, broker=bootstrap)
             return
-
-        def announce(fixture: Fixture) -> None:
-            worker.sender.send(TRIGGERS_TOPIC, fixture.id, msgspec.json.encode(Trigger.for_incident(fixture.id)))
-
-        if redis:
-            watcher = lost.LostRuns(redis, objects, measures, lost_after, announce)
-            threading.Thread(target=watcher.watch, args=(stop,), daemon=True).start()
-        threading.Thread(target=answerer.offer_builds, args=(stop,), daemon=True).start()
         if metrics:
             measures.serve(metrics)
         logs.log.info("waiting for triggers", group=settings["group.id"], builds=list(builds), store=objects.url)
-        worker.serve(stop)
+        WorkerDaemon(worker, handler, objects, measures, redis, lost_after).serve(stop)

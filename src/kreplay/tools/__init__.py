@@ -1,1 +1,4 @@
-"""Tools built on the rest of kreplay: the demo, the doctor, the MCP server and the library of cases."""
+"""Tools built on the rest of kreplay: the demo, the doctor, the debugger, the MCP server and regression cases.
+
+May import any package except `cli`.
+"""

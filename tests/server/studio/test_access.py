@@ -1,8 +1,8 @@
 import hashlib
 
 import pytest
-from support.governed import DOCUMENT, serve, stored
 from support.samples import fixture_of
+from support.studio import DOCUMENT, serve, stored
 
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import Build

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from openapi_spec_validator import validate
-from support.governed import DOCUMENT, payments, serve, stored
 from support.lab import KREPLAY
 from support.samples import fixture_of
 from support.servers import wait_for
+from support.studio import DOCUMENT, payments, serve, stored
 
 from kreplay.model.records import Failure, Gap
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.replay.builds import Build
-from kreplay.server.jobs.dispatch import ToTopic
+from kreplay.server.jobs.dispatch import TopicDispatcher
 from kreplay.storage.store import catalog, fixtures
 
 
@@ -92,8 +92,8 @@ def test_with_a_broker_it_knows_the_workers_builds_and_leaves_the_replay_to_it(o
     recording, builds = payments(lab)
     options = ["--store", lab.store.url, "--bootstrap", lab.broker.address, "--allow", "header:trace"]
     lab.start("worker", *KREPLAY, "worker", *options, "--build", f"fix={builds['fix'].folder}")
-    api = serve(lab, topic=ToTopic({"bootstrap.servers": lab.broker.address}))
-    assert wait_for("the offer", lambda: api.get("/builds").json["items"]) == [{"name": "fix"}]
+    api = serve(lab, topic=TopicDispatcher({"bootstrap.servers": lab.broker.address}))
+    assert wait_for("the worker's builds", lambda: api.get("/builds").json["items"]) == [{"name": "fix"}]
     made = api.post("/replays", {"fixture": recording.fixture.id, "build": "fix"}).json
     assert made["configuration"]["rules"] == ["header:trace"]
     api.post(f"/replays/{made['replay_id']}/submit")

@@ -4,9 +4,9 @@ import re
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support.governed import payments, serve, stored
 from support.samples import fixture_of, message
 from support.servers import program
+from support.studio import payments, serve, stored
 
 from kreplay.model.records import Failure, Output
 from kreplay.replay.builds import Build

@@ -1,9 +1,10 @@
-"""Who did what to which replay or fixture. Each entry is an object of its own, and holds no recorded text."""
+"""The audit log: who did what to which job or fixture. Each entry is a separate object, with no recorded data in it."""
 
 from collections.abc import Iterator
 
 import msgspec
 
+from kreplay.model.text import encode_json
 from kreplay.server.jobs.store import JobStore, now, timed_name
 
 
@@ -18,8 +19,8 @@ class AuditEntry(msgspec.Struct, frozen=True):
     format: int = 1
 
 
-def note(
-    ledger: JobStore,
+def record(
+    job_store: JobStore,
     actor: str,
     action: str,
     service: str | None = None,
@@ -28,12 +29,12 @@ def note(
     detail: str | None = None,
 ) -> None:
     entry = AuditEntry(now(), actor, action, service, fixture, replay_id, (detail or "")[:1000])
-    ledger.store.put(f"audit/{entry.time[:10]}/{timed_name()}", msgspec.json.encode(entry))
+    job_store.store.put(f"audit/{entry.time[:10]}/{timed_name()}", encode_json(entry))
 
 
-def entries(ledger: JobStore, before: str | None = None) -> Iterator[tuple[str, AuditEntry]]:
-    """Each with its place in the log, the latest first."""
-    for key in reversed(ledger.store.keys("audit/")):
-        place = key.rpartition("/")[2].removesuffix(".json")
-        if (before is None or place < before) and (entry := ledger.read(key, AuditEntry)):
-            yield place, entry
+def entries(job_store: JobStore, before: str | None = None) -> Iterator[tuple[str, AuditEntry]]:
+    """Yields (position, entry), newest first. Pass a position as `before` to continue after it."""
+    for key in reversed(job_store.store.keys("audit/")):
+        position = key.rpartition("/")[2].removesuffix(".json")
+        if (before is None or position < before) and (entry := job_store.read(key, AuditEntry)):
+            yield position, entry

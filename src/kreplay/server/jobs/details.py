@@ -1,4 +1,4 @@
-"""What a page shows beyond a report's JSON: the steps where two sides differ, field by field, and every variant."""
+"""Builds a result's `details`, which Studio and `diff --html` show: the steps that differ, and every variant."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,11 @@ from kreplay.model.rules import Rules
 from kreplay.model.trace import Played
 from kreplay.replay.execution import Execution
 
-_STEPS, _PER_STEP, _FIELDS, _VARIANTS = 20, 10, 40, 1_000
+_MAX_STEPS, _MAX_PER_STEP, _MAX_FIELDS, _MAX_VARIANTS = 20, 10, 40, 1_000
 
 
 def of_execution(execution: Execution) -> dict[str, Any]:
-    """The recording against the build."""
+    """The details of one replay, which compare the recording with the build."""
     fixture, judgement = execution.judgement.fixture, execution.judgement
     prologue: Any = [record for record in fixture.prologue if is_effect(record)]
     recorded = [Played(prologue), *(Played(step.effects, failures=[*step.failures]) for step in fixture.steps)]
@@ -29,11 +29,12 @@ def of_execution(execution: Execution) -> dict[str, Any]:
 
 
 def of_diff(report: Diff) -> dict[str, Any]:
+    """The details of a diff, which compare the old build with the new one."""
     old, new = (side.judgement.trace.played for side in (report.old, report.new))
     return {
         "sides": [report.old.build, report.new.build],
         **_differing(report.fixture, old, new, report.rules, report.new),
-        "variants": [_variant(it) for it in report.weighed[:_VARIANTS]],
+        "variants": [_variant(it) for it in report.weighed[:_MAX_VARIANTS]],
     }
 
 
@@ -42,13 +43,13 @@ def _differing(
 ) -> dict[str, Any]:
     found = []
     for index, (one, other) in enumerate(zip(old, new, strict=False), PROLOGUE):
-        if execution.pipelined:  # outputs come in whichever step, so only the verdict's own comparison holds
+        if execution.pipelined:  # an output may belong to an earlier step, so reuse the verdict's comparison
             differences = [it for it in execution.judgement.outputs.differences if it.step == index]
         else:
             differences = differences_in_step(index, one.effects, other.effects, rules)
         if differences or one.failures or other.failures:
             found.append((index, differences, one, other))
-    shown = found if len(found) <= _STEPS else [*found[: _STEPS - 1], found[-1]]
+    shown = found if len(found) <= _MAX_STEPS else [*found[: _MAX_STEPS - 1], found[-1]]
     return {"steps": [_step(fixture, *it) for it in shown], "differing_steps": len(found)}
 
 
@@ -57,11 +58,11 @@ def _step(fixture: Fixture, index: int, differences: list[Difference], old: Play
     return {
         "seq": fixture.seq_of(index),
         "place": describe.failure_place(fixture, index),
-        "messages": [describe.message_line(message, 400) for message in messages[:_PER_STEP]],
+        "messages": [describe.message_line(message, 400) for message in messages[:_MAX_PER_STEP]],
         "failures": [_summary(failures.worst(side.failures)) for side in (old, new)],
         "outputs": [
-            {"destination": it.destination, "fields": list(itertools.islice(_fields(it), _FIELDS))}
-            for it in differences[:_PER_STEP]
+            {"destination": it.destination, "fields": list(itertools.islice(_fields(it), _MAX_FIELDS))}
+            for it in differences[:_MAX_PER_STEP]
         ],
     }
 
@@ -74,8 +75,9 @@ def _summary(failure: Failure | None) -> str | None:
 
 
 def _fields(difference: Difference) -> Iterator[dict[str, str]]:
-    """An output that only one side has is taken apart too."""
-    only = difference.actual if difference.expected is None else difference.expected if not difference.actual else None
+    """The fields that differ. For an output that only one side produced, that is all of its fields."""
+    sides = [side for side in (difference.expected, difference.actual) if side is not None]
+    only = sides[0] if len(sides) == 1 else None
     if not isinstance(only, Output):
         yield from ({"field": it.field, "old": it.expected, "new": it.actual} for it in difference.fields)
         return

@@ -1,4 +1,4 @@
-"""Where a submitted replay goes: onto the trigger topic, or with no broker to a thread of this process."""
+"""Hands a queued job to whatever runs it: the workers, through the trigger topic, or a thread of this process."""
 
 import queue
 import threading
@@ -7,55 +7,65 @@ import time
 from kreplay.infra import kafka
 from kreplay.infra.logs import Outage, log
 from kreplay.model.errors import KreplayError, Unreachable
-from kreplay.model.lifecycle import UNDER_WAY, Replay
+from kreplay.model.lifecycle import ACTIVE_STATES, ReplayJob
+from kreplay.model.text import encode_json
 from kreplay.model.triggers import TRIGGERS_TOPIC
-from kreplay.server.jobs.replays import Replays, trigger_for
-from kreplay.server.jobs.runner import Runner, as_problem
+from kreplay.server.jobs.runner import JobRunner, as_kreplay_error
 
 _RETRY_SECONDS = 1.0
 
 
-class ToTopic:
+def trigger_for(job: ReplayJob) -> bytes:
+    """The message that asks a worker to run this job."""
+    described = job.as_json()
+    names = ("fixture", "build", "baseline_build", "idempotency_key", "replay_id")
+    return encode_json({name: described[name] for name in names if described[name] is not None})
+
+
+class TopicDispatcher:
+    """Sends a trigger for each job. Calling it raises Unreachable if the broker is."""
+
     def __init__(self, settings: kafka.Settings) -> None:
         self.sender = kafka.Sender(settings)
 
-    def __call__(self, replay: Replay) -> None:
-        self.sender.send(TRIGGERS_TOPIC, replay.charter.fixture, trigger_for(replay))
+    def __call__(self, job: ReplayJob) -> None:
+        self.sender.send(TRIGGERS_TOPIC, job.spec.fixture, trigger_for(job))
 
 
-class ToThread:
-    """One at a time, in the order of submission."""
+class ThreadDispatcher:
+    """Runs jobs in a background thread, one at a time, in the order of submission."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: JobRunner) -> None:
         self._runner = runner
-        self._waiting: queue.SimpleQueue[Replay] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[ReplayJob] = queue.SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
 
-    def __call__(self, replay: Replay) -> None:
-        self._waiting.put(replay)
+    def __call__(self, job: ReplayJob) -> None:
+        self._waiting.put(job)
 
     def resume(self) -> None:
+        """Queues the unfinished jobs that an earlier process left, if this process has their builds."""
         threading.Thread(target=self._resume, daemon=True).start()
 
     def _resume(self) -> None:
-        """What was under way when the last process ended, as far as it is for the builds that are here."""
-        ours = set(self._runner.shelf.names())
+        local_builds = set(self._runner.registry.names())
         try:
-            for _, replay in Replays(self._runner.ledger, self._runner.shelf).each():
-                if replay.state in UNDER_WAY and {it.name for it in replay.charter.configuration.builds} <= ours:
-                    self(replay)
+            for _, job in self._runner.job_store.newest_first():
+                needed = {build.name for build in job.spec.configuration.builds}
+                if job.state in ACTIVE_STATES and needed <= local_builds:
+                    self(job)
         except KreplayError as error:
             log.warning("could not look for unfinished replays; submit them again", cause=error.message)
 
     def _work(self) -> None:
         outage = Outage("the store")
-        while replay := self._waiting.get():
+        while job := self._waiting.get():
             try:
-                log.info("a replay has ended", replay_id=replay.id, state=self._runner.run(replay).state)
+                log.info("a replay has ended", replay_id=job.id, state=self._runner.run(job).state)
                 outage.over()
             except Unreachable as error:
                 outage.note(error.message)
                 time.sleep(_RETRY_SECONDS)
-                self(replay)
-            except Exception as error:  # or all the replays behind it would wait for ever
-                log.error("a replay cannot be run", replay_id=replay.id, cause=as_problem(error).message)
+                self(job)
+            except Exception as error:  # the thread must survive, or later jobs would never run
+                log.error("a replay cannot be run", replay_id=job.id, cause=as_kreplay_error(error).message)

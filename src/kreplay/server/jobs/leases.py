@@ -1,32 +1,26 @@
-"""A lease says that a worker is alive and at work on a replay. Once it lapses, another worker takes over.
+"""Leases, which keep two workers from running the same job at the same time.
 
-It only spares work. What keeps a slow worker from overwriting its successor is the numbering of events.
+A job's owner is the worker that wrote its latest `start` or `take_over` event. Only one worker can write that event
+(see `store.py`), so there is never more than one owner. The lease is the owner's heartbeat: an object in the store
+that says until when the others should wait. Once it has expired, another worker may take the job over.
+
+A lease only saves work. Even if clocks disagree and a job is taken over early, the old owner can no longer write an
+event, so it cannot overwrite its successor.
 """
 
 import time
-from typing import Any, Protocol
 
 import msgspec
-import redis
-from redis.exceptions import RedisClusterException
 
-from kreplay.model.errors import Unreachable, one_line
-from kreplay.model.lifecycle import Replay
+from kreplay.model.lifecycle import Event, ReplayJob
+from kreplay.model.text import encode_json
 from kreplay.server.jobs.store import JobStore
-from kreplay.storage.journal.connections import Location
+from kreplay.storage.store.incidents import iso_time
 
 LEASE_SECONDS = 15.0
-_HOLD = """
-local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[1] then return 0 end
-if ARGV[2] == '0' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
-return 1
-"""
-
-
-class Leases(Protocol):
-    def hold(self, replay: Replay, holder: str, seconds: float) -> bool:
-        """Take or renew it, or with 0 seconds give it up. False while another has it. Raises Unreachable."""
+# How long to wait for an owner that has written no lease. Workers of kreplay 0.1.0 with --journal kept theirs in Redis,
+# and during a rolling upgrade they take a job straight back if it is taken from them.
+_UNLEASED_OWNER_SECONDS = 120.0
 
 
 class _Lease(msgspec.Struct):
@@ -36,47 +30,37 @@ class _Lease(msgspec.Struct):
     format: int = 1
 
 
-class StoreLeases:
-    """For a folder, or a store with no Redis beside it. It trusts the workers' clocks to agree."""
+class Leases:
+    """The leases in a store. Every method raises Unreachable if the store is."""
 
-    def __init__(self, ledger: JobStore) -> None:
-        self._ledger = ledger
+    def __init__(self, job_store: JobStore) -> None:
+        self._job_store = job_store
 
-    def hold(self, replay: Replay, holder: str, seconds: float) -> bool:
-        key = f"replays/{replay.id}/lease.json"
-        lease = self._ledger.read(key, _Lease)
-        if lease is not None and lease.holder != holder and lease.until > time.time():
+    def must_wait(self, job: ReplayJob, worker: str) -> bool:
+        """Whether a worker other than `worker` seems to be running this job."""
+        lease, claim = self._job_store.read(_key(job), _Lease), _latest_claim(job)
+        if lease is not None and lease.holder != worker and lease.until > time.time():
+            return True
+        if claim is None or job.state == "queued" or claim.actor == worker:
             return False
-        self._ledger.store.put(key, msgspec.json.encode(_Lease(replay.charter.fixture, holder, time.time() + seconds)))
-        return True
+        if lease is not None and lease.holder == claim.actor:
+            return False  # the owner's lease has expired
+        return claim.time > iso_time(time.time() - _UNLEASED_OWNER_SECONDS)
+
+    def renew(self, job: ReplayJob, worker: str, seconds: float) -> None:
+        """Extends the lease to `seconds` from now. Does nothing if the job has another owner, or has been deleted."""
+        current = self._job_store.find(job.id)
+        claim = _latest_claim(current) if current else None
+        if claim is not None and claim.actor == worker:
+            self._job_store.store.put(_key(job), encode_json(_Lease(job.spec.fixture, worker, time.time() + seconds)))
+
+    def release(self, job: ReplayJob, worker: str) -> None:
+        self.renew(job, worker, 0)
 
 
-class RedisLeases:
-    def __init__(self, url: str) -> None:
-        self._location = Location(url)
-        self._client: Any = None
-
-    def hold(self, replay: Replay, holder: str, seconds: float) -> bool:
-        try:
-            client = self._client = self._client or self._location.connect()
-            return bool(client.eval(_HOLD, 1, f"kreplay:lease:{replay.id}", holder, str(int(seconds * 1000))))
-        except (redis.RedisError, RedisClusterException, OSError) as error:
-            self._client = None
-            raise Unreachable(f"cannot use Redis for a lease: {one_line(error)}", "Check --journal.") from None
+def _key(job: ReplayJob) -> str:
+    return f"replays/{job.id}/lease.json"
 
 
-class Fallback:
-    """An outage of Redis must not stop replays."""
-
-    def __init__(self, first: Leases, second: Leases) -> None:
-        self._first, self._second = first, second
-
-    def hold(self, replay: Replay, holder: str, seconds: float) -> bool:
-        try:
-            return self._first.hold(replay, holder, seconds)
-        except Unreachable:
-            return self._second.hold(replay, holder, seconds)
-
-
-def open_leases(ledger: JobStore, journal: str | None) -> Leases:
-    return Fallback(RedisLeases(journal), StoreLeases(ledger)) if journal else StoreLeases(ledger)
+def _latest_claim(job: ReplayJob) -> Event | None:
+    return next((event for event in reversed(job.events) if event.move in ("start", "take_over")), None)

@@ -1,4 +1,4 @@
-"""Takes a queued replay to its end, under a lease."""
+"""Runs a queued job to its end: claims it, replays the fixture, scores the replay and stores the result."""
 
 import contextlib
 import socket
@@ -11,127 +11,140 @@ from secrets import token_hex
 from kreplay.diff.diff import diff
 from kreplay.infra.logs import log
 from kreplay.model.errors import KreplayError, NotReplayable, Unreachable
-from kreplay.model.lifecycle import UNDER_WAY, Move, Replay
+from kreplay.model.lifecycle import ACTIVE_STATES, Move, ReplayJob
 from kreplay.model.rules import Rules
 from kreplay.replay import execution
 from kreplay.server.jobs import details, scoring
 from kreplay.server.jobs.builds import BuildRegistry
 from kreplay.server.jobs.leases import LEASE_SECONDS, Leases
-from kreplay.server.jobs.store import Answer, JobStore
+from kreplay.server.jobs.store import JobStore, JsonObject
 from kreplay.storage.store import catalog
 
-_LOOK_SECONDS = 0.3
-_TAKE_OVERS = 3
+_POLL_SECONDS = 0.3
+_MAX_TAKE_OVERS = 3
 
 
 class _Superseded(Exception):
-    """The replay was cancelled, or another worker has taken it over."""
+    """The job was cancelled, or another worker has taken it over."""
 
 
-def as_problem(error: Exception) -> KreplayError:
-    """Only the type of an unforeseen error is passed on: its message could hold a payload."""
-    unforeseen = KreplayError(f"the worker failed with {type(error).__name__}", "Run `kreplay replay` on it.")
-    return error if isinstance(error, KreplayError) else unforeseen
+def as_kreplay_error(error: Exception) -> KreplayError:
+    """An error that is safe to store. An unexpected one keeps only its type, since its message could hold a payload."""
+    unexpected = KreplayError(f"the worker failed with {type(error).__name__}", "Run `kreplay replay` on it.")
+    return error if isinstance(error, KreplayError) else unexpected
 
 
 @dataclass
-class Runner:
-    ledger: JobStore
-    shelf: BuildRegistry
-    leases: Leases
+class JobRunner:
+    job_store: JobStore
+    registry: BuildRegistry
     lease_seconds: float = LEASE_SECONDS
     name: str = field(default_factory=lambda: f"{socket.gethostname()}-{token_hex(3)}")
 
-    def run(self, replay: Replay) -> Replay:
-        """Returns once it is no longer under way, here or elsewhere. Raises Unreachable when the store is."""
-        while (replay := self.ledger.refreshed(replay)).state in UNDER_WAY:
-            if result := self.ledger.result(replay.id):  # its writer died before the last event
-                self.ledger.settle(replay, result, self.name)
-                if (replay := self.ledger.refreshed(replay)).state not in UNDER_WAY:
+    @property
+    def leases(self) -> Leases:
+        return Leases(self.job_store)
+
+    def run(self, job: ReplayJob) -> ReplayJob:
+        """Blocks until the job has ended, whichever worker ends it. Raises Unreachable if the store is."""
+        while (job := self.job_store.refreshed(job)).state in ACTIVE_STATES:
+            if result := self.job_store.result(job.id):  # a worker stored the result, and died before the last event
+                self.job_store.apply_result(job, result, self.name)
+                if (job := self.job_store.refreshed(job)).state not in ACTIVE_STATES:
                     break
-            if not self.leases.hold(replay, self.name, self.lease_seconds):
-                time.sleep(_LOOK_SECONDS)
+            if self.leases.must_wait(job, self.name):
+                time.sleep(_POLL_SECONDS)
                 continue
-            with self._renewing(replay), contextlib.suppress(_Superseded):
-                _Attempt(self, replay).make()
-        return replay
+            with contextlib.suppress(_Superseded):
+                _Attempt(self, job).run()
+        return job
+
+
+class _Attempt:
+    """One worker's attempt at a job. It raises _Superseded as soon as it sees an event that it did not write."""
+
+    def __init__(self, runner: JobRunner, job: ReplayJob) -> None:
+        self._runner, self._job_store, self._job = runner, runner.job_store, job
+        self._evidence: JsonObject = {}
+        self._progress_saved_at = 0.0
+
+    def run(self) -> None:
+        recent_moves = [event.move for event in self._job.events[-2 * _MAX_TAKE_OVERS :]]
+        if recent_moves.count("take_over") >= _MAX_TAKE_OVERS:
+            self._fail(KreplayError("one worker after another has died on this replay", "Check their memory limits."))
+            return
+        self._move("start" if self._job.state == "queued" else "take_over")
+        with self._holding_lease():
+            try:
+                report = self._execute()
+            except (Unreachable, _Superseded):
+                raise
+            except Exception as error:
+                self._fail(as_kreplay_error(error))
+            else:
+                self._require_ownership()
+                self._job_store.finish(self._job, report, self._runner.name)
+
+    def _fail(self, error: KreplayError) -> None:
+        log.warning("a replay failed", replay_id=self._job.id, cause=error.code)
+        self._move("fail", error.as_json())
 
     @contextlib.contextmanager
-    def _renewing(self, replay: Replay) -> Iterator[None]:
+    def _holding_lease(self) -> Iterator[None]:
+        leases, worker, seconds = self._runner.leases, self._runner.name, self._runner.lease_seconds
         done = threading.Event()
 
-        def renew() -> None:
-            while not done.wait(self.lease_seconds / 4):
+        def keep_renewing() -> None:
+            while not done.wait(seconds / 4):
                 with contextlib.suppress(Unreachable):
-                    self.leases.hold(replay, self.name, self.lease_seconds)
+                    leases.renew(self._job, worker, seconds)
 
-        renewer = threading.Thread(target=renew, daemon=True)
+        leases.renew(self._job, worker, seconds)
+        renewer = threading.Thread(target=keep_renewing, daemon=True)
         renewer.start()
         try:
             yield
         finally:
             done.set()
             renewer.join()
-            if self.ledger.find(replay.id):  # or it was deleted with its fixture, and nothing may be left of it
-                self.leases.hold(replay, self.name, 0)
+            leases.release(self._job, worker)
 
-
-class _Attempt:
-    def __init__(self, runner: Runner, replay: Replay) -> None:
-        self._runner, self._ledger, self._replay = runner, runner.ledger, replay
-        self._evidence: Answer = {}
-        self._looked_at = 0.0
-
-    def make(self) -> None:
-        try:
-            if [event.move for event in self._replay.events[-2 * _TAKE_OVERS :]].count("take_over") >= _TAKE_OVERS:
-                raise KreplayError("one worker after another has died on this replay", "Check their memory limits.")
-            self._move("start" if self._replay.state == "queued" else "take_over")
-            report = self._execute()
-        except (Unreachable, _Superseded):
-            raise
-        except Exception as error:
-            log.warning("a replay failed", replay_id=self._replay.id, cause=as_problem(error).code)
-            self._move("fail", as_problem(error).as_json())
-        else:
-            self._require_ours()
-            self._ledger.conclude(self._replay, report, self._runner.name)
-
-    def _execute(self) -> Answer:
-        charter, shelf = self._replay.charter, self._runner.shelf
-        frozen = charter.configuration
-        if frozen.hash != charter.configuration_hash:
+    def _execute(self) -> JsonObject:
+        spec, registry = self._job.spec, self._runner.registry
+        frozen = spec.configuration
+        if frozen.hash != spec.configuration_hash:
             raise NotReplayable("the replay's configuration does not match its hash", "Create a new replay.")
-        fixture = catalog.load(self._ledger.store, frozen.fixture)
-        build, *old = (shelf.thaw(it, frozen.evaluator) for it in frozen.builds)
-        # Also ahead of a diff: every scorecard then comes from the same kind of play, and is there to keep.
-        played = execution.replay(fixture, build, Rules(frozen.rules))
-        self._evidence = played.as_json() | {"details": details.of_execution(played)}
-        self._evidence |= scoring.score(self._ledger, charter, fixture, build, played.judgement.trace)
-        self._require_ours()
-        self._ledger.keep_evidence(self._replay, self._evidence)
+        fixture = catalog.load(self._job_store.store, frozen.fixture)
+        build, *old = (registry.build_for(frozen_build, frozen.evaluator) for frozen_build in frozen.builds)
+        # A diff also starts with a plain replay, so that all scorecards are measured in the same way, and a cancelled
+        # job has some evidence to keep.
+        replayed = execution.replay(fixture, build, Rules(frozen.rules))
+        self._evidence = replayed.as_json() | {"details": details.of_execution(replayed)}
+        self._evidence |= scoring.score(self._job_store, spec, fixture, build, replayed.judgement.trace)
+        self._require_ownership()
+        self._job_store.save_evidence(self._job, self._evidence)
         self._move("compare")
         report = self._evidence
         if old:
             compared = diff(fixture, old[0], build, Rules(frozen.rules), progress=self._progress)
             report = compared.as_json() | {name: report[name] for name in ("scorecard", "drift")}
             report["details"] = details.of_diff(compared)
-        for it in frozen.builds:  # a folder can be edited while it runs
-            shelf.check(it, frozen.evaluator)
+        for frozen_build in frozen.builds:  # a build's folder may have been edited during the replay
+            registry.check(frozen_build, frozen.evaluator)
         return report
 
     def _progress(self, done: int, total: int) -> None:
-        if time.monotonic() - self._looked_at > _LOOK_SECONDS:
-            self._require_ours()
-            self._ledger.keep_evidence(self._replay, self._evidence | {"progress": {"done": done, "total": total}})
-            self._looked_at = time.monotonic()
+        if time.monotonic() - self._progress_saved_at > _POLL_SECONDS:
+            self._require_ownership()
+            self._job_store.save_evidence(self._job, self._evidence | {"progress": {"done": done, "total": total}})
+            self._progress_saved_at = time.monotonic()
 
-    def _require_ours(self) -> None:
-        if self._ledger.refreshed(self._replay) != self._replay:
+    def _require_ownership(self) -> None:
+        if self._job_store.refreshed(self._job) != self._job:
             raise _Superseded
 
     def _move(self, move: Move, error: dict[str, str] | None = None) -> None:
-        moved = self._ledger.advance(self._replay, move, self._runner.name, error)
+        moved = self._job_store.advance(self._job, move, self._runner.name, error)
         if moved is None:
             raise _Superseded
-        self._replay = moved
+        self._job = moved

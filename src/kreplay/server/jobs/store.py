@@ -1,36 +1,42 @@
-"""What the store holds about replays. docs/replays.md lists the objects.
+"""Reads and writes the objects that the store holds about replay jobs. docs/replays.md lists them.
 
-A replay's state is the last of its numbered events. An event is written only if its number is free, so of two
-writers who saw the same state one wins, and the other looks again. Every object names its fixture.
+A job's state is that of the last of its numbered events. An event is written only if its number is still free, so when
+two writers have seen the same state, one wins and the other must read again. Every object has a `fixture` field, by
+which `kreplay delete` finds it.
 """
 
 import json
 import re
 import secrets
 import time
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
 
 from kreplay.model.drift import Review
 from kreplay.model.errors import NotFound, NotReplayable, UsageError
-from kreplay.model.lifecycle import Event, JobSpec, Move, Replay, identify
+from kreplay.model.lifecycle import Event, JobSpec, Move, ReplayJob, digest_of
 from kreplay.model.payloads import printable
 from kreplay.model.scorecards import Scorecard
+from kreplay.model.text import encode_json
 from kreplay.storage.store.incidents import iso_time
 from kreplay.storage.store.objects import Store
 
 RESULT_FORMAT = 1
-Answer = dict[str, Any]
+JsonObject = dict[str, Any]
 Stored = TypeVar("Stored")
+_ID_LENGTH = 20
 _ID = re.compile(r"[0-9a-f]{4,20}")
 _LIST_HINT = "`kreplay replays list` shows the replays."
 
 
 class KeyClaim(msgspec.Struct, frozen=True):
+    """Binds an idempotency key to the first request that used it."""
+
     fixture: str
     replay_id: str
-    request: str  # its hash
+    request: str  # a digest of the request's fields
     format: int = 1
 
 
@@ -43,114 +49,128 @@ def result_key(replay_id: str) -> str:
 
 
 def timed_name() -> str:
-    """For objects that are listed in the order of their making."""
+    """A unique object name. Such names sort by the time when they were made."""
     return f"{time.time_ns():020}-{secrets.token_hex(4)}.json"
 
 
 class JobStore:
+    """Every method raises Unreachable if the store is, and NotReplayable for an object that cannot be read."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    def read(self, key: str, shape: type[Stored]) -> Stored | None:
+    def read(self, key: str, as_type: type[Stored]) -> Stored | None:
         data = self.store.get(key)
         try:
             fields = None if data is None else json.loads(data)
             if fields is not None and fields["format"] != 1:
                 raise NotReplayable(f"{self.store.uri(key)} has a newer format", "Upgrade kreplay.")
-            return None if fields is None else msgspec.convert(fields, shape)
+            return None if fields is None else msgspec.convert(fields, as_type)
         except (ValueError, TypeError, KeyError):
             raise NotReplayable(f"{self.store.uri(key)} is damaged", "Restore it, or remove it.") from None
 
-    def read_all(self, folder: str, shape: type[Stored]) -> list[Stored]:
-        return [found for key in self.store.keys(folder) if (found := self.read(key, shape)) is not None]
+    def read_all(self, folder: str, as_type: type[Stored]) -> list[Stored]:
+        return [found for key in self.store.keys(folder) if (found := self.read(key, as_type)) is not None]
 
     def _write_once(self, key: str, value: object) -> bool:
-        data = msgspec.json.encode(value)
+        data = encode_json(value)
         return self.store.put_once(key, data) == data
 
     def claim(self, service: str, key: str, claim: KeyClaim, reserve: bool) -> KeyClaim:
-        """The claim that holds an idempotency key: this one, unless another came first."""
-        place = f"replays/keys/{identify(service, key)}.json"
+        """Returns the claim that holds an idempotency key: an earlier one, or else `claim`, stored if `reserve`."""
+        object_key = f"replays/keys/{digest_of(service, key)}.json"
         if reserve:
-            self._write_once(place, claim)
-        return self.read(place, KeyClaim) or claim
+            self._write_once(object_key, claim)
+        return self.read(object_key, KeyClaim) or claim
 
-    def create(self, charter: JobSpec) -> Replay:
-        """The replay of this id, which is an earlier one if there was one."""
-        self._write_once(f"replays/{charter.replay_id}/replay.json", charter)
-        replay = self.load(charter.replay_id)
-        self.index(replay.charter)
-        return replay
+    def create(self, spec: JobSpec) -> ReplayJob:
+        """Stores a new job. If a job with this id exists already, returns that one."""
+        self._write_once(f"replays/{spec.replay_id}/replay.json", spec)
+        job = self.load(spec.replay_id)
+        self.index(job.spec)
+        return job
 
-    def index(self, charter: JobSpec) -> None:
-        name = f"{re.sub('[^0-9]', '', charter.created)}-{charter.replay_id}"
-        self._write_once(f"replays/index/{charter.fixture}/{name}.json", {"format": 1, "fixture": charter.fixture})
+    def index(self, spec: JobSpec) -> None:
+        name = f"{re.sub('[^0-9]', '', spec.created)}-{spec.replay_id}"
+        self._write_once(f"replays/index/{spec.fixture}/{name}.json", {"format": 1, "fixture": spec.fixture})
 
-    def places(self, fixture: str = "") -> list[str]:
-        """TIME-ID for each replay, or for each of one fixture, the latest first."""
+    def positions(self, fixture: str = "") -> list[str]:
+        """ "TIME-ID" for each job, or for each job of one fixture, newest first."""
         keys = self.store.keys(f"replays/index/{fixture}".rstrip("/") + "/")
         return sorted((key.rpartition("/")[2].removesuffix(".json") for key in keys), reverse=True)
 
-    def find(self, replay_id: str) -> Replay | None:
-        charter = self.read(f"replays/{replay_id}/replay.json", JobSpec)
-        return None if charter is None else self.refreshed(Replay(charter))
+    def ids(self, fixture: str = "") -> list[str]:
+        """The id of each job, or of each job of one fixture, newest first."""
+        return [position[-_ID_LENGTH:] for position in self.positions(fixture)]
 
-    def load(self, reference: str) -> Replay:
-        """By its id, or by a unique prefix of that."""
+    def newest_first(self, fixture: str = "", before: str | None = None) -> Iterator[tuple[str, ReplayJob]]:
+        """Yields (position, job). Pass a position as `before` to continue after it."""
+        for position in self.positions(fixture):
+            if (before is None or position < before) and (job := self.find(position[-_ID_LENGTH:])):
+                yield position, job
+
+    def find(self, replay_id: str) -> ReplayJob | None:
+        spec = self.read(f"replays/{replay_id}/replay.json", JobSpec)
+        return None if spec is None else self.refreshed(ReplayJob(spec))
+
+    def load(self, reference: str) -> ReplayJob:
+        """Finds a job by its id or a unique prefix of it. Raises NotFound or UsageError."""
         prefix = reference.strip().lower()
         if not _ID.fullmatch(prefix):
             raise NotFound("that is not a replay's id", _LIST_HINT)
-        ids = [prefix] if len(prefix) == 20 else [it[-20:] for it in self.places() if it[-20:].startswith(prefix)]
+        ids = [prefix] if len(prefix) == _ID_LENGTH else [job_id for job_id in self.ids() if job_id.startswith(prefix)]
         if len(ids) > 1:
             raise UsageError(f"several replays start with {prefix}", "Give more of the id.")
-        if not ids or (replay := self.find(ids[0])) is None:
+        if not ids or (job := self.find(ids[0])) is None:
             raise NotFound(f"there is no replay {prefix}", _LIST_HINT)
-        return replay
+        return job
 
-    def refreshed(self, replay: Replay) -> Replay:
-        while event := self.read(_event_key(replay), Event):
-            replay = Replay(replay.charter, (*replay.events, event))
-        return replay
+    def refreshed(self, job: ReplayJob) -> ReplayJob:
+        """The job, with any events that were written since it was read."""
+        while event := self.read(_event_key(job), Event):
+            job = ReplayJob(job.spec, (*job.events, event))
+        return job
 
-    def advance(self, replay: Replay, move: Move, actor: str, error: dict[str, str] | None = None) -> Replay | None:
-        """None when someone else has moved it since it was read. Raises Conflict for a move that it cannot make."""
+    def advance(self, job: ReplayJob, move: Move, actor: str, error: dict[str, str] | None = None) -> ReplayJob | None:
+        """Makes a move. Returns None if someone else moved the job first; raises Conflict if it is not allowed."""
         error = error and {name: printable(text) for name, text in error.items()}
-        event = Event(replay.charter.fixture, move, replay.after(move), now(), actor, error)
-        return Replay(replay.charter, (*replay.events, event)) if self._write_once(_event_key(replay), event) else None
+        event = Event(job.spec.fixture, move, job.after(move), now(), actor, error)
+        return ReplayJob(job.spec, (*job.events, event)) if self._write_once(_event_key(job), event) else None
 
-    def result(self, replay_id: str) -> Answer | None:
-        return self.read(result_key(replay_id), Answer)
+    def result(self, replay_id: str) -> JsonObject | None:
+        return self.read(result_key(replay_id), JsonObject)
 
-    def keep_result(self, replay_id: str, fields: Answer) -> Answer:
-        """The first result stays, and is the one returned."""
+    def save_result(self, replay_id: str, fields: JsonObject) -> JsonObject:
+        """Stores a result unless the job has one already. Returns the stored result."""
         result = {"format": RESULT_FORMAT, "replay_id": replay_id, **fields, "time": now()}
         return dict(json.loads(self.store.put_once(result_key(replay_id), json.dumps(result).encode())))
 
-    def conclude(self, replay: Replay, report: Answer, actor: str) -> Answer:
-        """A completion and a cancellation race for the result. The state then follows whichever is stored."""
-        described = replay.as_json()
+    def finish(self, job: ReplayJob, report: JsonObject, actor: str) -> JsonObject:
+        """Stores a result and ends the job. If a completion and a cancellation race, the first result decides."""
+        described = job.as_json()
         asked = ("fixture", "build", "idempotency_key", "reason", "baseline_build", "service", "actor", "metadata")
         fields = {name: described[name] for name in (*asked, "configuration_hash")}
-        return self.settle(replay, self.keep_result(replay.id, report | fields), actor)
+        return self.apply_result(job, self.save_result(job.id, report | fields), actor)
 
-    def settle(self, replay: Replay, result: Answer, actor: str) -> Answer:
-        """Bring the state and the scorecards up to a stored result. Safe to repeat."""
+    def apply_result(self, job: ReplayJob, result: JsonObject, actor: str) -> JsonObject:
+        """Stores the result's scorecard and writes the job's last event. Safe to repeat."""
         if card := result.get("scorecard"):
-            self._write_once(f"replays/scorecards/{replay.charter.fixture}/{replay.id}.json", card)
+            self._write_once(f"replays/scorecards/{job.spec.fixture}/{job.id}.json", card)
         move: Move = "cancel" if result["verdict"] == "cancelled" else "complete"
-        while (replay := self.refreshed(replay)).can(move):
-            self.advance(replay, move, actor)
+        while (job := self.refreshed(job)).can(move):
+            self.advance(job, move, actor)
         return result
 
-    def keep_evidence(self, replay: Replay, evidence: Answer) -> None:
-        fields = {"format": 1, "fixture": replay.charter.fixture, **evidence}
-        self.store.put(f"replays/{replay.id}/evidence.json", json.dumps(fields).encode())
+    def save_evidence(self, job: ReplayJob, evidence: JsonObject) -> None:
+        """Stores what a running job has found so far, for progress and for a cancellation."""
+        fields = {"format": 1, "fixture": job.spec.fixture, **evidence}
+        self.store.put(f"replays/{job.id}/evidence.json", json.dumps(fields).encode())
 
-    def evidence(self, replay_id: str) -> Answer | None:
-        return self.read(f"replays/{replay_id}/evidence.json", Answer)
+    def evidence(self, replay_id: str) -> JsonObject | None:
+        return self.read(f"replays/{replay_id}/evidence.json", JsonObject)
 
     def scorecards(self, fixture: str) -> list[Scorecard]:
-        """The latest first."""
+        """The scorecards of a fixture's jobs, newest first."""
         cards = self.read_all(f"replays/scorecards/{fixture}/", Scorecard)
         return sorted(cards, key=lambda card: card.time, reverse=True)
 
@@ -161,5 +181,5 @@ class JobStore:
         return self.read_all(f"replays/{replay_id}/reviews/", Review)
 
 
-def _event_key(replay: Replay) -> str:
-    return f"replays/{replay.id}/events/{len(replay.events) + 1:04}.json"
+def _event_key(job: ReplayJob) -> str:
+    return f"replays/{job.id}/events/{len(job.events) + 1:04}.json"

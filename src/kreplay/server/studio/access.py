@@ -1,4 +1,4 @@
-"""Who is asking, and what they may do."""
+"""Authentication and roles: reads the token file, and says who a token belongs to and which services they may see."""
 
 import hashlib
 import re
@@ -12,7 +12,7 @@ from kreplay.model.errors import KreplayError, UsageError
 
 ROLES = ("viewer", "operator")
 _SHORTEST_TOKEN = 16
-_FORM = "Write NAME ROLE SERVICES TOKEN, as in `oncall operator ledger,billing-* TOKEN`."
+_FORMAT_HINT = "Write NAME ROLE SERVICES TOKEN, as in `oncall operator job_store,billing-* TOKEN`."
 
 
 class Unauthenticated(KreplayError):
@@ -38,11 +38,13 @@ class Caller:
         return "*" in self.services
 
     def sees(self, service: str | None) -> bool:
-        """What belongs to no known service is for those who see all."""
-        return self.sees_all or (service is not None and any(fnmatchcase(service.lower(), it) for it in self.services))
+        """Data whose service is unknown (None) is visible only to callers who see every service."""
+        return self.sees_all or (
+            service is not None and any(fnmatchcase(service.lower(), glob) for glob in self.services)
+        )
 
 
-LOCAL = Caller("local", "operator")  # on loopback with no tokens
+LOCAL = Caller("local", "operator")  # every caller, when Studio runs on loopback without tokens
 
 
 def _digest(token: str) -> str:
@@ -50,14 +52,14 @@ def _digest(token: str) -> str:
 
 
 class Tokens:
-    """A file of tokens. It is read again when it changes, so that a token can be withdrawn with no restart."""
+    """A file of tokens. It is read again when it changes, so that a token can be revoked without a restart."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._version = self._stamp()
+        self._version = self._file_version()
         self._callers = _parse(path)
 
-    def _stamp(self) -> object:
+    def _file_version(self) -> object:
         try:
             status = self._path.stat()
         except OSError:
@@ -65,14 +67,15 @@ class Tokens:
         return status.st_ino, status.st_mtime_ns, status.st_size
 
     def caller(self, token: str | None) -> Caller:
-        if (version := self._stamp()) != self._version:
+        """Raises Unauthenticated for a missing or unknown token."""
+        if (version := self._file_version()) != self._version:
             try:
                 self._callers = _parse(self._path)
-            except KreplayError as error:  # the edit may have been meant to withdraw one
-                log.error("no token is taken until the file is mended", cause=error.message)
+            except KreplayError as error:  # refuse all: the edit may have been meant to revoke a token
+                log.error("every token is refused until the token file is fixed", cause=error.message)
                 self._callers = {}
             self._version = version
-        # By digest, so the time that the look-up takes says nothing about a token.
+        # Tokens are looked up by digest, so the look-up's timing reveals nothing about them.
         if not token or (caller := self._callers.get(_digest(token.strip()))) is None:
             message = "the token is not known" if token else "this needs a token"
             raise Unauthenticated(message, "Send `Authorization: Bearer TOKEN`, or sign in.")
@@ -86,7 +89,7 @@ def _parse(path: Path) -> dict[str, Caller]:
         if not words:
             continue
         if len(words) != 4 or words[1].lower() not in ROLES:  # the line holds a secret, so it is not shown
-            raise UsageError(f"{where} is not a token", f"{_FORM} The roles are {' and '.join(ROLES)}.")
+            raise UsageError(f"{where} is not a token", f"{_FORMAT_HINT} The roles are {' and '.join(ROLES)}.")
         name, role, services, token = words
         hashed = re.fullmatch(r"sha256:([0-9a-f]{64})", token.lower())
         if not hashed and (len(token) < _SHORTEST_TOKEN or not token.isascii() or token.lower().startswith("sha256:")):
@@ -96,5 +99,5 @@ def _parse(path: Path) -> dict[str, Caller]:
             raise UsageError(f"the token on {where} is there twice", "Give each line its own.")
         callers[digest] = Caller(name, role.lower(), tuple(filter(None, services.lower().split(","))))
     if not callers:
-        raise UsageError(f"{path} holds no token", _FORM)
+        raise UsageError(f"{path} holds no token", _FORMAT_HINT)
     return callers

@@ -1,4 +1,4 @@
-"""Routes each request past the guard to the API or to a page, and turns errors into JSON or into a page."""
+"""The Starlette application: checks and routes each request, and turns errors into JSON or an error page."""
 
 import traceback
 from collections.abc import Awaitable, Callable
@@ -16,21 +16,21 @@ from kreplay.model.errors import KreplayError, NotFound
 from kreplay.server.jobs import audit
 from kreplay.server.studio import api, openapi, pages, rendering
 from kreplay.server.studio.access import Caller, Unauthenticated
-from kreplay.server.studio.api import Call
+from kreplay.server.studio.api import RequestContext
 from kreplay.server.studio.guard import COOKIE, HEADERS, Guard, read_body
 from kreplay.server.studio.service import Studio, StudioService
 
 _SESSION_SECONDS = 12 * 3600
 _ASSETS = {"studio.css": "text/css", "studio.js": "text/javascript", "icon.svg": "image/svg+xml"}
-_NOBODY = Caller("", "viewer", ())
-Handler = Callable[[Call], Response]
+_ANONYMOUS = Caller("", "viewer", ())
+Handler = Callable[[RequestContext], Response]
 
 
 class _WrongMethod(KreplayError):
     code = "method_not_allowed"
 
 
-def _refuse(request: Request, error: KreplayError) -> Response:
+def _error_response(request: Request, error: KreplayError) -> Response:
     status = openapi.STATUSES.get(error.code, 500)
     headers = HEADERS | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     if request.url.path.startswith("/api/"):
@@ -47,10 +47,10 @@ def _refuse(request: Request, error: KreplayError) -> Response:
     return response
 
 
-def _asset(call: Call) -> Response:
-    if call.id not in _ASSETS:
+def _asset(context: RequestContext) -> Response:
+    if context.id not in _ASSETS:
         raise NotFound("there is no such file")
-    return Response(rendering.asset(call.id), media_type=_ASSETS[call.id])
+    return Response(rendering.asset(context.id), media_type=_ASSETS[context.id])
 
 
 def create_app(studio: Studio, guard: Guard) -> Starlette:
@@ -58,18 +58,18 @@ def create_app(studio: Studio, guard: Guard) -> Starlette:
         async def respond(request: Request) -> Response:
             try:
                 guard.admit(request)
-                desk = StudioService(studio, _NOBODY if public else guard.caller(request))
-                response = await run_in_threadpool(handle, Call(desk, request, await read_body(request)))
+                service = StudioService(studio, _ANONYMOUS if public else guard.caller(request))
+                response = await run_in_threadpool(handle, RequestContext(service, request, await read_body(request)))
             except KreplayError as error:
                 if error.code in ("unauthenticated", "forbidden"):
                     log.info("refused a request", cause=error.message, client=request.client and request.client.host)
-                return _refuse(request, error)
+                return _error_response(request, error)
             except ClientDisconnect:
                 return Response(status_code=400)
-            except Exception as error:  # its message could hold a payload
+            except Exception as error:  # log only its type and line: its message could hold a payload
                 frame = traceback.extract_tb(error.__traceback__)[-1]
                 log.error("a request failed", type=type(error).__name__, at=f"{frame.filename}:{frame.lineno}")
-                return _refuse(
+                return _error_response(
                     request, KreplayError(f"Studio failed with {type(error).__name__}", "Its log says where.")
                 )
             response.headers.update(HEADERS)
@@ -77,22 +77,23 @@ def create_app(studio: Studio, guard: Guard) -> Starlette:
 
         return respond
 
-    def sign_in(call: Call) -> Response:
-        token = parse_qs(call.body.decode(errors="replace")).get("token", [""])[0].strip()
+    def sign_in(context: RequestContext) -> Response:
+        token = parse_qs(context.body.decode(errors="replace")).get("token", [""])[0].strip()
         if guard.tokens is None:
             raise NotFound("this Studio has no tokens", "There is no need to sign in.")
         if not token:
             raise Unauthenticated("this needs a token")
-        audit.note(studio.ledger, guard.tokens.caller(token).name, "sign in")
-        back = call.request.query_params.get("next", "/")
-        is_ours = back.startswith("/") and back[1:2] not in ("/", "\\") and back.isprintable()
-        response = RedirectResponse(back if is_ours else "/", 303)
-        secure = call.request.headers.get("origin", "").startswith("https:")
-        # Lax, so that a link from an alert arrives signed in. The guard refuses all else from other sites.
+        audit.record(studio.job_store, guard.tokens.caller(token).name, "sign in")
+        back = context.request.query_params.get("next", "/")
+        is_local_path = back.startswith("/") and back[1:2] not in ("/", "\\") and back.isprintable()
+        response = RedirectResponse(back if is_local_path else "/", 303)
+        secure = context.request.headers.get("origin", "").startswith("https:")
+        # SameSite=Lax keeps the user signed in when following a link from an alert. `Guard` refuses every other
+        # cross-site request.
         response.set_cookie(COOKIE, quote(token, ""), _SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
         return response
 
-    def sign_out(call: Call) -> Response:
+    def sign_out(context: RequestContext) -> Response:
         response = RedirectResponse("/", 303)
         response.delete_cookie(COOKIE)
         return response
@@ -100,8 +101,10 @@ def create_app(studio: Studio, guard: Guard) -> Starlette:
     async def unrouted(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         hint = f"{api.PREFIX}/openapi.json lists what the API has."
-        wrong = _WrongMethod(f"this address does not take {request.method}", hint)
-        response = _refuse(request, wrong if error.status_code == 405 else NotFound("nothing is at this address", hint))
+        wrong = _WrongMethod(f"this address does not accept {request.method}", hint)
+        response = _error_response(
+            request, wrong if error.status_code == 405 else NotFound("nothing is at this address", hint)
+        )
         response.headers.update(error.headers or {})
         return response
 
@@ -121,5 +124,5 @@ def create_app(studio: Studio, guard: Guard) -> Starlette:
         method, path = operation.route.split()
         routes.append(Route(api.PREFIX + path, endpoint(operation), methods=[method]))
     app = Starlette(routes=routes, exception_handlers={HTTPException: unrouted})
-    app.router.redirect_slashes = False  # the redirect would be made of a Host header that nothing has checked
+    app.router.redirect_slashes = False  # such a redirect would be built from an unchecked Host header
     return app

@@ -1,4 +1,4 @@
-"""What makes Studio quick on a large store: the incidents, and the fixtures read last, are kept in memory."""
+"""In-memory caches that keep Studio fast on a large store: the list of incidents, and the recently read fixtures."""
 
 import threading
 import time
@@ -16,21 +16,21 @@ from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import list_incidents
 from kreplay.storage.store.objects import Store
 
-_QUICK_SECONDS = 0.05  # a store that is listed in less is listed for each request
-_REST_FACTOR = 10  # a larger one in the background, for at most a tenth of the time
-_STALE_SECONDS = 300  # after a long quiet, the first request waits for a fresh list
-_FIXTURES, _RECORDS = 16, 1_000_000
+_QUICK_SECONDS = 0.05  # a store that can be listed this quickly is listed again for every request
+_REST_FACTOR = 10  # a slower store is listed in the background, at most a tenth of the time
+_STALE_SECONDS = 300  # a request that finds the list older than this waits for a fresh one
+_MAX_FIXTURES, _MAX_RECORDS = 16, 1_000_000
 
 
 @dataclass(frozen=True)
-class Listed:
-    place: str  # sorts by time
+class IndexedIncident:
+    position: str  # sorts by time; cursors refer to it
     service: str
-    words: str
+    words: str  # the text that a search looks in
     row: dict[str, Any]
 
     @classmethod
-    def of(cls, row: dict[str, Any]) -> "Listed":
+    def of(cls, row: dict[str, Any]) -> "IndexedIncident":
         failure = row["failure"]
         texts = [row["service"], row["incident"], *row["fixtures"], failure.get("at", {}).get("topic")]
         texts += [failure.get(name) for name in ("kind", "type", "message", "subject", "where")]
@@ -40,49 +40,52 @@ class Listed:
 class IncidentIndex:
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()
-        self._listed: list[Listed] = []
-        self._by_fixture: dict[str, Listed] = {}
-        self._ended, self._took = float("-inf"), 0.0
+        self._incidents: list[IndexedIncident] = []
+        self._by_fixture: dict[str, IndexedIncident] = {}
+        self._scanned_at, self._scan_seconds = float("-inf"), 0.0
 
-    def all(self) -> list[Listed]:
-        """The latest first."""
-        asked = time.monotonic()
-        if self._took < _QUICK_SECONDS or asked - self._ended > max(_STALE_SECONDS, 2 * _REST_FACTOR * self._took):
+    def all(self) -> list[IndexedIncident]:
+        """Every incident, newest first."""
+        now = time.monotonic()
+        if self._scan_seconds < _QUICK_SECONDS or now - self._scanned_at > max(
+            _STALE_SECONDS, 2 * _REST_FACTOR * self._scan_seconds
+        ):
             with self._lock:
-                if self._ended < asked:
+                if self._scanned_at < now:
                     self._scan()
-        elif asked - self._ended > _REST_FACTOR * self._took:
+        elif now - self._scanned_at > _REST_FACTOR * self._scan_seconds:
             self.warm()
-        return self._listed
+        return self._incidents
 
-    def of_fixture(self, fixture_id: str) -> Listed | None:
+    def of_fixture(self, fixture_id: str) -> IndexedIncident | None:
         self.all()
         return self._by_fixture.get(fixture_id)
 
     def warm(self) -> None:
+        """Starts listing the store in the background, unless a listing is running already."""
         if self._lock.acquire(blocking=False):
-            threading.Thread(target=self._scan_aside, daemon=True).start()
+            threading.Thread(target=self._scan_in_background, daemon=True).start()
 
-    def _scan_aside(self) -> None:
+    def _scan_in_background(self) -> None:
         try:
             self._scan()
         except KreplayError as error:
             log.warning("could not list the incidents", cause=error.message)
-            self._took = 0  # so the next request tries for itself, and is told
+            self._scan_seconds = 0  # so that the next request lists the store itself, and gets the error
         finally:
             self._lock.release()
 
     def _scan(self) -> None:
         began = time.monotonic()
-        listed = (Listed.of(incident.as_json(self._store)) for incident in list_incidents(self._store))
-        self._listed = sorted(listed, key=lambda it: it.place, reverse=True)
-        self._by_fixture = {fixture: it for it in self._listed for fixture in it.row["fixtures"]}
-        self._ended = time.monotonic()
-        self._took = self._ended - began
+        indexed = (IndexedIncident.of(incident.as_json(self._store)) for incident in list_incidents(self._store))
+        self._incidents = sorted(indexed, key=lambda incident: incident.position, reverse=True)
+        self._by_fixture = {fixture: entry for entry in self._incidents for fixture in entry.row["fixtures"]}
+        self._scanned_at = time.monotonic()
+        self._scan_seconds = self._scanned_at - began
 
 
 @dataclass
-class Opened:
+class CachedFixture:
     fixture: Fixture
 
     @cached_property
@@ -95,24 +98,26 @@ class Opened:
 
 
 class FixtureCache:
+    """The most recently used fixtures, bounded by their number and by their total of records."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._lock = store, threading.Lock()
-        self._opened: OrderedDict[str, Opened] = OrderedDict()
+        self._cached: OrderedDict[str, CachedFixture] = OrderedDict()
 
-    def open(self, fixture_id: str) -> Opened:
-        opened = self._opened.get(fixture_id)
-        if opened is None or not self._is_stored(fixture_id):
+    def open(self, fixture_id: str) -> CachedFixture:
+        cached = self._cached.get(fixture_id)
+        if cached is None or not self._is_stored(fixture_id):
             with self._lock:
-                self._opened.pop(fixture_id, None)
-            opened = Opened(catalog.load(self._store, fixture_id))
-        sizes = {fixture_id: len(opened.records)}
+                self._cached.pop(fixture_id, None)
+            cached = CachedFixture(catalog.load(self._store, fixture_id))
+        sizes = {fixture_id: len(cached.records)}
         with self._lock:
-            self._opened[fixture_id] = opened
-            self._opened.move_to_end(fixture_id)
-            sizes |= {name: len(it.records) for name, it in self._opened.items()}
-            while len(sizes) > 1 and (len(sizes) > _FIXTURES or sum(sizes.values()) > _RECORDS):
-                del sizes[self._opened.popitem(last=False)[0]]
-        return opened
+            self._cached[fixture_id] = cached
+            self._cached.move_to_end(fixture_id)
+            sizes |= {name: len(other.records) for name, other in self._cached.items()}
+            while len(sizes) > 1 and (len(sizes) > _MAX_FIXTURES or sum(sizes.values()) > _MAX_RECORDS):
+                del sizes[self._cached.popitem(last=False)[0]]
+        return cached
 
     def _is_stored(self, fixture_id: str) -> bool:
         """A fixture never changes, but it may have been deleted."""

@@ -1,4 +1,4 @@
-"""What every request passes before it is routed: the name it came by, the site it came from, and its size."""
+"""The checks on every request: its Host header (DNS rebinding), its origin (cross-site requests) and its size."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -39,8 +39,8 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost" or ((address := address_of(host)) is not None and address.is_loopback)
 
 
-def _parts(url: str) -> tuple[str, str]:
-    """Its host, alone and with the port."""
+def _host_and_authority(url: str) -> tuple[str, str]:
+    """A URL's host name, and its host with the port."""
     try:
         parts = urlsplit(url if "//" in url else f"//{url}")
         return (parts.hostname or "").removesuffix("."), parts.netloc.lower()
@@ -51,20 +51,25 @@ def _parts(url: str) -> tuple[str, str]:
 class Guard:
     def __init__(self, tokens: Tokens | None = None, hosts: Iterable[str] = ()) -> None:
         self.tokens = tokens
-        self.hosts = {_parts(host.strip())[0] for host in hosts} - {""}
+        self.hosts = {_host_and_authority(host.strip())[0] for host in hosts} - {""}
 
     def admit(self, request: Request) -> None:
-        name, authority = _parts(request.headers.get("host", ""))
-        # A stranger's page can point a name of its own at this machine, but not an address.
+        """Raises Forbidden for an unknown host name or a cross-site request. A link to a page may be followed."""
+        name, authority = _host_and_authority(request.headers.get("host", ""))
+        # An attacker's page can point its own DNS name at this machine, but it cannot do that with an IP address.
         if not (is_loopback(name) or name in self.hosts or (self.tokens and address_of(name))):
             raise Forbidden("Studio does not answer to that host name", "Name it with --host, if it is yours.")
         origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site")
-        # A browser's own word counts first: a proxy may have rewritten the Host header.
-        foreign = site not in ("same-origin", "none") if site else origin is not None and _parts(origin)[1] != authority
+        # Prefer the browser's Sec-Fetch-Site to comparing Origin with Host, which a proxy may have rewritten.
+        cross_site = (
+            site not in ("same-origin", "none")
+            if site
+            else origin is not None and _host_and_authority(origin)[1] != authority
+        )
         reads = request.method in ("GET", "HEAD")
         follows_a_link = reads and not origin and request.headers.get("sec-fetch-dest") == "document"
-        unvouched = not reads and COOKIE in request.cookies and not (origin or site)
-        if (foreign and not (follows_a_link and not request.url.path.startswith("/api/"))) or unvouched:
+        cookie_without_origin = not reads and COOKIE in request.cookies and not (origin or site)
+        if (cross_site and not (follows_a_link and not request.url.path.startswith("/api/"))) or cookie_without_origin:
             raise Forbidden("the request comes from another site", "Use Studio's own pages, or a token in a script.")
 
     def caller(self, request: Request) -> Caller:

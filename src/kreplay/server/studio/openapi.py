@@ -1,4 +1,4 @@
-"""The OpenAPI document."""
+"""Builds the OpenAPI document from the operations in `api.py` and the types in `schemas.py`."""
 
 from http import HTTPStatus
 from importlib.metadata import version
@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
-from kreplay.server.studio import shapes
+from kreplay.server.studio import schemas
 from kreplay.server.studio.api import OPERATIONS, PREFIX, Operation
 
+# The HTTP status for each error code.
 STATUSES = {
     "usage": 400,
     "unauthenticated": 401,
@@ -25,10 +26,11 @@ STATUSES = {
 
 
 def document() -> dict[str, Any]:
-    types = list(dict.fromkeys([shapes.Error, *filter(None, (it for op in OPERATIONS for it in (op.answer, op.body)))]))
-    references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
-    content = {shape: {"application/json": {"schema": it}} for shape, it in zip(types, references, strict=True)}
-    del schemas["NewReplay"]["properties"]["replay_id"]
+    used = [model for operation in OPERATIONS for model in (operation.response, operation.body) if model]
+    types = list(dict.fromkeys([schemas.Error, *used]))
+    references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    content = {model: {"application/json": {"schema": ref}} for model, ref in zip(types, references, strict=True)}
+    del components["NewReplay"]["properties"]["replay_id"]
     paths: dict[str, dict[str, Any]] = {}
     for operation in OPERATIONS:
         method, path = operation.route.split()
@@ -38,7 +40,7 @@ def document() -> dict[str, Any]:
         "info": {"title": "kreplay", "version": version("kreplay")},
         "security": [{"token": []}, {}],
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
 
 
@@ -49,13 +51,13 @@ def _describe(operation: Operation, content: dict[Any, Any]) -> dict[str, Any]:
     if operation.query is not None:
         fields = msgspec.json.schema(operation.query)["$defs"][operation.query.__name__]["properties"]
         parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-    if operation.body is shapes.NewReplay:
+    if operation.body is schemas.NewReplay:
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}})
-    answer = content.get(operation.answer, {"application/octet-stream": {}})
-    responses = {str(it): {"description": HTTPStatus(it).phrase, "content": answer} for it in operation.statuses}
+    success = content.get(operation.response, {"application/octet-stream": {}})
+    responses = {str(code): {"description": HTTPStatus(code).phrase, "content": success} for code in operation.statuses}
     for status in dict.fromkeys(STATUSES.values()):
         codes = " or ".join(code for code, its_status in STATUSES.items() if its_status == status)
-        responses[str(status)] = {"description": f"The error {codes}.", "content": content[shapes.Error]}
+        responses[str(status)] = {"description": f"The error {codes}.", "content": content[schemas.Error]}
     body = {"requestBody": {"required": True, "content": content[operation.body]}} if operation.body else {}
     described = {"operationId": operation.name, "summary": operation.summary, "parameters": parameters}
     return described | body | {"responses": responses}

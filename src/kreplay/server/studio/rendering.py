@@ -1,4 +1,4 @@
-"""Fills the templates. Every value is escaped, and its control and direction characters are spelled out."""
+"""Renders the templates. Every value is HTML-escaped, and control and bidirectional characters are shown as escapes."""
 
 import functools
 from importlib.resources import files
@@ -15,6 +15,7 @@ from kreplay.model.payloads import printable, shorten
 from kreplay.server.jobs import details
 from kreplay.storage.store.incidents import iso_time
 
+# The CSS class that colours each verdict, state or finding. Any other word is "bad".
 _TONES = {
     "good": (*verdicts.PASSING, "completed", "improved", "passes"),
     "warn": ("incomplete", "unverified", "not_reproduced", "nondeterministic", "medium", "low", "other_bug"),
@@ -62,7 +63,7 @@ def asset(name: str) -> str:
 
 
 def diff_page(report: Diff) -> str:
-    """One file with no script, which loads nothing."""
+    """The report of `kreplay diff --html`: one self-contained file with no script."""
     fixture = report.fixture
     return render(
         "report_file.html",

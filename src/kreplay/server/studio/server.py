@@ -1,4 +1,4 @@
-"""Opens the port and serves. Importing this needs none of the extra's libraries; serving does."""
+"""Binds Studio's port and runs uvicorn. Only serving needs the `studio` extra, so those imports are deferred."""
 
 import socket
 import threading
@@ -8,12 +8,8 @@ from pathlib import Path
 
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import Build
-from kreplay.server.jobs.builds import BuildRegistry
-from kreplay.server.jobs.dispatch import ToThread, ToTopic
-from kreplay.server.jobs.leases import open_leases
-from kreplay.server.jobs.replays import Replays
-from kreplay.server.jobs.runner import Runner
-from kreplay.server.jobs.store import JobStore
+from kreplay.server.jobs.dispatch import ThreadDispatcher, TopicDispatcher
+from kreplay.server.jobs.service import open_job_service
 from kreplay.server.studio.access import Tokens
 from kreplay.server.studio.service import Studio
 from kreplay.storage.store.objects import Store
@@ -23,24 +19,17 @@ _CONNECTIONS = 512
 
 
 def open_studio(
-    store: Store,
-    builds: Mapping[str, Build],
-    allowed: Iterable[str] = (),
-    topic: ToTopic | None = None,
-    journal: str | None = None,
+    store: Store, builds: Mapping[str, Build], allowed: Iterable[str] = (), topic: TopicDispatcher | None = None
 ) -> Studio:
-    """With no topic, it runs replays itself."""
-    ledger = JobStore(store)
-    shelf = BuildRegistry(ledger, builds, allowed, with_offers=topic is not None)
-    if topic is not None:
-        return Studio(Replays(ledger, shelf, topic))
-    here = ToThread(Runner(ledger, shelf, open_leases(ledger, journal)))
-    here.resume()
-    return Studio(Replays(ledger, shelf, here))
+    """Without `topic`, Studio runs jobs itself, starting with those that an earlier process left unfinished."""
+    jobs = open_job_service(store, builds, allowed, topic)
+    if isinstance(jobs.dispatch, ThreadDispatcher):
+        jobs.dispatch.resume()
+    return Studio(jobs)
 
 
 class Server:
-    """Making one checks the settings and takes the port."""
+    """The constructor checks the settings and binds the port, so that mistakes show before any slow start-up."""
 
     def __init__(self, address: str, tokens: Path | None = None, hosts: Iterable[str] = ()) -> None:
         if not (find_spec("starlette") and find_spec("uvicorn")):
@@ -55,7 +44,7 @@ class Server:
         if tokens is None and (hosts or not is_loopback(host)):
             what = "answering to another host name" if is_loopback(host) else f"listening on {host}"
             raise UsageError(
-                f"{what} would show recorded messages to anyone", "Add --tokens FILE, or keep to loopback."
+                f"{what} would show recorded messages to anyone", "Add --tokens FILE, or listen on loopback only."
             )
         self._guard = Guard(Tokens(tokens) if tokens else None, [host, *hosts])
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -75,7 +64,7 @@ class Server:
         config = uvicorn.Config(
             create_app(studio, self._guard),
             log_level="error",
-            access_log=False,  # a search may hold recorded text
+            access_log=False,  # a search query may hold recorded text
             server_header=False,
             lifespan="off",
             ws="none",
@@ -83,7 +72,7 @@ class Server:
             timeout_graceful_shutdown=5,
         )
         server = uvicorn.Server(config)
-        # Off the main thread, it leaves the signals to us.
+        # Outside the main thread, uvicorn installs no signal handlers of its own.
         thread = threading.Thread(target=server.run, args=([self._socket],), daemon=True)
         thread.start()
         while thread.is_alive() and not stop.wait(0.2):

@@ -1,4 +1,4 @@
-"""A stretch of a fixture's steps, decoded for a page. Its cost does not depend on the fixture's size."""
+"""Decodes one page of a fixture's steps for the timeline. The cost does not depend on the fixture's size."""
 
 import bisect
 import itertools
@@ -8,7 +8,7 @@ from typing import Any
 from kreplay.model import describe, payloads
 from kreplay.model.fixture import PROLOGUE
 from kreplay.model.records import Message, Output, Poll, Record
-from kreplay.server.studio.caches import Opened
+from kreplay.server.studio.caches import CachedFixture
 from kreplay.storage.store.incidents import iso_time
 
 STEPS = 25
@@ -16,24 +16,24 @@ _PER_STEP = 50
 _LINE_CHARS, _BODY_CHARS = 240, 8_000
 
 
-def stretch(opened: Opened, until: int | None) -> dict[str, Any]:
-    """The steps up to the one that has this seq, or else up to the last; the latest first."""
-    fixture = opened.fixture
+def page_of_steps(cached: CachedFixture, until: int | None) -> dict[str, Any]:
+    """The steps up to the one that contains seq `until`, or up to the last step; newest first."""
+    fixture = cached.fixture
     final = len(fixture.steps) + PROLOGUE
     last = final if until is None else bisect.bisect_right(range(final + 1), until, key=fixture.seq_of) - 1
     first = max(PROLOGUE, last - STEPS + 1)
     return {
-        "steps": [_step(opened, index) for index in range(last, first - 1, -1)],
+        "steps": [_step(cached, index) for index in range(last, first - 1, -1)],
         "earlier": fixture.seq_of(first - 1) if first > PROLOGUE else None,
         "later": fixture.seq_of(min(final, last + STEPS)) if last < final else None,
     }
 
 
-def _step(opened: Opened, index: int) -> dict[str, Any]:
-    fixture = opened.fixture
+def _step(cached: CachedFixture, index: int) -> dict[str, Any]:
+    fixture = cached.fixture
     start, end = fixture.seq_of(index) or 1, fixture.seq_of(index + 1)
-    opener = opened.records[start]
-    entries = (entry for seq in range(start, end) for entry in _entries(opened, opened.records[seq]))
+    opener = cached.records[start]
+    entries = (entry for seq in range(start, end) for entry in _entries(cached, cached.records[seq]))
     total = end - start + (max(0, len(opener.messages) - 1) if isinstance(opener, Poll) else 0)
     return {
         "seq": fixture.seq_of(index),
@@ -45,21 +45,21 @@ def _step(opened: Opened, index: int) -> dict[str, Any]:
     }
 
 
-def _entries(opened: Opened, record: Record) -> Any:
+def _entries(cached: CachedFixture, record: Record) -> Any:
     if isinstance(record, Poll) and record.messages:
-        return (_carrier(opened, "message", message) for message in record.messages)
+        return (_message_entry(cached, "message", message) for message in record.messages)
     if isinstance(record, Output):
-        return [_carrier(opened, "output", record)]
+        return [_message_entry(cached, "output", record)]
     line = describe.lines(record, _BODY_CHARS)[0]
     body = line if len(line) > _LINE_CHARS else None
     return [{"kind": describe.kind_of(record), "line": payloads.shorten(line, _LINE_CHARS), "body": body, "facts": []}]
 
 
-def _carrier(opened: Opened, kind: str, item: Message | Output) -> dict[str, Any]:
+def _message_entry(cached: CachedFixture, kind: str, item: Message | Output) -> dict[str, Any]:
     data: Any = item.value
     facts = [("key", payloads.show(item.key))]
     if item.value:
-        decoded = opened.formats.decode(item.value, {header.name: header.value for header in item.headers or ()})
+        decoded = cached.formats.decode(item.value, {header.name: header.value for header in item.headers or ()})
         data = decoded.data if isinstance(decoded.data, dict | list) else item.value
         facts.append(("value", f"{decoded.format}, {len(item.value):,} bytes"))
     if isinstance(item, Message):

@@ -1,1 +1,4 @@
-"""The replay consumer: answers triggers with results, and finds runs that were lost."""
+"""The worker: it consumes triggers, runs a replay job for each, and publishes the results. Start at `daemon.py`.
+
+May import `server.jobs` and the packages below `server`; not `server.studio`.
+"""

@@ -1,4 +1,7 @@
-"""Finds runs whose heartbeat has stopped with no clean end, as when a node vanishes, and cuts them from Redis."""
+"""Finds lost runs, and stores a fixture for each from the copy of its journal in Redis.
+
+A run is lost when its heartbeat stops without a clean end, as when its node disappears together with its sidecar.
+"""
 
 import threading
 import time
@@ -6,7 +9,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from kreplay.infra import metrics as table
+from kreplay.infra import metrics as definitions
 from kreplay.infra.logs import Outage, log
 from kreplay.infra.metrics import Metrics
 from kreplay.model import failures
@@ -33,11 +36,13 @@ class LostRuns:
         after_seconds: float,
         on_new: Callable[[Fixture], None],
     ) -> None:
+        """A run is lost after `after_seconds` of silence. `on_new` gets the first fixture of each new incident."""
         self._journal, self._store, self._metrics = journal, store, metrics
         self._after_seconds, self._on_new = after_seconds, on_new
-        self._seen: dict[str, tuple[float, float]] = {}  # run → its heartbeat, and since when by our own clock
+        self._heartbeats: dict[str, tuple[float, float]] = {}  # run → (last heartbeat, when we first saw it)
 
     def watch(self, stop: threading.Event) -> None:
+        """Checks for lost runs until `stop` is set."""
         outage = Outage("Redis, the store or the broker")
         while not stop.wait(min(5, self._after_seconds / 4)):
             try:
@@ -45,35 +50,36 @@ class LostRuns:
                 outage.over()
             except Unreachable as error:
                 outage.note(error.message)
-                self._seen.clear()  # while Redis was away, no sidecar could beat either
-            except Exception as error:  # the watch must go on
+                self._heartbeats.clear()  # during the outage, no sidecar could send a heartbeat either
+            except Exception as error:  # the thread must survive
                 log.error("looking for lost runs failed", cause=type(error).__name__)
 
     def look(self) -> None:
-        self._journal.check()  # a Redis that takes no writes silences every run
+        """Checks every run once."""
+        self._journal.check()  # if Redis refuses writes, every run would look lost
         now, runs = time.monotonic(), [info for info in self._journal.runs() if not info.ended]
-        earlier, self._seen = self._seen, {}
+        earlier, self._heartbeats = self._heartbeats, {}
         for info in runs:
-            beat, since = earlier.get(info.run, (info.heartbeat, now))
-            self._seen[info.run] = info.heartbeat, since if beat == info.heartbeat else now
-            if now - self._seen[info.run][1] > self._after_seconds:
-                self._cut(info)
+            heartbeat, since = earlier.get(info.run, (info.heartbeat, now))
+            self._heartbeats[info.run] = info.heartbeat, since if heartbeat == info.heartbeat else now
+            if now - self._heartbeats[info.run][1] > self._after_seconds:
+                self._store_fixture(info)
 
-    def _cut(self, info: RunInfo) -> None:
-        # Made of the journal alone, so two workers that both notice write the same fixture and the same tally.
+    def _store_fixture(self, info: RunInfo) -> None:
+        # This depends on the journal alone, so two workers that both notice the run write identical objects.
         mark = Mark(Failure("lost", message=f"the run on {info.hostname} went silent"), info.heartbeat)
         try:
             fixture, _ = store_window(self._journal, self._store, info, mark, "lost")
         except NotReplayable as error:
-            log.error("a lost run could not be made a fixture", run=info.run, cause=error.message)
+            log.error("a lost run could not be stored as a fixture", run=info.run, cause=error.message)
         else:
             log.warning("a run was lost", service=info.service, run=info.run, fixture=fixture and fixture.id)
             self._announce_if_first(info, mark)
-        self._metrics.of(table.LOST_RUNS, info.service).inc()
+        self._metrics.of(definitions.LOST_RUNS, info.service).inc()
         self._journal.describe(structs.replace(info, ended=True))
 
     def _announce_if_first(self, info: RunInfo, mark: Mark) -> None:
-        """Read from the store: an earlier attempt may have stored the fixture, and then failed to send its trigger."""
+        """Asks the store, because an earlier attempt may have stored the fixture and failed to send its trigger."""
         signature = failures.signature(info.service, mark.failure)
         for incident in list_incidents(self._store):
             if incident.id == signature and incident.fixtures[0].time == mark.time:

@@ -1,4 +1,4 @@
-"""Triggers and results as bytes: JSON, or Avro in single-object encoding."""
+"""Decodes triggers and encodes results. Both are JSON, or Avro in Avro's single-object encoding."""
 
 import io
 import json
@@ -15,8 +15,13 @@ from kreplay.model.triggers import AVRO_FIELDS, Result, Trigger
 from kreplay.storage.store import catalog
 from kreplay.storage.store.schemas import schema_of
 
-_IN_AVRO = [(it.name, it.type, it.default) for it in msgspec.structs.fields(Trigger) if it.name in AVRO_FIELDS]
-TRIGGER_SCHEMA, RESULT_SCHEMA = schema_of(msgspec.defstruct("Trigger", _IN_AVRO), defaults=True), schema_of(Result)
+_AVRO_TRIGGER_FIELDS = [
+    (field.name, field.type, field.default) for field in msgspec.structs.fields(Trigger) if field.name in AVRO_FIELDS
+]
+TRIGGER_SCHEMA, RESULT_SCHEMA = (
+    schema_of(msgspec.defstruct("Trigger", _AVRO_TRIGGER_FIELDS), defaults=True),
+    schema_of(Result),
+)
 _AVRO_MARKER = b"\xc3\x01"
 _EXAMPLE = 'Send {"fixture": "ID", "build": "NAME"}.'
 
@@ -46,33 +51,37 @@ def _fields(data: bytes) -> Any:
 
 
 def parse_trigger(data: bytes | None) -> Trigger:
-    """Raises UsageError, whose message repeats nothing of the trigger but a field's name."""
+    """Raises UsageError. Its message quotes nothing from the trigger except field names."""
     if len(data or b"") > limits.TRIGGER_BYTES:
         raise UsageError(f"the trigger is larger than {limits.TRIGGER_BYTES // limits.KIB} KiB", _EXAMPLE)
     return as_trigger(_fields(data or b""), "trigger")
 
 
 def field_named(spelling: str) -> str | None:
-    """The trigger's field that this spells, in any letter case and with any dashes."""
+    """The Trigger field with this name, ignoring letter case, dashes and underscores."""
     bare = spelling.strip().lower().replace("_", "").replace("-", "")
     return next((name for name in Trigger.__struct_fields__ if name.replace("_", "") == bare), None)
 
 
-def _tidy(value: Any, depth: int = 0) -> Any:
+def _normalized(value: Any, depth: int = 0) -> Any:
+    """Strips strings and turns integers into strings, in a value or in the items of a flat list or object."""
     if isinstance(value, dict) and not depth:
-        return {_tidy(name, 1): _tidy(item, 1) for name, item in value.items()}
+        return {_normalized(name, 1): _normalized(item, 1) for name, item in value.items()}
     if isinstance(value, list | tuple) and not depth:
-        return [_tidy(item, 1) for item in value]
+        return [_normalized(item, 1) for item in value]
     text = str(value) if type(value) is int else value
     return text.encode(errors="replace").decode().strip() if isinstance(text, str) else text
 
 
 def as_trigger(fields: Any, what: str = "request") -> Trigger:
+    """Validates decoded fields. `what` names the input in error messages."""
     if not isinstance(fields, dict):
         raise UsageError(f"the {what} is not a JSON object", _EXAMPLE)
-    tidy = {known: _tidy(value) for name, value in fields.items() if (known := field_named(name))}
+    normalized = {known: _normalized(value) for name, value in fields.items() if (known := field_named(name))}
     try:
-        request = msgspec.convert({name: value for name, value in tidy.items() if value not in (None, "")}, Trigger)
+        request = msgspec.convert(
+            {name: value for name, value in normalized.items() if value not in (None, "")}, Trigger
+        )
     except msgspec.ValidationError as error:
         raise UsageError(f"the {what} is malformed: {error}", _EXAMPLE) from None
     if (fixture := catalog.as_id(request.fixture)) is None:

@@ -1,4 +1,4 @@
-"""From an incident to a case: shrink, redact, and confirm that what is left still fails."""
+"""Turns an incident into a case: shrinks the fixture, redacts it, and confirms that it still fails in the same way."""
 
 import os
 import re
@@ -36,8 +36,8 @@ class NotConfirmed(KreplayError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wishes:
-    """What only a person can say about a case."""
+class CaseOptions:
+    """What the user has chosen for a new case."""
 
     library: Path
     service_folder: Path  # the working tree, which the case will be run against
@@ -78,99 +78,109 @@ class Added:
 def add_case(
     recorded: Fixture,
     build: Build,
-    wishes: Wishes,
+    options: CaseOptions,
     rules: Rules,
     schemas: Sequence[Path] = (),
     progress: Progress = lambda done, total: None,
 ) -> Added:
-    """`build` is the one that fails. Nothing is written unless the case is confirmed."""
-    path, watched = _path_for(recorded, wishes), _digests(wishes)
+    """`build` must be the failing build. Raises NotConfirmed, and writes nothing, if it does not fail as recorded."""
+    path, watched = _path_for(recorded, options), _digests(options)
     _refuse_secrets(build)
     fixture = with_baseline(recorded, build)
     is_failure = fixture.failure.kind not in failures.NOT_THE_BUILDS
     approximations, warnings = [], []
-    if wishes.shrink and is_failure:
+    if options.shrink and is_failure:
         fixture = shrink(fixture, build, schemas=schemas, progress=progress).fixture
         approximations.append(f"{fixture.header.change}; payloads and state may be simplified")
     execution, invariants = replay_with_invariants(fixture, build, rules)
-    # With pseudonyms, the very build that was recorded may give other outputs.
-    has_pseudonyms = any(it.kind == KIND for it in fixture.omissions)
-    is_excused = has_pseudonyms and not execution.changes
-    failure = _confirm(execution, "", "Name the build that was recorded with --build.", strictly=not is_excused)
-    if wishes.redaction is not None:
-        # The key is thrown away, so nobody can turn the pseudonyms back.
-        redaction = redaction_of(fixture, wishes.redaction, secrets.token_bytes(32))
+    # On a fixture that is already redacted, even the recorded build may produce different outputs.
+    has_pseudonyms = any(omission.kind == KIND for omission in fixture.omissions)
+    outputs_may_differ = has_pseudonyms and not execution.changes
+    failure = _confirm(
+        execution, "", "Name the build that was recorded with --build.", same_outputs=not outputs_may_differ
+    )
+    if options.redaction is not None:
+        # The key is thrown away, so nobody can reverse the pseudonyms.
+        redaction = redaction_of(fixture, options.redaction, secrets.token_bytes(32))
         fixture = redaction.fixture
-        warnings = [f"The redaction rule {rule} met nothing in this case." for rule in redaction.unused]
+        warnings = [f"The redaction rule {rule} matched nothing in this case." for rule in redaction.unused]
         execution, _ = replay_with_invariants(fixture, build, rules)
-    if wishes.redaction is not None or is_excused:
+    if options.redaction is not None or outputs_may_differ:
         hint = "The outcome depends on a redacted value; narrow the rules."
-        failure, seen = _confirm(execution, " once it is redacted", hint, strictly=False), execution.judgement.seen
+        failure, seen = _confirm(execution, " once it is redacted", hint, same_outputs=False), execution.judgement.seen
         step = seen.step if seen else fixture.header.failing_step
-        # The outputs become those that the build makes of the pseudonyms, which differ where it hashes or sorts.
+        # Replace the recorded outputs with those that the build produces from the pseudonyms. They differ from the
+        # redacted originals wherever the build hashes or sorts a value.
         fixture = rerecorded(fixture, execution.judgement.trace, failure, step)
         execution, _ = replay_with_invariants(fixture, build, rules)
         _confirm(execution, " once it is redacted", hint)
     fixture, data = fixtures.encode(fixture)
     omissions = [(it.kind in (KIND, "secret"), f"{it.subject}: {it.reason}") for it in execution.judgement.omissions]
     manifest = Manifest(
-        why=wishes.why,
-        owner=wishes.owner,
-        audience=wishes.audience,
+        why=options.why,
+        owner=options.owner,
+        audience=options.audience,
         fixture_id=fixture.id,
         origin=recorded.id,
         service=fixture.process.service,
         time=iso_time(recorded.header.time),
         failure=f"{failure.kind}: {failures.summary(failure)[:200]}",
         build_digest=fixture.build_digest,
-        folder=os.path.relpath(wishes.service_folder, path.parent),
+        folder=os.path.relpath(options.service_folder, path.parent),
         command=_portable(build.command),
         environment=dict(build.environment),
         verdict="fixed" if is_failure else "ok",
         invariants=tuple(invariants),
-        allow=tuple(wishes.allow),
-        substitutions=tuple(text for stands_in, text in omissions if stands_in),
-        approximations=(*approximations, *(text for stands_in, text in omissions if not stands_in)),
-        stale_after=wishes.stale_after,
+        allow=tuple(options.allow),
+        substitutions=tuple(text for is_substitution, text in omissions if is_substitution),
+        approximations=(*approximations, *(text for is_substitution, text in omissions if not is_substitution)),
+        stale_after=options.stale_after,
         watched=watched,
     )
     write_for_user(fixture_beside(path), data)
     write_for_user(path, as_toml(manifest).encode())
-    if wishes.redaction is None and not has_pseudonyms:
-        warnings.append("It is not redacted: whoever can read the repository can read its payloads.")
+    if options.redaction is None and not has_pseudonyms:
+        warnings.append("The case is not redacted: whoever can read the repository can read its payloads.")
     return Added(path, manifest, fixture, recorded.message_count, execution.verdict.text, warnings)
 
 
-def _confirm(execution: Execution, when: str, hint: str, strictly: bool = True) -> Failure:
-    """`strictly`, the outputs must be the fixture's too, or no fix could ever pass the case."""
+def _confirm(execution: Execution, when: str, hint: str, same_outputs: bool = True) -> Failure:
+    """Returns the replay's failure, or raises NotConfirmed if it is not the recorded one.
+
+    With `same_outputs` the outputs must match too, since otherwise no fix could ever pass the case.
+    """
     judgement = execution.judgement
     fixture, seen = judgement.fixture, judgement.seen
     if fixture.failure.kind in failures.NOT_THE_BUILDS:
         as_recorded = seen is None and judgement.trace.incomplete is None
     else:
         as_recorded = judgement.reproduced
-    if not as_recorded or (strictly and judgement.difference is not None):
-        outcome = f"comes out {execution.verdict.text}" + " with other outputs" * as_recorded
-        raise NotConfirmed(f"the build {execution.build} does not do as recorded{when}: it {outcome}", hint)
+    if not as_recorded or (same_outputs and judgement.difference is not None):
+        outcome = execution.verdict.text + (", with different outputs" if as_recorded else "")
+        raise NotConfirmed(
+            f"the build {execution.build} does not behave as recorded{when}: its verdict is {outcome}", hint
+        )
     return seen.failure if seen else fixture.failure
 
 
-def _path_for(fixture: Fixture, wishes: Wishes) -> Path:
+def _path_for(fixture: Fixture, options: CaseOptions) -> Path:
     failure = fixture.failure
     words = (failure.type or failure.kind, failure.frame.function if failure.frame else "", fixture.id[:8])
-    name = wishes.name.strip() or "-".join(re.findall(r"[a-z0-9]{1,30}", " ".join(words).lower())[-4:])
+    name = options.name.strip() or "-".join(re.findall(r"[a-z0-9]{1,30}", " ".join(words).lower())[-4:])
     if not _NAME.fullmatch(name):
-        raise UsageError(f"{name[:40]!r} cannot name a case", "Use up to 100 letters, digits, dots and dashes.")
-    path = wishes.library / (name + SUFFIX)
-    if not wishes.replace and (path.exists() or fixture_beside(path).exists()):
-        raise UsageError(f"{wishes.library} already has the case {name}", "Give another --name, or --replace.")
+        raise UsageError(
+            f"{name[:40]!r} is not a valid name for a case", "Use up to 100 letters, digits, dots and dashes."
+        )
+    path = options.library / (name + SUFFIX)
+    if not options.replace and (path.exists() or fixture_beside(path).exists()):
+        raise UsageError(f"{options.library} already has the case {name}", "Give another --name, or --replace.")
     return path
 
 
-def _digests(wishes: Wishes) -> dict[str, str]:
+def _digests(options: CaseOptions) -> dict[str, str]:
     try:
-        paths = [wishes.service_folder / name for name in wishes.watch]
-        return {os.path.relpath(path, wishes.service_folder): watch_digest(path) for path in paths}
+        paths = [options.service_folder / name for name in options.watch]
+        return {os.path.relpath(path, options.service_folder): watch_digest(path) for path in paths}
     except OSError as error:
         raise NotFound(f"cannot watch {error.filename}: {error.strerror}", "Name a file of the service.") from None
 
@@ -180,10 +190,10 @@ def _refuse_secrets(build: Build) -> None:
     for name, value in build.environment.items():
         if value not in ("", "unused") and masker.setting(name, value) != value:
             message = f"the variable {name} looks like a secret, and would be written into the manifest"
-            raise UsageError(message, f"A replay reaches nothing, so give --env {name}=unused.")
+            raise UsageError(message, f"A replay connects to nothing, so give --env {name}=unused.")
 
 
 def _portable(command: Sequence[str]) -> tuple[str, ...]:
-    """An interpreter's absolute path holds on this machine only."""
+    """Replaces an interpreter's absolute path, which is valid only on this machine, with `python`."""
     is_local = bool(command) and os.path.isabs(command[0]) and "python" in os.path.basename(command[0])
     return (PYTHON, *command[1:]) if is_local else tuple(command)

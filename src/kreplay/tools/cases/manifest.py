@@ -1,4 +1,4 @@
-"""A case's manifest, NAME.kreplay.toml. People edit it, so each mistake names the file, the key and the remedy."""
+"""Reads and writes a case's manifest, NAME.kreplay.toml. People edit it, so errors name the file, key and remedy."""
 
 # ruff: noqa: RUF009 (`_key` returns a dataclass field)
 
@@ -25,11 +25,12 @@ else:
 
 FORMAT = 1
 SUFFIX = ".kreplay.toml"
-VERDICTS = (*PASSING, "still_failing", "invariant_violated")  # the last two, for a bug that is known and not mended
+VERDICTS = (*PASSING, "still_failing", "invariant_violated")  # the last two are for a known, unfixed bug
 _FORMS = {"text": '"…"', "list": '["…"]', "table": '{ NAME = "…" }', "date": "2030-01-31"}
 
 
 def _key(name: str, form: str, comment: str = "", required: bool = False) -> Any:
+    """Declares a manifest field: its TOML key, its form (see `_FORMS`), and the comment written beside it."""
     metadata = {"key": name, "form": form, "comment": comment}
     if required:
         return field(metadata=metadata)
@@ -38,30 +39,30 @@ def _key(name: str, form: str, comment: str = "", required: bool = False) -> Any
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """Each field says under which key it is written. Those with no table come first, as TOML demands."""
+    """Each field names its TOML key. Keys outside any table come first, as TOML requires."""
 
     why: str = _key("why", "text", required=True)
     owner: str = _key("owner", "text", required=True)
-    audience: str = _key("audience", "text", "who may see it; a label for reviewers, not a lock")
+    audience: str = _key("audience", "text", "who may see it; only a label, it is not enforced")
     fixture_id: str = _key("fixture_id", "text", "the hash of the fixture beside this file", required=True)
     origin: str = _key("origin.fixture", "text")
     service: str = _key("origin.service", "text")
     time: str = _key("origin.time", "text")
     failure: str = _key("origin.failure", "text")
     build_digest: str = _key("origin.build_digest", "text")
-    folder: str = _key("build.folder", "text", "from this file", required=True)
-    command: tuple[str, ...] = _key("build.command", "list", "empty for the recorded one")
+    folder: str = _key("build.folder", "text", "relative to this file", required=True)
+    command: tuple[str, ...] = _key("build.command", "list", "leave empty to use the recorded command")
     environment: Mapping[str, str] = _key("build.environment", "table")
     verdict: str = _key("expect.verdict", "text", required=True)
     invariants: tuple[str, ...] = _key("expect.invariants", "list", "the build must declare these, and they must hold")
     allow: tuple[str, ...] = _key("expect.allow", "list", "harmless differences, as for --allow")
-    substitutions: tuple[str, ...] = _key("fidelity.substitutions", "list", "what stands in for the real thing")
+    substitutions: tuple[str, ...] = _key("fidelity.substitutions", "list", "values that were masked or redacted")
     approximations: tuple[str, ...] = _key("fidelity.approximations", "list", "what was cut, or never recorded")
     stale_after: date | None = _key("stale.after", "date")
     watched: Mapping[str, str] = _key("stale.when_changed", "table", "files of the build, and their digests")
 
 
-_FIELDS = {it.metadata["key"]: it for it in fields(Manifest)}
+_FIELDS = {known.metadata["key"]: known for known in fields(Manifest)}
 _TABLES = {key.partition(".")[0] for key in _FIELDS if "." in key}
 
 
@@ -69,7 +70,7 @@ def read_manifest(path: Path) -> Manifest:
     try:
         document = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}", "Mend that line; text goes in quotes.") from None
+        raise UsageError(f"{path} is not valid TOML: {error}", "Fix that line; text goes in quotes.") from None
     given = list(_flattened(document))
     if (version := str(dict(given).get("format", FORMAT)).strip()) != str(FORMAT):
         raise UsageError(f"{path}: format is {version[:20]}, and this kreplay reads {FORMAT}", "Upgrade kreplay.")
@@ -84,7 +85,7 @@ def read_manifest(path: Path) -> Manifest:
     for key, known in _FIELDS.items():
         if known.default_factory is MISSING and not values.get(known.name):
             raise UsageError(f"{path}: {key} is missing or empty", f"Add {_example(key)}.")
-    values["verdict"] = _plain(values["verdict"])
+    values["verdict"] = _normalized(values["verdict"])
     if values["verdict"] not in VERDICTS:
         raise UsageError(f"{path}: expect.verdict cannot be {values['verdict'][:40]!r}", f"Use {', '.join(VERDICTS)}.")
     try:
@@ -94,16 +95,17 @@ def read_manifest(path: Path) -> Manifest:
     return Manifest(**values | {"fixture_id": values["fixture_id"].lower()})
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
 def _flattened(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yields each value under its dotted key, such as `build.folder`."""
     for name, value in document.items():
-        if _plain(name) in _TABLES and isinstance(value, dict):
-            yield from ((f"{_plain(name)}.{_plain(key)}", inner) for key, inner in value.items())
+        if _normalized(name) in _TABLES and isinstance(value, dict):
+            yield from ((f"{_normalized(name)}.{_normalized(key)}", inner) for key, inner in value.items())
         else:
-            yield _plain(name), value
+            yield _normalized(name), value
 
 
 def _example(key: str) -> str:
@@ -119,6 +121,8 @@ def _suggestion(key: str) -> str:
 
 
 def _converted(path: Path, key: str, value: Any) -> Any:
+    """Checks a value against its key's form, and converts it to the field's type."""
+
     def is_text(item: object) -> bool:
         return isinstance(item, str) and "\0" not in item
 
@@ -129,7 +133,9 @@ def _converted(path: Path, key: str, value: Any) -> Any:
             return (value,)
         case "list", list() if all(map(is_text, value)):
             return tuple(value)
-        case "table", dict() if all(is_text(it) and is_text(name) and "=" not in name for name, it in value.items()):
+        case "table", dict() if all(
+            is_text(item) and is_text(name) and "=" not in name for name, item in value.items()
+        ):
             return value
         case "date", date():
             return value.date() if isinstance(value, datetime) else value
@@ -149,17 +155,17 @@ def as_toml(manifest: Manifest) -> str:
             lines, current = [*lines, "", f"[{table}]"], table
         if (value := getattr(manifest, known.name)) is not None:
             comment = known.metadata["comment"]
-            lines.append(f"{name} = {_written(value)}" + (f"  # {comment}" if comment else ""))
+            lines.append(f"{name} = {_toml_value(value)}" + (f"  # {comment}" if comment else ""))
     return "\n".join([*lines, ""])
 
 
-def _written(value: Any) -> str:
+def _toml_value(value: Any) -> str:
     if isinstance(value, str):
         return json.dumps(printable(value, keep="\n\t"), ensure_ascii=False)
     if isinstance(value, dict):
-        return "{" + ",".join(f" {_written(name)} = {_written(it)}" for name, it in value.items()) + " }"
+        return "{" + ",".join(f" {_toml_value(name)} = {_toml_value(item)}" for name, item in value.items()) + " }"
     if isinstance(value, tuple):
-        items = list(map(_written, value))
+        items = list(map(_toml_value, value))
         is_short = sum(map(len, items)) < 50
-        return f"[{', '.join(items)}]" if is_short else "[\n" + "".join(f"    {it},\n" for it in items) + "]"
+        return f"[{', '.join(items)}]" if is_short else "[\n" + "".join(f"    {item},\n" for item in items) + "]"
     return str(value)

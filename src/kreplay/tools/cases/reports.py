@@ -1,4 +1,4 @@
-"""A library's outcomes as plain text, JSON, JUnit XML and Markdown."""
+"""Formats the outcomes of running cases as plain text, JSON, JUnit XML and Markdown."""
 
 import html
 import re
@@ -15,7 +15,7 @@ from kreplay.replay.execution import Execution
 from kreplay.tools.cases.running import Outcome, fixture_beside
 
 STATUSES = ("failed", "error", "stale", "passed")
-_MARKDOWN_ROWS = 50  # with their text cut short, these fit a comment on a pull request
+_MARKDOWN_ROWS = 50  # this many shortened rows fit in a pull request comment
 _FIELDS = 10
 
 
@@ -29,8 +29,8 @@ def explain_replay(execution: Execution) -> list[str]:
         lines += ["", f"{seen.failure.kind} at {describe.failure_place(fixture, seen.step)}"]
         messages = fixture.steps[seen.step].messages if 0 <= seen.step < len(fixture.steps) else ()
         lines += [f"  {describe.message_line(message)}" for message in messages[:3]]
-        story = seen.failure.traceback.rstrip() or failures.summary(seen.failure)
-        lines += [f"  {line}" for line in story.split("\n")[-40:]]
+        traceback = seen.failure.traceback.rstrip() or failures.summary(seen.failure)
+        lines += [f"  {line}" for line in traceback.split("\n")[-40:]]
     if difference is not None:
         lines += [
             "",
@@ -42,7 +42,7 @@ def explain_replay(execution: Execution) -> list[str]:
 
 
 def explain(outcome: Outcome) -> str:
-    """All that someone who has never seen the case needs in order to act."""
+    """Explains a failed or stale case to someone who has never seen it."""
     lines, manifest, execution = list(map(printable, outcome.reasons)), outcome.manifest, outcome.execution
     if manifest is not None:
         lines += [printable(f"why: {manifest.why}"), printable(f"owner: {manifest.owner}")]
@@ -60,7 +60,7 @@ def counts(outcomes: Sequence[Outcome]) -> dict[str, int]:
     return {status: counted[status] for status in STATUSES}
 
 
-def tally(outcomes: Sequence[Outcome]) -> str:
+def summary_line(outcomes: Sequence[Outcome]) -> str:
     return ", ".join(f"{number} {status}" for status, number in counts(outcomes).items() if number)
 
 
@@ -88,14 +88,19 @@ def as_junit(outcomes: Sequence[Outcome], strict: bool) -> bytes:
 
 
 def as_markdown(outcomes: Sequence[Outcome]) -> str:
-    """No payloads and no tracebacks: more people read a pull request than may see a case."""
+    """Leaves out payloads and tracebacks, since a pull request has more readers than are allowed to see a case."""
     ordered = sorted(outcomes, key=lambda outcome: STATUSES.index(outcome.status))
-    lines = [f"### kreplay: {tally(outcomes)}", "", "| case | status | verdict | owner | details |", "|---" * 5 + "|"]
+    lines = [
+        f"### kreplay: {summary_line(outcomes)}",
+        "",
+        "| case | status | verdict | owner | details |",
+        "|---" * 5 + "|",
+    ]
     for outcome in ordered[:_MARKDOWN_ROWS]:
         manifest, execution = outcome.manifest, outcome.execution
         status = outcome.status if outcome.status == "passed" else f"**{outcome.status}**"
         incomplete = execution is not None and execution.verdict.word == "incomplete"
-        details = outcome.faults if incomplete else outcome.reasons  # what was needed may quote a request
+        details = outcome.faults if incomplete else outcome.reasons  # the reasons could quote a request's content
         cells = [_cell(outcome.name), status, _cell(execution.verdict.text if execution else "")]
         cells += [
             _cell(manifest.owner if manifest else ""),
@@ -103,12 +108,12 @@ def as_markdown(outcomes: Sequence[Outcome]) -> str:
         ]
         lines.append(f"| {' | '.join(cells)} |")
     if len(ordered) > _MARKDOWN_ROWS:
-        lines += ["", f"Not listed: {tally(ordered[_MARKDOWN_ROWS:])}."]
+        lines += ["", f"Not listed: {summary_line(ordered[_MARKDOWN_ROWS:])}."]
     return "\n".join([*lines, ""])
 
 
 def _cell(text: str) -> str:
-    """As code, where a forge makes no link and no mention, and with nothing in it that Markdown reads."""
+    """Escapes Markdown and wraps the text in <code>, where GitHub and GitLab create no links or mentions."""
     escaped = re.sub(
         r"[|`*_\[\]\\~$]", lambda match: f"&#{ord(match[0])};", html.escape(printable(shorten(text, 200)), False)
     )

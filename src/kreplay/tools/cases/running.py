@@ -21,15 +21,17 @@ from kreplay.storage.store import fixtures
 from kreplay.tools.cases.manifest import SUFFIX, Manifest, read_manifest
 
 FOLDER = "tests/incidents"
-PYTHON = "python"  # as a case's program: the build's own interpreter, wherever that is
+PYTHON = "python"  # as the first word of a case's command, this means the build's own interpreter
 
 
 @dataclass
 class Outcome:
+    """The result of running one case."""
+
     path: Path
     manifest: Manifest | None = None
     execution: Execution | None = None
-    error: KreplayError | None = None  # it could not be replayed at all
+    error: KreplayError | None = None  # set if the case could not be replayed at all
     faults: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     seconds: float = 0.0
@@ -40,7 +42,7 @@ class Outcome:
 
     @property
     def status(self) -> str:
-        """Being stale never excuses a failure."""
+        """A case that is both failed and stale counts as failed."""
         return "error" if self.error else "failed" if self.faults else "stale" if self.stale else "passed"
 
     @property
@@ -49,6 +51,7 @@ class Outcome:
         return [*error, *self.faults, *(f"stale: {reason}" for reason in self.stale)]
 
     def blocks(self, strict: bool) -> bool:
+        """Whether this case makes the run fail. With `strict`, a stale case does too."""
         return self.status in ("error", "failed") or (strict and self.status == "stale")
 
     def as_json(self) -> dict[str, Any]:
@@ -73,13 +76,11 @@ def fixture_beside(manifest: Path) -> Path:
 
 
 def find_cases(places: Iterable[Path]) -> list[Path]:
-    """A place is a manifest, its fixture, or a folder of them. An empty library must not pass for a healthy one."""
+    """Each place is a manifest, its fixture or a folder. A place with no case is an error, not a pass."""
     found: list[Path] = []
     for place in places:
-        if place.is_dir():
-            files = [it for it in sorted(place.rglob("*")) if it.name.lower().endswith(SUFFIX) and it.is_file()]
-        else:
-            files = [it for it in (place, Path(f"{place}.toml")) if it.name.lower().endswith(SUFFIX) and it.is_file()]
+        candidates = sorted(place.rglob("*")) if place.is_dir() else [place, Path(f"{place}.toml")]
+        files = [path for path in candidates if path.name.lower().endswith(SUFFIX) and path.is_file()]
         if not files:
             hint = "Run it in the service's folder, or name the library. `kreplay library add FIXTURE` makes a case."
             raise NotFound(f"there is no case at {place}", hint)
@@ -88,19 +89,19 @@ def find_cases(places: Iterable[Path]) -> list[Path]:
 
 
 def watch_digest(path: Path) -> str:
-    """The same on a checkout with Windows line ends."""
+    """A file's digest. It ignores Windows line endings, so that it is the same in every checkout."""
     return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
 def build_in(folder: Path, command: Sequence[str] = (), environment: Mapping[str, str] | None = None) -> Build:
     if not folder.is_dir():
-        raise NotFound(f"there is no build folder {folder}", "In a manifest, build.folder leads to the service.")
+        raise NotFound(f"there is no build folder {folder}", "In a manifest, build.folder is the path to the service.")
     build = Build(os.path.relpath(folder), folder.resolve(), command, environment or {})
     return replace(build, command=[build.interpreter(), *command[1:]]) if command and command[0] == PYTHON else build
 
 
 def run_case(path: Path, command: Sequence[str] = ()) -> Outcome:
-    """`command` takes the place of the manifest's. Whatever is wrong with the case is in its outcome."""
+    """`command` overrides the manifest's. Problems with the case are returned in the outcome, not raised."""
     outcome, began = Outcome(path), time.monotonic()
     try:
         _replay(outcome, command)

@@ -1,1 +1,4 @@
-"""`kreplay demo`: the ledger's incident, on real parts that all run on this machine."""
+"""`kreplay demo`: takes the example ledger service from a crash to a verified fix, with real processes on this machine.
+
+Start at `scenario.py`. May import the packages below `tools`.
+"""

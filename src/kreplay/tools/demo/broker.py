@@ -1,11 +1,11 @@
-"""librdkafka's mock cluster: a broker on loopback that speaks the real protocol and needs no installation."""
+"""A Kafka broker for the demo and the tests: librdkafka's mock cluster, which speaks the real protocol on loopback."""
 
 import ctypes
 from typing import Any
 
 from confluent_kafka import cimpl
 
-_LIBRARY = ctypes.CDLL(cimpl.__file__)  # its symbols include those of the librdkafka that it is linked to
+_LIBRARY = ctypes.CDLL(cimpl.__file__)  # this also exposes the symbols of the librdkafka that it is linked to
 
 
 def _function(name: str, result: Any, *parameters: Any) -> Any:
@@ -13,7 +13,7 @@ def _function(name: str, result: Any, *parameters: Any) -> Any:
 
 
 class MockBroker:
-    """Runs in threads of this process. Python's client cannot set partition counts or the join delay; C can."""
+    """Runs in this process. Uses the C API, since the Python client cannot set partition counts or the join delay."""
 
     def __init__(self) -> None:
         handle, text, number, size = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int, ctypes.c_size_t

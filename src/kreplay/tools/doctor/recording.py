@@ -1,4 +1,7 @@
-"""Runs the service for real, briefly, with the tap and its probe, beside a sidecar whose store is thrown away."""
+"""Runs the service for real, briefly, and records it into a temporary store.
+
+The tap also writes an observation to a file for each use of I/O that it cannot record; see `doctor_audit` in the tap.
+"""
 
 import os
 import shutil
@@ -26,14 +29,16 @@ from kreplay.storage.store.objects import Store
 from kreplay.tap.core import ring, settings
 from kreplay.tap.seams.runtime import doctor_audit
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _LOADING_SECONDS = 10
-_DRAIN_SECONDS = 0.8  # the sidecar leaves a few records in a ring for up to half a second
-_RECORDED_BYTES = limits.WINDOW_BYTES // 4  # well before the sidecar would trim the run's start away
+_DRAIN_SECONDS = 0.8  # the sidecar may take half a second to read the last records
+_RECORDED_BYTES = limits.WINDOW_BYTES // 4  # stop well before the sidecar would drop the start of the run
 _FATAL = ("crash", "killed")
 
 
-class Sighting(msgspec.Struct, frozen=True):
+class Observation(msgspec.Struct, frozen=True):
+    """One thing that the tap saw the service do, and the line of the service that did it."""
+
     kind: str
     subject: str
     file: str
@@ -45,8 +50,10 @@ class Sighting(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Plan:
+    """What to run, and when to stop it."""
+
     command: Sequence[str]
-    environment: Mapping[str, str]  # for the tap
+    environment: Mapping[str, str]  # KREPLAY_* settings for the tap
     messages: int
     seconds: float
     grace_seconds: float
@@ -55,30 +62,33 @@ class Plan:
 @dataclass
 class Recording:
     windows: dict[str, Window] = field(default_factory=dict)  # by run
-    sightings: list[Sighting] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
     incidents: list[Fixture] = field(default_factory=list)
-    status: int | None = None  # of a service that ended by itself
-    killed: bool = False  # it outlasted SIGTERM
+    status: int | None = None  # the exit status, if the service ended by itself
+    killed: bool = False  # it did not exit on SIGTERM
 
     @property
     def fatal(self) -> Fixture | None:
-        return next((it for it in self.incidents if it.failure.kind in _FATAL and self.status is not None), None)
+        """The fixture of the failure that ended the service, if one did."""
+        if self.status is None:
+            return None
+        return next((fixture for fixture in self.incidents if fixture.failure.kind in _FATAL), None)
 
     def saw(self, kind: str) -> bool:
-        return any(it.kind == kind for it in self.sightings)
+        return any(observation.kind == kind for observation in self.observations)
 
 
 def record(plan: Plan, scratch: Path, progress: Callable[[int, int], None]) -> Recording:
     if shutil.which(plan.command[0]) is None:
         raise BuildDidNotStart(f"there is no program {plan.command[0]}", "Check the command after --.")
-    spool, sightings, store = scratch / "spool", scratch / "sightings", Store(str(scratch / "store"), create=True)
-    sightings.touch()
+    spool, observations, store = scratch / "spool", scratch / "observations", Store(str(scratch / "store"), create=True)
+    observations.touch()
     recording = Recording()
     environment = {name: value for name, value in os.environ.items() if name != "KREPLAY_ENABLED"}
-    environment |= {**plan.environment, settings.DOCTOR_SIGHTINGS: str(sightings)}
+    environment |= {**plan.environment, settings.DOCTOR_SIGHTINGS: str(observations)}
     launcher = [sys.executable, "-m", "kreplay", "run", "--spool", str(spool), "--window", str(limits.WINDOW_MESSAGES)]
     with _sidecar(spool, store):
-        # Its output goes to standard error, and a group of its own keeps Ctrl-C from reaching it twice.
+        # The service's output goes to standard error. It gets its own session, so that Ctrl-C does not reach it twice.
         service = subprocess.Popen(
             [*launcher, "--", *plan.command],
             env=environment,
@@ -87,9 +97,9 @@ def record(plan: Plan, scratch: Path, progress: Callable[[int, int], None]) -> R
             start_new_session=True,
         )
         try:
-            _Watch(plan, spool, sightings, recording).until_enough(service, progress)
+            _RecordingReader(plan, spool, observations, recording).wait_until_enough(service, progress)
         finally:
-            Path(f"{sightings}{doctor_audit.RELEASED_SUFFIX}").touch()
+            Path(f"{observations}{doctor_audit.RELEASED_SUFFIX}").touch()
             _stop(service, plan.grace_seconds, recording)
     found = (incident.as_json(store)["id"] for incident in list_incidents(store))
     recording.incidents = [catalog.load(store, fixture) for fixture in found if fixture]
@@ -109,6 +119,7 @@ def _sidecar(spool: Path, store: Store) -> Iterator[None]:
 
 
 def _stop(service: "subprocess.Popen[bytes]", grace_seconds: float, recording: Recording) -> None:
+    """Sends SIGTERM to the service and its process group, then SIGKILL to whatever is left after the grace period."""
     try:
         if recording.saw("ending"):
             with suppress(subprocess.TimeoutExpired):
@@ -121,7 +132,7 @@ def _stop(service: "subprocess.Popen[bytes]", grace_seconds: float, recording: R
         with suppress(ProcessLookupError):
             os.killpg(service.pid, signal.SIGTERM)
             while time.monotonic() < deadline and _has_members(service.pid):
-                time.sleep(_LOOK_SECONDS)
+                time.sleep(_POLL_SECONDS)
     except subprocess.TimeoutExpired:
         recording.killed = True
     finally:
@@ -131,7 +142,7 @@ def _stop(service: "subprocess.Popen[bytes]", grace_seconds: float, recording: R
 
 
 def _has_members(group: int) -> bool:
-    """Zombies do not count: in a container, nobody may ever reap them."""
+    """Whether a process group has a live process. Zombies do not count: in a container they may never be reaped."""
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, ValueError):
             state, _, member_of = path.read_bytes().rpartition(b")")[2].split()[:3]
@@ -140,42 +151,51 @@ def _has_members(group: int) -> bool:
     return False
 
 
-class _Watch:
-    def __init__(self, plan: Plan, spool: Path, sightings: Path, recording: Recording) -> None:
-        self._plan, self._spool, self._sightings, self._recording = plan, spool, sightings, recording
+class _RecordingReader:
+    """Copies journal windows and observations into a `Recording` while the service runs."""
+
+    def __init__(self, plan: Plan, spool: Path, observations: Path, recording: Recording) -> None:
+        self._plan, self._spool, self._observations, self._recording = plan, spool, observations, recording
         self._journal = LocalJournal(spool / "journal")
 
-    def until_enough(self, service: "subprocess.Popen[bytes]", progress: Callable[[int, int], None]) -> None:
+    def wait_until_enough(self, service: "subprocess.Popen[bytes]", progress: Callable[[int, int], None]) -> None:
         plan, recording = self._plan, self._recording
         started = time.monotonic()
         polled_at = None
         while service.poll() is None and not recording.saw("ending"):
-            time.sleep(_LOOK_SECONDS)
-            self._look()
-            messages = max((ring.read_field(it, ring.MESSAGES) for it in ring.rings_in(str(self._spool))), default=0)
+            time.sleep(_POLL_SECONDS)
+            self._read_new_data()
+            messages = max(
+                (ring.read_field(path, ring.MESSAGES) for path in ring.rings_in(str(self._spool))), default=0
+            )
             progress(min(messages, plan.messages), plan.messages)
             entries = [entry for window in recording.windows.values() for entry in window.entries]
-            if messages >= plan.messages and any(it.kind == "snapshot" and it.messages < messages for it in entries):
+            if messages >= plan.messages and any(
+                entry.kind == "snapshot" and entry.messages < messages for entry in entries
+            ):
                 break
-            if sum(it.size for it in entries if it.kind == "steps") > _RECORDED_BYTES:
+            if sum(entry.size for entry in entries if entry.kind == "steps") > _RECORDED_BYTES:
                 return
             if polled_at is None and recording.saw("polled"):
                 polled_at = time.monotonic()
-            # A start-up may be slow. But where the tap is absent, or the client unknown, no poll will ever be seen.
+            # Allow extra time for a slow start-up, unless no poll can come: the tap is absent, or the client unknown.
             starting = polled_at is None and recording.saw("started") and not recording.saw("client")
-            patience = plan.seconds + limits.BUILD_START_SECONDS * starting
-            patience += _LOADING_SECONDS * (not recording.sightings)
-            if time.monotonic() - (polled_at or started) > patience:
+            timeout = plan.seconds
+            if starting:
+                timeout += limits.BUILD_START_SECONDS
+            elif not recording.observations:
+                timeout += _LOADING_SECONDS
+            if time.monotonic() - (polled_at or started) > timeout:
                 break
         deadline = time.monotonic() + _DRAIN_SECONDS
         while service.poll() is None and time.monotonic() < deadline:
-            time.sleep(_LOOK_SECONDS)
-        self._look()
+            time.sleep(_POLL_SECONDS)
+        self._read_new_data()
 
-    def _look(self) -> None:
-        lines = self._sightings.read_bytes().split(b"\n")[:-1]
-        for line in lines[len(self._recording.sightings) :]:
-            self._recording.sightings.append(msgspec.json.decode(line, type=Sighting))
+    def _read_new_data(self) -> None:
+        lines = self._observations.read_bytes().split(b"\n")[:-1]
+        for line in lines[len(self._recording.observations) :]:
+            self._recording.observations.append(msgspec.json.decode(line, type=Observation))
         with suppress(Unreachable):  # a run has ended meanwhile
             for info in self._journal.runs():
                 window, before = self._journal.read(info.run), self._recording.windows.get(info.run)
@@ -184,5 +204,5 @@ class _Watch:
 
 
 def _extends(window: Window, before: Window) -> bool:
-    """False for one that has been trimmed, or was being removed."""
+    """Whether `window` has everything that `before` had. It does not if it was trimmed or is being removed."""
     return {entry.number for entry in before.entries} <= {entry.number for entry in window.entries}

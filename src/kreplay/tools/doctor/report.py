@@ -1,18 +1,20 @@
-"""What the doctor has to say."""
+"""The doctor's report, and how its verdict follows from the findings. The field names are those of `doctor --json`."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Level = Literal["problem", "warning"]
 MEANINGS = {
-    "ready": "what the service did in this recording replays",
-    "not_ready": "an incident of this service may not replay, or not be delivered",
+    "ready": "everything that the service did in this recording can be replayed",
+    "not_ready": "an incident of this service may not replay, or may not reach the store",
     "unproven": "nothing is known to be wrong, but the recording was too short to tell",
 }
 
 
 @dataclass(frozen=True)
 class Finding:
+    """Something about the service that could keep an incident from replaying."""
+
     level: Level
     kind: str
     what: str
@@ -27,6 +29,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Replayed:
+    """The outcome of replaying one of the doctor's fixtures."""
+
     start: str  # genesis or snapshot
     text: str  # the verdict
     as_recorded: bool
@@ -37,6 +41,8 @@ class Replayed:
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of checking Redis, the store or a topic."""
+
     name: str
     outcome: Literal["ok", "skipped", "warning", "problem"]
     detail: str
@@ -53,10 +59,10 @@ class Report:
 
     @property
     def verdict(self) -> str:
-        levels = [*(it.level for it in self.findings), *(it.outcome for it in self.checks)]
-        if "problem" in levels or not all(it.as_recorded for it in self.replays):
+        levels = [*(finding.level for finding in self.findings), *(check.outcome for check in self.checks)]
+        if "problem" in levels or not all(replay.as_recorded for replay in self.replays):
             return "not_ready"
-        return "ready" if any(it.start == "snapshot" and it.messages for it in self.replays) else "unproven"
+        return "ready" if any(replay.start == "snapshot" and replay.messages for replay in self.replays) else "unproven"
 
     def as_json(self) -> dict[str, Any]:
         return {"verdict": self.verdict, **asdict(self)}

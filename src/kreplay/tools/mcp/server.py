@@ -1,4 +1,4 @@
-"""The five tools. Their descriptions are what an agent reads."""
+"""Declares the five MCP tools. Their docstrings are the descriptions that the agent reads."""
 
 import json
 from collections.abc import Callable
@@ -28,7 +28,7 @@ Limit = Annotated[int, Field(ge=1, le=30)]
 
 
 def _answer(work: Callable[[], Report]) -> CallToolResult:
-    """A verdict is an answer, also a bad one. Only what stops the tool is an error."""
+    """A failing verdict is a normal result. Only something that keeps the tool from running is an MCP error."""
     try:
         report, failed = work(), False
     except KreplayError as error:
@@ -46,7 +46,7 @@ def make_server(workspace: Workspace) -> MCPServer:
     def kreplay_list_incidents(
         service: str = "", skip: Annotated[int, Field(ge=0)] = 0, limit: Limit = 20
     ) -> CallToolResult:
-        """The recorded incidents, the latest first. Each id names a fixture for the other tools."""
+        """The recorded incidents, newest first. Each id names a fixture for the other tools."""
         return _answer(lambda: workspace.list_incidents(service, skip, limit))
 
     @reading
@@ -55,7 +55,7 @@ def make_server(workspace: Workspace) -> MCPServer:
         at: Annotated[int | None, Field(description="A seq: only the step that holds this record.")] = None,
         state: Annotated[bool, Field(description="Replay, and add the state before the step and its changes.")] = False,
         page: Annotated[int | None, Field(ge=1, description="By default the last, which ends at the failure.")] = None,
-        cursor: Annotated[str, Field(description="The next_cursor of the answer before.")] = "",
+        cursor: Annotated[str, Field(description="The next_cursor of the previous answer.")] = "",
         limit: Limit = 10,
     ) -> CallToolResult:
         """A fixture's failure, its traceback, and a page of its records."""
@@ -63,7 +63,7 @@ def make_server(workspace: Workspace) -> MCPServer:
 
     @reading
     def kreplay_replay(fixture: Reference, build: BuildName = ".") -> CallToolResult:
-        """Run one build against a fixture, in a sandbox. Use it to reproduce; it is no proof of a fix."""
+        """Run one build against a fixture, in a sandbox. Use it to reproduce; it does not prove a fix."""
         return _answer(lambda: workspace.replay(fixture, build))
 
     @reading
@@ -77,7 +77,7 @@ def make_server(workspace: Workspace) -> MCPServer:
         output: Annotated[str, Field(description="A new file inside the folder, ending in .kreplay.")],
         build: BuildName = ".",
     ) -> CallToolResult:
-        """Write the smallest fixture that fails in the same way. The build is the one that fails."""
+        """Write the smallest fixture that fails in the same way. Name the build that fails."""
         return _answer(lambda: workspace.shrink(fixture, output, build))
 
     return server

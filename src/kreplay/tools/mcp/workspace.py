@@ -1,4 +1,4 @@
-"""What an agent can do, and where: inside one folder and one store, with a command that it does not choose."""
+"""Implements the MCP tools. The agent is confined to one folder and one store, and cannot choose the command."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class Outside(UsageError):
 
 @dataclass(frozen=True)
 class Workspace:
-    """`folder` is resolved, and is the working folder, since `git:REV` is taken from there."""
+    """`folder` must be a resolved path, and the current directory, since `git:REV` is looked up from there."""
 
     folder: Path
     store: str
@@ -77,7 +77,7 @@ class Workspace:
         return shrunk.as_json() | {"id": small.id, "output": str(path.relative_to(self.folder))}
 
     def _inside(self, name: str) -> Path:
-        """Symbolic links are followed first."""
+        """Resolves a path, following symbolic links. Raises Outside unless it lies in the folder."""
         is_path = "://" not in name and "\0" not in name and len(name) < 250
         if not is_path or not (path := Path(os.path.realpath(self.folder / name.strip()))).is_relative_to(self.folder):
             raise Outside(

@@ -1,4 +1,5 @@
-// The theme, the keys, and forms that call the API. Whatever comes from the server is only ever set as text.
+// Studio's only script: the theme switch, keyboard shortcuts, and forms that call the REST API.
+// Data from the server is only ever inserted as text, never as HTML.
 "use strict";
 
 const root = document.documentElement;
@@ -10,7 +11,7 @@ function switchTheme() {
   localStorage.theme = root.dataset.theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
 }
 
-async function call(path, body) {
+async function callApi(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(`/api/v1${path}`, body && post);
   const answer = await response.json();
@@ -24,35 +25,36 @@ function fieldsOf(form) {
   return Object.fromEntries(filled.map((it) => [it.name, it.type === "textarea" ? lines(it.value) : it.value]));
 }
 
-function say(form, tone, text) {
+function showNotice(form, tone, text) {
   Object.assign(form.querySelector("output"), { className: `notice ${tone}`, textContent: text });
 }
 
 async function send(form, button) {
   if (form.dataset.verify) {
-    const found = await call(form.dataset.verify);
-    const whole = `The hash chain holds over all ${found.records_read} records, with no gap.`;
+    const found = await callApi(form.dataset.verify);
+    const whole = `All ${found.records_read} records are intact, and none is missing.`;
     const faults = found.diagnostics.slice(0, 3).map((it) => it.message).join("; ");
-    return say(form, faults ? "bad" : "good", faults ? `It is ${found.status}: ${faults}.` : whole);
+    return showNotice(form, faults ? "bad" : "good", faults ? `The fixture is ${found.status}: ${faults}.` : whole);
   }
   if (button === "dry_run") {
-    const replay = await call(form.dataset.post, { ...fieldsOf(form), dry_run: true });
-    return say(form, "good", `It can run, as configuration ${replay.configuration_hash}. Nothing was reserved.`);
+    const replay = await callApi(form.dataset.post, { ...fieldsOf(form), dry_run: true });
+    return showNotice(form, "good", `The replay can run (configuration ${replay.configuration_hash}). Nothing was created.`);
   }
-  const answer = await call(form.dataset.post, fieldsOf(form));
+  const answer = await callApi(form.dataset.post, fieldsOf(form));
   if (button !== "run") return location.reload();
   // If this fails, the replay's own page shows its state and offers to submit it again.
-  await call(`/replays/${answer.replay_id}/submit`, {}).catch(() => {});
+  await callApi(`/replays/${answer.replay_id}/submit`, {}).catch(() => {});
   location.assign(`/replays/${answer.replay_id}`);
 }
 
+// Polls an active replay, shows its progress, and reloads the page when its state changes.
 async function follow(heading) {
   const count = document.getElementById("count");
   try {
-    const { events, progress } = await call(heading.dataset.follow);
+    const { events, progress } = await callApi(heading.dataset.follow);
     const isTyping = document.querySelector("dialog[open]");
     if (events.length !== Number(heading.dataset.events) && !isTyping) return location.reload();
-    count.textContent = progress ? `${progress.done} of ${progress.total} plays of variants` : "";
+    count.textContent = progress ? `${progress.done} of ${progress.total} variant replays done` : "";
     if (progress) Object.assign(document.querySelector("progress"), { max: progress.total, value: progress.done });
   } catch (error) {
     count.textContent = error.message;
@@ -71,7 +73,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  await send(form, event.submitter?.name).catch((error) => say(form, "bad", error.message));
+  await send(form, event.submitter?.name).catch((error) => showNotice(form, "bad", error.message));
   form.ariaBusy = null;
 });
 

@@ -1,4 +1,8 @@
-"""What the API takes and answers. The OpenAPI document is made from these, and the tests hold each answer to it."""
+"""The types of the REST API's requests and responses, from which the OpenAPI document is built.
+
+The class names are the document's schema names and must not change. Refer to them with the module, as in
+`schemas.Replay`, since some match names in the model. The tests validate every response against these types.
+"""
 
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
@@ -67,7 +71,7 @@ class Failure(Struct):
 
 
 class Incident(Struct):
-    """`id` is that of its main fixture."""
+    """A group of like failures. `id` is the id of the incident's main fixture."""
 
     id: str
     uri: str
@@ -103,7 +107,7 @@ class Fixture(Struct):
 
 
 class Record(Struct):
-    """It also has the fields of its kind of record, as in `kreplay inspect --json`."""
+    """One record of a fixture. It also has the fields of its kind, as in `kreplay inspect --json`."""
 
     seq: int
     record: str
@@ -128,7 +132,7 @@ class Progress(Struct):
 
 
 class Replay(JobSpec, frozen=True, kw_only=True):
-    """What was asked for, and how far it has come."""
+    """A replay job: what was asked for, and its current state."""
 
     build: str
     baseline_build: str | None
@@ -145,7 +149,7 @@ class Replay(JobSpec, frozen=True, kw_only=True):
 
 
 class Result(Struct):
-    """It also has the fields of `kreplay replay --json`, or with a baseline build those of `kreplay diff --json`."""
+    """Also has the fields of `kreplay replay --json` or, given a baseline build, of `kreplay diff --json`."""
 
     replay_id: str
     fixture: str

@@ -1,4 +1,4 @@
-"""Replays on record, and a Studio on loopback, for tests."""
+"""A small payments service to make replay jobs of, and a Studio on loopback with a client for it."""
 
 import http.client
 import json

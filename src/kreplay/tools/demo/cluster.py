@@ -1,4 +1,4 @@
-"""The demo's parts: a broker, a journal, and kreplay's own commands as child processes."""
+"""The servers and processes that the demo needs: a broker, Redis if it is installed, and kreplay's own commands."""
 
 import json
 import os
@@ -21,10 +21,12 @@ from kreplay.tools.demo.broker import MockBroker
 
 Found = TypeVar("Found")
 KREPLAY = (sys.executable, "-m", "kreplay")
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
-class Stage(ExitStack):
+class LocalCluster(ExitStack):
+    """A context manager. On exit it stops everything that it started, and removes its temporary folder."""
+
     def __init__(self, topics: list[str]) -> None:
         super().__init__()
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="kreplay-demo-")))
@@ -52,10 +54,11 @@ class Stage(ExitStack):
         return process
 
     def start_daemon(self, name: str, *command: object) -> None:
+        """Starts a process that must keep running: `wait_for` raises if it has ended."""
         self._daemons[name] = self.start(name, *command)
 
     def start_redis(self) -> str | None:
-        """Its URL, or None when there is no redis-server on PATH."""
+        """Returns the server's URL, or None if there is no redis-server on PATH."""
         program = shutil.which("redis-server") or shutil.which("valkey-server")
         if program is None:
             return None
@@ -74,21 +77,22 @@ class Stage(ExitStack):
         self.wait_for("Redis", answers)
         return url
 
-    def wait_for(self, what: str, probe: Callable[[], Found | None]) -> Found:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not (found := probe()):
+    def wait_for(self, what: str, condition: Callable[[], Found | None]) -> Found:
+        """Polls `condition` until it returns a true value, and returns that."""
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        while not (found := condition()):
             for name, process in self._daemons.items():
                 if process.poll() is not None:
                     last = (self.scratch / f"{name}.log").read_text(errors="replace").strip().rpartition("\n")[2]
                     raise Unreachable(f"the demo's {name} has ended: {last}", "Run the demo again.")
             if time.monotonic() > deadline:
-                raise Unreachable(f"the demo waited {_PATIENCE_SECONDS} s for {what}", "Is the machine overloaded?")
+                raise Unreachable(f"the demo waited {_TIMEOUT_SECONDS} s for {what}", "Is the machine overloaded?")
             time.sleep(0.02)
         return found
 
     def send(self, topic: str, value: str, key: str | None = None) -> None:
         self._producer.produce(topic, value, key)
-        self._producer.flush(_PATIENCE_SECONDS)
+        self._producer.flush(_TIMEOUT_SECONDS)
 
     def follow(self, topic: str) -> None:
         self._reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
@@ -98,4 +102,4 @@ class Stage(ExitStack):
         return json.loads(self.wait_for(what, lambda: self._reader.poll(0.05)).value() or b"")
 
     def count(self, topic: str) -> int:
-        return int(self._reader.get_watermark_offsets(TopicPartition(topic, 0), _PATIENCE_SECONDS)[1])
+        return int(self._reader.get_watermark_offsets(TopicPartition(topic, 0), _TIMEOUT_SECONDS)[1])

@@ -1,6 +1,6 @@
 import pytest
 
-from kreplay.tools.doctor.places import locate
+from kreplay.tools.doctor.source_lines import locate
 
 SOURCE = """\
 from library import imported

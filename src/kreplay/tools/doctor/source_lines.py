@@ -1,4 +1,7 @@
-"""Finds the line that binds a piece of state. A snapshot knows it only by a path: `service.py: main().cache.hits`."""
+"""Finds the source line that assigns a piece of the service's state.
+
+A snapshot names state only by a path, such as `service.py: main().cache.hits`.
+"""
 
 import ast
 import re
@@ -9,7 +12,7 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def locate(subject: str, root: Path, files: Iterable[str]) -> tuple[str | None, int | None, str]:
-    """The file, the line and the path. An attribute is placed where it is set, if only one file of the build does."""
+    """Returns (file, line, path). For an attribute that is the line that sets it, unless several files might."""
     file, separator, path = subject.partition(": ")
     if not separator or not file.endswith(".py"):
         return None, None, subject
@@ -19,13 +22,15 @@ def locate(subject: str, root: Path, files: Iterable[str]) -> tuple[str | None, 
     tree = _parse(root / file)
     if attribute := re.search(r"\.(\w+)$", rest):
         trees = {name: _parse(root / name) for name in files if name.endswith(".py")} | {file: tree}
-        found = {name: line for name, it in trees.items() if (line := _first(_attribute_lines(it, attribute[1])))}
+        found = {name: line for name, other in trees.items() if (line := _first(_attribute_lines(other, attribute[1])))}
         if file in found or len(found) == 1:
             name = file if file in found else next(iter(found))
             return name, found[name], path
-    functions: list[ast.AST] = [it for it in ast.walk(tree) if isinstance(it, _DEFINITIONS) and it.name == function]
+    functions: list[ast.AST] = [
+        node for node in ast.walk(tree) if isinstance(node, _DEFINITIONS) and node.name == function
+    ]
     lines = (line for scope in functions or [tree] for line in _binding_lines(scope, variable))
-    declared = (it.lineno for it in ast.walk(tree) if isinstance(it, ast.Global) and variable in it.names)
+    declared = (node.lineno for node in ast.walk(tree) if isinstance(node, ast.Global) and variable in node.names)
     return file, _first(lines) or _first(declared), path
 
 
@@ -49,7 +54,7 @@ def _attribute_lines(tree: ast.AST, name: str) -> Iterator[int]:
 
 
 def _binding_lines(scope: ast.AST, name: str) -> Iterator[int]:
-    """In this scope itself, and not in those nested in it."""
+    """The lines that bind `name` in this scope, ignoring nested scopes."""
     pending = list(ast.iter_child_nodes(scope))
     while pending:
         match node := pending.pop():

@@ -1,4 +1,4 @@
-"""Checks of what the sidecar and the worker need: Redis, the store and the two topics."""
+"""Checks the infrastructure that the sidecar and the worker need: Redis, the store and the two topics."""
 
 import os
 from collections.abc import Callable
@@ -16,11 +16,11 @@ from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.store.objects import Store
 from kreplay.tools.doctor.report import Check
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 def check_all(journal: str | None, store: str | None, settings: kafka.Settings | None) -> list[Check]:
-    """Raises UsageError for an address that makes no sense."""
+    """Raises UsageError for a malformed address."""
     return [
         *_attempt("redis", "--journal", _check_redis, journal),
         *_attempt("store", "--store", _check_store, store),
@@ -37,19 +37,21 @@ def _attempt(name: str, flag: str, check: Callable[[Any], list[Check]], target: 
 
 def _check_redis(url: str) -> list[Check]:
     journal, run = RedisJournal(url), f"doctor-{os.urandom(6).hex()}"
-    journal.describe(RunInfo(run, "doctor", "", 0, 0, ended=True))  # a replica answers reads too
+    journal.describe(
+        RunInfo(run, "doctor", "", 0, 0, ended=True)
+    )  # write, because a read would succeed on a replica too
     journal.remove(run)
     try:
-        with redis.Redis.from_url(url, socket_timeout=_PATIENCE_SECONDS) as client:
+        with redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS) as client:
             memory: Any = client.info("memory")  # hosted Redis often refuses CONFIG
         policy, limit = memory["maxmemory_policy"], memory.get("maxmemory")
     except (redis.RedisError, KeyError) as error:
-        detail = f"{journal.address} takes writes, but does not tell its eviction policy: {one_line(error)}"
+        detail = f"{journal.address} accepts writes, but does not report its eviction policy: {one_line(error)}"
         return [Check("redis", "warning", detail, "Make sure that maxmemory-policy is noeviction.")]
     if policy == "noeviction" or limit == 0:
         why = "noeviction" if policy == "noeviction" else f"{policy}, but no maxmemory"
-        return [Check("redis", "ok", f"{journal.address} takes writes and evicts nothing ({why})")]
-    # Every key of the journal expires, so the volatile policies take them too.
+        return [Check("redis", "ok", f"{journal.address} accepts writes and evicts nothing ({why})")]
+    # Every journal key has an expiry, so the volatile-* policies evict them too.
     detail = f"{journal.address} evicts by {policy}: it may drop the window that `capture` or a lost pod needs"
     return [Check("redis", "problem", detail, "Set maxmemory-policy to noeviction.")]
 
@@ -59,17 +61,17 @@ def _check_store(url: str) -> list[Check]:
     store.check()
     store.put(key, key.encode())
     found = store.get(key)
-    with suppress(Unreachable):  # a sidecar's credentials need not allow it
+    with suppress(Unreachable):  # a sidecar's credentials may not allow deleting
         store.delete(key)
     if found != key.encode():
-        return [Check("store", "problem", f"{store.url} did not give back what was written", "Check it, and retry.")]
+        return [Check("store", "problem", f"{store.url} did not return what was written", "Check it, and retry.")]
     return [Check("store", "ok", f"{store.url} can be listed, written and read")]
 
 
 def _check_topics(settings: kafka.Settings) -> list[Check]:
     try:
-        # All of them: asking for one by name would create it on some brokers.
-        topics = kafka.connect(Producer, settings).list_topics(timeout=_PATIENCE_SECONDS).topics
+        # List all topics: asking for one by name would create it on some brokers.
+        topics = kafka.connect(Producer, settings).list_topics(timeout=_TIMEOUT_SECONDS).topics
     except KafkaException as error:
         message = f"cannot reach the broker at {settings['bootstrap.servers']}: {error.args[0].str()}"
         raise Unreachable(message, "Check --bootstrap and the Kafka settings.") from None

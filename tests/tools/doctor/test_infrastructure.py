@@ -1,8 +1,8 @@
 import pytest
 from support.servers import Redis, free_port
 
+from kreplay.tools.doctor.infrastructure import check_all
 from kreplay.tools.doctor.report import Check, Replayed, Report
-from kreplay.tools.doctor.surroundings import check_all
 
 
 def outcomes(journal=None, store=None, settings=None):
