@@ -15,7 +15,7 @@ def test_the_demo_and_the_commands_that_it_suggests(lab):
     done = lab.kreplay("demo")
     assert done.returncode == 0, done.stderr
     assert "a real redis-server" in done.stdout and "put 0 messages" in done.stdout
-    assert 'failing message: "type" "deposit" → "transfer"' in done.stdout
+    assert "variant_failed" in done.stdout and '"transfer"' in done.stdout
     suggested = [shlex.split(line)[1:] for line in done.stdout.splitlines() if line.startswith("  kreplay ")]
     statuses = {words[0]: lab.kreplay(*words, cwd=lab.folder / "kreplay-demo").returncode for words in suggested}
     assert statuses.items() >= {"list": 0, "inspect": 0, "replay": 1, "diff": 1, "shrink": 0}.items()

@@ -43,7 +43,7 @@ def calls(fixture, seam):
 
 
 def borrowed(execution):
-    """What the report says was not the step's own answer."""
+    """The report's notes about calls that were given another call's recorded answer."""
     return [f"{it['subject']}: {it['reason']}" for it in execution.as_json()["omissions"] if it["kind"] == "answer"]
 
 
@@ -162,7 +162,7 @@ class Registry(Server):
 
 
 class Postgres:
-    """A cluster in a folder of its own. PostgreSQL refuses to run as root, so root lends it to `nobody`."""
+    """A cluster in a folder of its own. PostgreSQL refuses to run as root, so root runs it as `nobody`."""
 
     def __init__(self):
         versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))

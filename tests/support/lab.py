@@ -1,4 +1,4 @@
-"""The one harness: takes a tiny service through record, replay and compare.
+"""The main test harness: takes a tiny service through record, replay and compare.
 
 A tiny service is a few lines after PRELUDE. It reads the topic IN and writes OUT. `events()` yields each
 message's JSON and raises `Boom` on the message "boom", which `feed` puts last unless told otherwise.

@@ -14,7 +14,7 @@ from support.servers import TOOLS, Process, wait_for
 
 ADDRESS = "10.244.0.1"  # the node's end of the pods' bridge
 PODS, SERVICES = "10.244.0.0/24", "10.96.0.0/24"
-# The kubelet writes these unless they already read so. It is shown files in their place.
+# The kubelet writes these sysctls unless they already have these values, so plain files are mounted over them.
 KERNEL_SETTINGS = {
     "kernel/keys/root_maxbytes": 25_000_000,
     "kernel/keys/root_maxkeys": 1_000_000,
@@ -162,7 +162,7 @@ class Node:
             "clusterDNS": [ADDRESS],
             "clusterDomain": "cluster.local",
             "resolvConf": "",
-            # It is a guest on this machine: no cgroups, no limits raised, and no worry about the disk.
+            # Leave the machine alone: manage no cgroups, raise no limits, and ignore how full the disk is.
             "featureGates": {"KubeletInUserNamespace": True},
             **dict.fromkeys(("cgroupsPerQOS", "failCgroupV1", "failSwapOn", "makeIPTablesUtilChains"), False),
             "enforceNodeAllocatable": [],

@@ -48,7 +48,7 @@ class ScriptedTap:
 
 
 class Taps(list):
-    """A process's own lock never stands in its way, so within one process the taps must say who is alive."""
+    """Scripted taps. File locks do not exclude their own process, so `is_locked` is patched to ask the taps."""
 
     def __init__(self, spool, monkeypatch):
         self.spool = spool

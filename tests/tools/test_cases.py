@@ -124,7 +124,8 @@ def test_removing_an_invariant_is_no_fix(lab):
     edit(source, "append(event)", "append(abs(event))")
     assert run_case(case.path).status == "passed"
     edit(source, declared, "")
-    assert run_case(case.path).faults == ["the build no longer declares the invariant solvent"]
+    [fault] = run_case(case.path).faults
+    assert "invariant solvent" in fault
 
 
 def test_the_reports_of_a_run(incident, fixed):

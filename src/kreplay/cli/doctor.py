@@ -103,7 +103,7 @@ def _print(report: Report) -> None:
         outputs = f"{replay.outputs_identical:,} of {replay.outputs_compared:,} outputs identical"
         rows.append(
             (
-                f"from {STARTS[replay.start]}",
+                f"replayed from {STARTS[replay.start]}",
                 f"{replay.text} in {RUNS} replays: {terminal.count(replay.messages, 'message')}, {outputs}",
             )
         )

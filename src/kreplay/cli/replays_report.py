@@ -56,8 +56,8 @@ def print_list(replays: list[Row], as_json: bool) -> None:
     if not replays:
         return terminal.say("No replays.")
     rows = (
-        (it["replay_id"][:8], _time(it["created"]), it["service"], _builds(it), _outcome(it), it["reason"] or "")
-        for it in replays
+        (job["replay_id"][:8], _time(job["created"]), job["service"], _builds(job), _outcome(job), job["reason"] or "")
+        for job in replays
     )
     return terminal.table(("replay", "created (UTC)", "service", "build", "outcome", "reason"), rows)
 
@@ -65,7 +65,7 @@ def print_list(replays: list[Row], as_json: bool) -> None:
 def print_result(result: Row, reviews: list[Review], as_json: bool) -> None:
     if as_json:
         return options.print_json(result)
-    terminal.say(_outcome(result), "  ", (MEANINGS.get(result["verdict"], ""), "dim"))
+    terminal.say(_outcome(result), "  ", (result.get("meaning") or MEANINGS.get(result["verdict"], ""), "dim"))
     evidence: Row = result.get("evidence", result) or {}
     new: Row = evidence.get("new") or evidence
     outputs, variants = new.get("outputs"), evidence.get("variants") or {}
@@ -79,7 +79,10 @@ def print_result(result: Row, reviews: list[Review], as_json: bool) -> None:
                 "variants",
                 f"passes {variants['passing']} of {variants['reproducing']} that reproduce" if variants else "",
             ),
-            *((f"variant {it['number']}", shorten(it["change"], 120)) for it in variants.get("failed", [])[:5]),
+            *(
+                (f"variant {variant['number']}", shorten(variant["change"], 120))
+                for variant in variants.get("failed", [])[:5]
+            ),
             *(("note", note) for note in (*evidence.get("warnings", ()), *new.get("notes", ()))),
         ]
     )
@@ -127,7 +130,13 @@ def print_audit(entries: list[Row], as_json: bool) -> None:
     if as_json:
         return options.print_json(entries)
     rows = (
-        (_time(it["time"]), it["actor"], it["action"], it["replay_id"] or it["fixture"] or "", it["detail"])
-        for it in entries
+        (
+            _time(entry["time"]),
+            entry["actor"],
+            entry["action"],
+            entry["replay_id"] or entry["fixture"] or "",
+            entry["detail"],
+        )
+        for entry in entries
     )
     return terminal.table(("time (UTC)", "actor", "action", "on", "detail"), rows)

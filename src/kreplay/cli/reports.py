@@ -16,7 +16,6 @@ from kreplay.replay.execution import Execution
 _SHOWN_OMISSIONS = 8
 _SUGGESTED_RULES = 4
 _SHOWN_TRACEBACK_LINES = 40
-_LAYER_NAMES = {"seams": "stand-in clients", "warden": "connection monitor"}  # JSON keeps the internal names
 
 
 def style_of(verdict: Verdict) -> str:
@@ -110,7 +109,7 @@ def print_execution(execution: Execution) -> None:
             ("needed", judgement.needed or ""),
             ("rules used", ", ".join(outputs.rules.used)),
             ("made up", improvised if trace.improvised_reads else ""),
-            ("isolation", ", ".join(_LAYER_NAMES.get(it, it) for it in execution.layers)),
+            ("isolation", ", ".join(describe.layer_name(it) for it in execution.layers)),
             *(("blocked", what) for what in trace.blocked[:_SHOWN_OMISSIONS]),
             *omission_rows(judgement.omissions),
         ]

@@ -60,7 +60,7 @@ def command(
 ) -> None:
     """Serve Studio, and the REST API under /api/v1. Without --bootstrap, it runs replays itself."""
     logs.configure(log_format)
-    Rules(allow)
+    Rules(allow)  # reports a malformed rule now, not at the first replay
     stop, server, objects = daemons.stop_on_signals(), Server(listen, tokens, host), Store(store)
     topic = TopicDispatcher(kafka.settings_from(bootstrap, kafka_config, kafka_option)) if bootstrap else None
     with open_named(build, words, env) as builds:

@@ -79,7 +79,10 @@ def _print(report: dict[str, Any]) -> None:
         [
             ("messages", f"{report['messages']:,} in {terminal.count(report['windows'], 'window')}{unreached}"),
             ("outputs", f"{outputs['changed']:,} of {outputs['compared']:,} would change"),
-            *(("fails", f"{it['failure']}, {terminal.count(it['count'], 'time')}") for it in report["failures"]),
+            *(
+                ("fails", f"{failure['failure']}, {terminal.count(failure['count'], 'time')}")
+                for failure in report["failures"]
+            ),
             *(("note", note) for note in report["notes"]),
         ]
     )
@@ -87,12 +90,12 @@ def _print(report: dict[str, Any]) -> None:
         terminal.say()
         rows = (
             (
-                it["destination"],
-                shorten(it["field"], 60),
-                f"{it['changed']:,} of {it['of']:,} ({it['changed'] / it['of']:.1%})",
-                " → ".join(shorten(it["example"][side], 40) for side in ("live", "candidate")),
+                row["destination"],
+                shorten(row["field"], 60),
+                f"{row['changed']:,} of {row['of']:,} ({row['changed'] / row['of']:.1%})",
+                " → ".join(shorten(row["example"][side], 40) for side in ("live", "candidate")),
             )
-            for it in report["fields"][:_SHOWN]
+            for row in report["fields"][:_SHOWN]
         )
         terminal.table(("destination", "field", "changes in", "for example"), rows)
     if len(report["fields"]) > _SHOWN:

@@ -69,7 +69,7 @@ def command(
     if not build and not check:
         raise UsageError("the worker has no build to replay on", "Add --build NAME=DIR.")
     logs.configure(log_format)
-    Rules(allow)
+    Rules(allow)  # reports a malformed rule now, not at the first replay
     stop, measures = daemons.stop_on_signals(), Metrics("worker")
     objects = Store(store, create=True)
     redis = RedisJournal(journal) if journal else None

@@ -112,3 +112,8 @@ def _line(record: Record, most: int) -> str:
             return short(" ".join(["python", *record.arguments]))
         case _:
             return f"run {getattr(record, 'run', '')}"
+
+
+def layer_name(layer: str) -> str:
+    """How reports name a layer of the sandbox. JSON keeps the internal names."""
+    return {"seams": "stand-in clients", "warden": "connection monitor"}.get(layer, layer)

@@ -105,7 +105,8 @@ class BuildRegistry:
         if build.digest != frozen.digest:
             raise ConfigurationChanged(f"the build {frozen.name} has changed since the replay was created", hint)
         if build.evaluator != evaluator:
-            raise ConfigurationChanged(f"the replay is for evaluator {evaluator}, and this is {build.evaluator}", hint)
+            message = f"the replay was created for judging rules of version {evaluator}, not {build.evaluator}"
+            raise ConfigurationChanged(message, hint)
         return build
 
     def build_for(self, frozen: FrozenBuild, evaluator: int) -> Build:
@@ -119,6 +120,7 @@ def _match_name(wanted: str, names: list[str]) -> str | None:
 
 
 def _is_recorded(fixture: Fixture, build: Build) -> bool:
+    """Whether the build has the same files and packages as the run that the fixture was recorded from."""
     try:
         with HostClient(fixture, build) as client:
             return not {*client.changes()} - {"the environment", "the arguments"}

@@ -34,7 +34,7 @@ def of_diff(report: Diff) -> dict[str, Any]:
     return {
         "sides": [report.old.build, report.new.build],
         **_differing(report.fixture, old, new, report.rules, report.new),
-        "variants": [_variant(it) for it in report.weighed[:_MAX_VARIANTS]],
+        "variants": [_variant(variant) for variant in report.weighed[:_MAX_VARIANTS]],
     }
 
 
@@ -44,13 +44,15 @@ def _differing(
     found = []
     for index, (one, other) in enumerate(zip(old, new, strict=False), PROLOGUE):
         if execution.pipelined:  # an output may belong to an earlier step, so reuse the verdict's comparison
-            differences = [it for it in execution.judgement.outputs.differences if it.step == index]
+            differences = [
+                difference for difference in execution.judgement.outputs.differences if difference.step == index
+            ]
         else:
             differences = differences_in_step(index, one.effects, other.effects, rules)
         if differences or one.failures or other.failures:
             found.append((index, differences, one, other))
     shown = found if len(found) <= _MAX_STEPS else [*found[: _MAX_STEPS - 1], found[-1]]
-    return {"steps": [_step(fixture, *it) for it in shown], "differing_steps": len(found)}
+    return {"steps": [_step(fixture, *step) for step in shown], "differing_steps": len(found)}
 
 
 def _step(fixture: Fixture, index: int, differences: list[Difference], old: Played, new: Played) -> dict[str, Any]:
@@ -61,8 +63,8 @@ def _step(fixture: Fixture, index: int, differences: list[Difference], old: Play
         "messages": [describe.message_line(message, 400) for message in messages[:_MAX_PER_STEP]],
         "failures": [_summary(failures.worst(side.failures)) for side in (old, new)],
         "outputs": [
-            {"destination": it.destination, "fields": list(itertools.islice(_fields(it), _MAX_FIELDS))}
-            for it in differences[:_MAX_PER_STEP]
+            {"destination": difference.destination, "fields": list(itertools.islice(_fields(difference), _MAX_FIELDS))}
+            for difference in differences[:_MAX_PER_STEP]
         ],
     }
 
@@ -79,7 +81,7 @@ def _fields(difference: Difference) -> Iterator[dict[str, str]]:
     sides = [side for side in (difference.expected, difference.actual) if side is not None]
     only = sides[0] if len(sides) == 1 else None
     if not isinstance(only, Output):
-        yield from ({"field": it.field, "old": it.expected, "new": it.actual} for it in difference.fields)
+        yield from ({"field": field.field, "old": field.expected, "new": field.actual} for field in difference.fields)
         return
     parts: list[tuple[str, str]] = [("key", payloads.show(only.key))]
     parts += [(f"header {header.name}", payloads.show(header.value)) for header in only.headers or ()]

@@ -24,7 +24,9 @@ def score(job_store: JobStore, spec: JobSpec, fixture: Fixture, build: Build, tr
 
     @functools.cache
     def decode(output: Output) -> Any:
-        return formats().decode(output.value or b"", {it.name: it.value for it in output.headers or ()}).data
+        return (
+            formats().decode(output.value or b"", {header.name: header.value for header in output.headers or ()}).data
+        )
 
     # Two scorecards are comparable only if they have the same basis. It includes how far the replay got, because a
     # replay that stopped at a call with no recorded answer has measured fewer steps.
@@ -43,7 +45,9 @@ def score(job_store: JobStore, spec: JobSpec, fixture: Fixture, build: Build, tr
             Scorecard(fixture.id, None, PRIMARY, None, iso_time(fixture.header.time), basis("whole"), recorded)
         ]
     else:
-        candidates = [it for it in job_store.scorecards(fixture.id) if compare_to in (LATEST, (it.name or "").lower())]
+        candidates = [
+            other for other in job_store.scorecards(fixture.id) if compare_to in (LATEST, (other.name or "").lower())
+        ]
     if baseline := next((other for other in candidates if other.basis == card.basis), None):
         drifted = drift.compare(compare_to, baseline, card, own_metrics)
     elif candidates:

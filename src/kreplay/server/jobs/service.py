@@ -98,7 +98,7 @@ class JobService:
         build = self.registry.look_up(request.build, fixture)
         old = self.registry.look_up(request.baseline_build, fixture) if request.baseline_build else None
         rules = tuple(dict.fromkeys([*build.rules, *request.allow]))
-        Rules(rules)
+        Rules(rules)  # raises UsageError for a malformed rule
         builds = FrozenBuild(build.name, build.digest), FrozenBuild(old.name, old.digest) if old else None
         return Configuration(fixture.id, *builds, rules, metrics, request.compare_to.lower(), build.evaluator)
 
@@ -111,7 +111,7 @@ class JobService:
     def submit(self, job: ReplayJob, actor: str) -> ReplayJob:
         """Queues a job, or retries a failed one. A job that is already active is only dispatched again."""
         while job.state not in lifecycle.ACTIVE_STATES:
-            job.after("submit")
+            job.after("submit")  # raises Conflict if it cannot be submitted
             for build in job.spec.configuration.builds:
                 self.registry.check(build, job.spec.configuration.evaluator)
             if queued := self.job_store.advance(job, "submit", actor):
@@ -127,7 +127,7 @@ class JobService:
 
     def cancel(self, job: ReplayJob, actor: str) -> ReplayJob:
         if job.state != "cancelled":
-            job.after("cancel")
+            job.after("cancel")  # raises Conflict if it cannot be cancelled
             report = {"verdict": "cancelled", "text": "cancelled", "evidence": self.job_store.evidence(job.id)}
             if self.job_store.finish(job, report, actor)["verdict"] != "cancelled":
                 raise Conflict(f"replay {job.id} has just completed", "Its result is kept.")

@@ -99,7 +99,7 @@ class Shadow:
 
     def _count(self, judgement: Judgement, new_steps: list[int]) -> None:
         fixture, trace, found = judgement.fixture, judgement.trace, self.findings
-        seen = {it.step: it.failure for it in verdicts.failures_seen(fixture, trace, self._rules)}
+        seen = {seen_at.step: seen_at.failure for seen_at in verdicts.failures_seen(fixture, trace, self._rules)}
         # A step in which the candidate stopped was only partly compared, so it does not count.
         reach = len(fixture.steps) if trace.finished else trace.last_step
         compared = {index for index in new_steps if index < reach and index not in seen}
@@ -133,7 +133,7 @@ class Shadow:
         found.changed[where] += 1
         if difference.expected is None:  # an output that only the candidate produced
             found.outputs[where] += 1
-        by_name = {re.sub(r"\[\d+\]", "[*]", it.field): it for it in reversed(difference.fields)}
+        by_name = {re.sub(r"\[\d+\]", "[*]", field.field): field for field in reversed(difference.fields)}
         for name, example in by_name.items():
             key = where, name if (where, name) in found.fields or len(found.fields) < _MAX_FIELDS else _OTHERS
             found.fields[key] += 1

@@ -48,6 +48,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"tone": _tone, "figure": _figure, "shorten": shorten, "place": describe.place}
+    environment.filters["layer_name"] = describe.layer_name
     findings = {finding.name.lower(): finding.value for finding in Finding}
     environment.globals.update(MEANINGS=verdicts.MEANINGS, FINDINGS=findings, ABSENT=ABSENT)
     return environment

@@ -115,7 +115,10 @@ def add_case(
         execution, _ = replay_with_invariants(fixture, build, rules)
         _confirm(execution, " once it is redacted", hint)
     fixture, data = fixtures.encode(fixture)
-    omissions = [(it.kind in (KIND, "secret"), f"{it.subject}: {it.reason}") for it in execution.judgement.omissions]
+    omissions = [
+        (omission.kind in (KIND, "secret"), f"{omission.subject}: {omission.reason}")
+        for omission in execution.judgement.omissions
+    ]
     manifest = Manifest(
         why=options.why,
         owner=options.owner,

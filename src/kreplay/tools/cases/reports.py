@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 
 from kreplay.model import describe, failures
 from kreplay.model.payloads import printable, shorten
-from kreplay.model.verdicts import MEANINGS
 from kreplay.replay.execution import Execution
 from kreplay.tools.cases.running import Outcome, fixture_beside
 
@@ -22,7 +21,7 @@ _FIELDS = 10
 def explain_replay(execution: Execution) -> list[str]:
     judgement = execution.judgement
     fixture, seen, difference = judgement.fixture, judgement.seen, judgement.difference
-    lines = [f"{execution.verdict.text}: {MEANINGS[execution.verdict.word]}"]
+    lines = [f"{execution.verdict.text}: {judgement.meaning}"]
     if judgement.trace.incomplete:
         lines.append(f"needed: {judgement.trace.incomplete}")
     if seen is not None:
@@ -36,7 +35,9 @@ def explain_replay(execution: Execution) -> list[str]:
             "",
             f"first difference at {describe.failure_place(fixture, difference.step)}, on {difference.destination}",
         ]
-        lines += [f"  {it.field}: recorded {it.expected}, now {it.actual}" for it in difference.fields[:_FIELDS]]
+        lines += [
+            f"  {field.field}: recorded {field.expected}, now {field.actual}" for field in difference.fields[:_FIELDS]
+        ]
     lines += [f"note: {note}" for note in judgement.notes]
     return [printable(shorten(line, 500)) for line in lines]
 

@@ -112,8 +112,10 @@ def _replay_all(
         omissions += judgement.omissions
         if not as_recorded and not _is_explained(judgement, report.findings):
             unexplained[fixture.start] = findings.of_replay(judgement)
-    omitted = list(findings.of_omissions(omissions, fixtures[0], all(it.as_recorded for it in report.replays)))
-    if "genesis" in unexplained or any(it.kind == "state" for it in omitted):
+    omitted = list(
+        findings.of_omissions(omissions, fixtures[0], all(replayed.as_recorded for replayed in report.replays))
+    )
+    if "genesis" in unexplained or any(finding.kind == "state" for finding in omitted):
         unexplained.pop("snapshot", None)  # another finding already gives its cause
     report.findings += [*omitted, *unexplained.values()]
 

@@ -37,7 +37,7 @@ _OBSERVATIONS: dict[str, tuple[Level, str, str]] = {
         "Keep the file outside the service's folder.",
     ),
     "native": ("warning", "imports {}, whose native I/O the doctor cannot see", f"Do any such I/O inside {_EFFECT}."),
-    "client": ("problem", "{}", "Use a supported client and version."),
+    "client": ("problem", "{}", "Use a client and version that kreplay's docs/support.md lists."),
 }
 
 
