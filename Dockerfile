@@ -6,7 +6,7 @@ FROM ${BASE_IMAGE} AS build
 COPY . /source
 RUN python3 -m venv --without-pip /opt/kreplay \
     && python3 -m venv /installer \
-    && /installer/bin/pip --python /opt/kreplay/bin/python install --no-cache-dir "/source[encryption,studio]"
+    && /installer/bin/pip --python /opt/kreplay/bin/python install --no-cache-dir "/source[encryption,protobuf,sql,studio]"
 
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title="kreplay" \

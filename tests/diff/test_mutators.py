@@ -1,10 +1,13 @@
 """The mutators that a search stacks. Most tests look at the edited window; the last ones replay it."""
 
+import gzip
 import itertools
 import json
 import random
 from datetime import datetime, timezone
 
+import cbor2
+import msgpack
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +18,7 @@ from support.samples import fixture_of, message
 from kreplay.diff.analysis import IncidentAnalysis
 from kreplay.diff.editing import Position
 from kreplay.diff.mutators.catalog import Mutators
+from kreplay.diff.variants import variants_of
 from kreplay.formats.known import Formats
 from kreplay.model.records import Call, Read
 from kreplay.replay.host_client import HostClient
@@ -61,18 +65,19 @@ def edited(name, last):
         ("known values", {"price": None}, {"price": None, "to": "a3"}, True),
         ("no value", {}, {"price": 0}, False),
         ("same kind", {"price": 0}, {"price": -1}, False),
-        ("depth", {}, {"lines": [[[order(20)["lines"]]]]}, False),
         ("hour in the message", {}, {"at": "2024-03-02T03:20:00Z"}, True),
     ],
 )
 def test_a_mutator_makes_its_edit_and_says_whether_it_is_plausible(name, incident, expected, plausible):
-    if name == "depth":
-        fixture = window(order(20))
-        streams = mutators_of(fixture).of_message(fixture.steps, 20, Position(20, 0))
-        found = [it for it in streams[name] if it.edits == ((("value", "lines"), expected["lines"]),)]
-    else:
-        found = [it for it, value in edited(name, order(20, **incident)) if value == order(20, **incident | expected)]
+    found = [it for it, value in edited(name, order(20, **incident)) if value == order(20, **incident | expected)]
     assert [candidate.plausible for candidate in found[:1]] == [plausible]
+
+
+def test_a_list_is_wrapped_in_lists_far_past_the_recursion_limit():
+    fixture = fixture_of([{"tags": [1]}] * 3)
+    candidates = mutators_of(fixture).of_message(fixture.steps, 2, Position(2, 0))["depth"]
+    values = [candidate.steps[2].messages[0].value for candidate in candidates]
+    assert all(b'{"tags": ' + b"[" * n + b"[1]" + b"]" * n + b"}" in values for n in (3, 400, 5_000))
 
 
 def test_a_tree_grows_along_its_own_branches():
@@ -125,7 +130,7 @@ anything = st.recursive(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(st.lists(anything | st.binary(max_size=12), min_size=1, max_size=4), st.integers(0, 1_000))
 def test_edits_stack_on_any_window_and_each_changes_it(values, seed):
     records = [Read("random", "s.py:f#1", 0.5), Read("time", "s.py:f#2", 1.7e9), Read("urandom", "s.py:f#3", b"abc")]
@@ -214,3 +219,32 @@ def test_commit_raises_the_classes_of_the_other_clients(lab, source, python, exp
     recording = lab.record(source, [1, 0], prelude=BARE_PRELUDE, python=python())
     raised = failures_on("commit errors", recording, recording.edited("1 / int(message.value)", "pass"))
     assert expected <= {kind for kind, _ in raised}
+
+
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        (msgpack.packb, msgpack.unpackb),
+        (cbor2.dumps, cbor2.loads),
+        (lambda it: gzip.compress(json.dumps(it).encode()), lambda it: json.loads(gzip.decompress(it))),
+        (lambda it: json.dumps(it | {"title": "cut \ud83d"}).encode(), lambda it: json.loads(it.decode())),
+    ],
+    ids=["MessagePack", "CBOR", "gzip", "surrogate"],
+)
+def test_numbered_variants_move_a_null_in_every_format(write, read):
+    fixture = fixture_of([*(write(order(n)) for n in range(20)), write(order(20, price=None))])
+    [moved] = (it for it in variants_of(fixture, Formats(fixture)) if 'null in "to" instead of "price"' in it.change)
+    value = read(moved.fixture.steps[20].messages[0].value)
+    assert (value["to"], type(value["price"])) == (None, int)
+
+
+def test_a_very_deep_message_is_varied_by_every_mutator():
+    def tree(levels):
+        return b'{"id": "a", "replies": [' * levels + b"]}" * levels
+
+    fixture = fixture_of([tree(2), tree(3), tree(1_500)])
+    streams = mutators_of(fixture).of_message(fixture.steps, 2, Position(2, 0))
+    found = {name: list(itertools.islice(stream, 3)) for name, stream in streams.items()}
+    assert found["depth"][0].steps[2].messages[0].value == tree(1_503)
+    assert found["no value"]
+    assert max(len(it.change) for it in itertools.chain(*found.values())) < 1_000

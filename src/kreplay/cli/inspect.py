@@ -74,6 +74,7 @@ def command(
     display = Display(fixture, Path(build), (*schema, *read_config(Path.cwd()).schemas))
     if as_json:
         document: dict[str, Any] = summary.header_of(fixture) | shown.as_json(display.annotated)
+        document["warnings"] = display.warnings
         return options.print_json(document | ({"state": found.as_json()} if found else {}))
     if step is None:
         _print_header(fixture, display)
@@ -86,6 +87,8 @@ def command(
         _print_record(
             seq, display.readable(record), 1 << 24 if full else 160, seq == failing and not has_only_inputs(fixture)
         )
+    for warning in display.warnings:
+        terminal.say(("warning: ", "yellow"), warning)
     if shown.next_cursor and page is None:
         terminal.say(("More: ", "dim"), f"--cursor {shown.next_cursor}")
     if found is not None:

@@ -63,13 +63,14 @@ def command(
     key_id = encryption.key_id(data)
     if as_json:
         facts = {"values": done.values, "unused": done.unused, "undecoded": done.unread, "left_out": done.left_out}
+        facts["warnings"] = done.warnings
         return options.print_json({"id": redacted.id, "output": str(output), "encrypted_with": key_id, **facts})
     terminal.say(
         (f"Replaced {terminal.count(done.values, 'value')}", "bold green"), "" if key else " under a random key"
     )
     warnings = [f"The rule {rule} matched nothing. Check its spelling against the fixture." for rule in done.unused]
     warnings += [f"Some payloads of {scope} could not be decoded, and are replaced whole." for scope in done.unread]
-    for warning in warnings:
+    for warning in (*warnings, *done.warnings):
         terminal.say(("warning: ", "yellow"), warning)
     for topic in done.left_out:
         terminal.say(f"Left out {topic}.")

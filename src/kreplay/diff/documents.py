@@ -13,6 +13,7 @@ from msgspec import structs
 
 from kreplay.formats.base import Decoded, as_bytes, as_text
 from kreplay.formats.known import Formats
+from kreplay.formats.text import OPAQUE
 from kreplay.model import limits, payloads
 from kreplay.model.records import Message, MessageHeader
 
@@ -43,6 +44,8 @@ def general(slot: Slot) -> Slot:
 def name_of(slot: Slot) -> str:
     if slot[0] == "header":
         return f'header "{slot[1]}"'
+    if len(slot) > limits.NESTING + 1:
+        return f'"{payloads.path_text(slot[1:4])} … {payloads.path_text(slot[-3:])}" (level {len(slot) - 1})'
     return f'"{payloads.path_text(slot[1:])}"' if len(slot) > 1 else "value" if slot == PAYLOAD else str(slot[0])
 
 
@@ -85,13 +88,18 @@ class Document:
         found[HEADERS] = [header.name for header in message.headers] if message.headers else None
         found |= {("header", header.name): as_text(header.value) for header in message.headers or ()}
         found |= {TIMESTAMP: message.timestamp, PARTITION: message.partition, TOPIC: message.topic}
-        if self.decoded is not None and self.decoded.format != "bytes":
+        if self.decoded is not None and self.decoded.format != OPAQUE:
             found |= itertools.islice(walk(self.decoded.data, ("value",)), limits.VARIED_FIELDS)
         return found
 
     @property
     def format(self) -> str | None:
         return self.decoded.format if self.decoded else None
+
+    @property
+    def problem(self) -> str | None:
+        """Why the value could not be decoded into fields, as a clause. None if it could, or if it is null or empty."""
+        return (self.decoded.problem or None) if self.decoded and self.message.value else None
 
     def get(self, slot: Slot) -> Any:
         return self.slots.get(slot, MISSING)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis, Subject
+from kreplay.diff.documents import Slot
 from kreplay.diff.mutators import names, world
 from kreplay.diff.mutators.candidate import Candidate, Stream, interleave
 from kreplay.diff.mutators.history import History
@@ -63,6 +64,19 @@ def _candidates(scene: IncidentAnalysis) -> Stream:
         yield from _about(scene, subject)
 
 
+def _released_candidates_first(fixture: Fixture, formats: Formats) -> Stream:
+    """A payload that release 0.1.0 decoded otherwise, or not at all, keeps those variants. Its fields come after."""
+    released, current = IncidentAnalysis(fixture, formats.as_released()), IncidentAnalysis(fixture, formats)
+    yield from _candidates(released)
+
+    def slots(incident: IncidentAnalysis) -> list[list[Slot]]:
+        documents = [incident.document(at) for at in (*incident.healthy[-20:], *incident.in_failing_step)]
+        return [list(document.slots) for document in (*documents, *(it.document for it in incident.answers()))]
+
+    if slots(current) != slots(released):
+        yield from _candidates(current)
+
+
 def _with_rising_offsets(fixture: Fixture, candidate: Candidate) -> Candidate:
     def renumbered(steps: editing.Steps) -> editing.Steps:
         return editing.renumbered(steps, editing.common_prefix(fixture.steps, steps))
@@ -75,7 +89,7 @@ def variants_of(fixture: Fixture, formats: Formats) -> Iterator[Variant]:
     if fixture.header.failing_step < 0:
         return
     seen: set[object] = {(len(fixture.steps),)}
-    candidates = _candidates(IncidentAnalysis(fixture, formats))
+    candidates = _released_candidates_first(fixture, formats)
     # A consumer may rely on rising offsets, unless the recording itself shows that it meets others.
     if editing.offsets_rise(fixture.steps):
         candidates = (_with_rising_offsets(fixture, it) for it in candidates)

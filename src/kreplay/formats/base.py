@@ -1,4 +1,7 @@
-"""The interface of a payload format. A plug-in is an entry point in the group `kreplay.formats` that gives one."""
+"""The interface of a payload format. This module is public: add to it, and change nothing.
+
+A plug-in is an entry point in the group `kreplay.formats` that is called with no arguments and returns a `Format`.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ from kreplay.model.payloads import Path
 from kreplay.model.text import decode_exactly, encode_exactly
 
 Headers = Mapping[str, bytes | None]
+SCHEMA_HEADER = "__value_schema_id"
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,12 @@ class Decoded:
     # With a schema: made-up values for a field, and the fields where it allows more than `data` has.
     examples: Callable[[Path], Sequence[Any]] = lambda path: ()
     open_paths: Callable[[], Iterable[Path]] = tuple
+    problem: str = ""  # for a payload that fits no format: why
 
 
 class Format(Protocol):
     def decode(self, payload: bytes, headers: Headers) -> Decoded | None:
-        """None unless the payload is of this format. It may raise instead."""
+        """None unless the payload is of this format. It may raise instead of returning None."""
 
 
 def as_text(value: Any) -> Any:
@@ -45,7 +50,7 @@ class Framing:
 
     @classmethod
     def of(cls, payload: bytes, headers: Headers) -> "Framing | None":
-        in_header = headers.get("__value_schema_id")
+        in_header = headers.get(SCHEMA_HEADER)
         label = in_header or payload
         size = {b"\0": 5, b"\1": 17}.get(label[:1], 0)
         if not size or len(label) < size:

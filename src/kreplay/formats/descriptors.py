@@ -1,114 +1,214 @@
-"""Protobuf messages with their fields' names and types, from the descriptor that a Schema Registry served."""
+"""Protobuf with field names and enum symbols, from the descriptor that a Schema Registry served.
+
+This module needs the `protobuf` extra. A field that the descriptor does not declare goes by its number, as it does in
+`protobuf.py`. A map is a list of entries, as it is on the wire.
+"""
 
 import base64
-import struct
-from collections.abc import Iterator
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from kreplay.formats.protobuf import read_varint
-from kreplay.model import limits
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor
+
+from kreplay.formats.base import Decoded, Framing, Headers
+from kreplay.formats.protobuf import DESCRIBED, NUMBERED_FIELD, WireFormat, read_indexes
+from kreplay.model.payloads import Path
 from kreplay.model.registry import RecordedSchema
 
-Fields = dict[int, list[Any]]
-# The numbers that descriptor.proto gives to types.
-_DOUBLE, _FLOAT, _UINT64, _FIXED64, _FIXED32, _BOOL, _STRING, _MESSAGE, _BYTES = 1, 2, 4, 6, 7, 8, 9, 11, 12
-_FIXED = {_DOUBLE: "<d", _FLOAT: "<f", _FIXED64: "<Q", _FIXED32: "<I", 15: "<i", 16: "<q"}
-_ZIGZAG, _REPEATED = (17, 18), 3
-
-
-def _fields(data: bytes) -> Fields:
-    """Each field's varints and runs of bytes, by number."""
-    found: Fields = {}
-    at = 0
-    while at < len(data):
-        tag, at = read_varint(data, at)
-        value: int | bytes
-        if tag & 7 == 0:
-            value, at = read_varint(data, at)
-        else:
-            size, at = read_varint(data, at) if tag & 7 == 2 else ({1: 8, 5: 4}[tag & 7], at)
-            if (at := at + size) > len(data):
-                raise ValueError("a field is cut short")
-            value = data[at - size : at]
-        found.setdefault(tag >> 3, []).append(value)
-    return found
-
-
-def _last(fields: Fields, number: int, default: Any = b"") -> Any:
-    return fields.get(number, [default])[-1]
-
-
-def _signed(value: int) -> int:
-    return value - ((value >> 63) << 64)
-
-
-def _unzigzag(value: int) -> int:
-    return (value >> 1) ^ -(value & 1)
+# A registry does not list these as references. Any is left out: without its declaration, its content is still decoded.
+_WELL_KNOWN = {
+    f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2"
+    for name in ("duration", "empty", "field_mask", "struct", "timestamp", "wrappers")
+}
+_UNDECLARED = "kreplay_undeclared"
+_EXAMPLES = {
+    FieldDescriptor.CPPTYPE_BOOL: True,
+    FieldDescriptor.CPPTYPE_DOUBLE: 2.5,
+    FieldDescriptor.CPPTYPE_FLOAT: 2.5,
+    FieldDescriptor.CPPTYPE_STRING: "example",
+}
+_FILLED_LEVELS = 2
 
 
 class Descriptor:
-    """Raises ValueError or LookupError for what is not a descriptor, and `read` for what does not fit it."""
+    """The message types of one recorded schema. A schema that is no valid descriptor raises any Exception."""
 
     def __init__(self, schema: RecordedSchema) -> None:
-        self._messages: dict[bytes, Fields] = {}
-        self._enums: dict[bytes, dict[int, str]] = {}
-        self._seen: set[int] = set()
-        self._file = self._take_in(schema)
+        self._pool = descriptor_pool.DescriptorPool()
+        self._types: set[str] = set()
+        self._files = [f"{_UNDECLARED}.proto"]
+        empty = descriptor_pb2.FileDescriptorProto(name=self._files[0])
+        empty.message_type.add(name=_UNDECLARED)
+        self._pool.Add(empty)
+        self._file = self._add_schema("kreplay_recorded.proto", schema)
 
-    def _take_in(self, schema: RecordedSchema) -> Fields:
-        self._seen.add(id(schema))
-        for _, other in schema.references:
-            if id(other) not in self._seen:
-                self._take_in(other)
-        file = _fields(base64.b64decode(schema.text, validate=True))
-        self._declare(b"." + _last(file, 2) if 2 in file else b"", file.get(4, []), file.get(5, []))
+    def _add_schema(self, name: str, schema: RecordedSchema) -> Any:
+        for other_name, other in schema.references:
+            if other_name not in self._files:
+                self._add_schema(other_name, other)
+        return self._add_file(name, base64.b64decode(schema.text, validate=True))
+
+    def _add_file(self, name: str, serialized: bytes) -> Any:
+        """The pool wants every import, but a recording may lack some. What only those declare is left undeclared."""
+        file = descriptor_pb2.FileDescriptorProto.FromString(serialized)
+        for imported in file.dependency:
+            if imported in _WELL_KNOWN and imported not in self._files:
+                self._add_file(imported, importlib.import_module(_WELL_KNOWN[imported]).DESCRIPTOR.serialized_pb)
+        for unused in ("dependency", "public_dependency", "weak_dependency", "extension", "service"):
+            file.ClearField(unused)
+        file.name = name
+        file.dependency.extend(self._files)
+        scope = f".{file.package}" if file.package else ""
+        messages = dict(_messages_in(scope, file.message_type))
+        for owner_name, owner in {scope: file, **messages}.items():
+            self._types.update([owner_name], (f"{owner_name}.{enum.name}" for enum in owner.enum_type))
+        for message in messages.values():
+            message.ClearField("extension")
+            message.options.ClearField("map_entry")
+            for field in message.field:
+                if field.type_name.startswith(".") and field.type_name not in self._types:
+                    _without_its_type(field)
+        self._pool.Add(file)
+        self._files.append(name)
         return file
 
-    def _declare(self, scope: bytes, messages: list[bytes], enums: list[bytes]) -> None:
-        for enum in map(_fields, enums):
-            symbols = {_last(it, 2, 0): _last(it, 1).decode() for it in map(_fields, enum.get(2, []))}
-            self._enums[b"%b.%b" % (scope, _last(enum, 1))] = symbols
-        for message in map(_fields, messages):
-            self._messages[name := b"%b.%b" % (scope, _last(message, 1))] = message
-            self._declare(name, message.get(3, []), message.get(4, []))
+    def decode(self, indexes: Sequence[int], prefix: bytes, body: bytes) -> Decoded:
+        """`indexes` say which message of the file it is, and which nested one."""
+        declared = self._file.message_type[indexes[0]]
+        names = [self._file.package, declared.name]
+        for index in indexes[1:]:
+            declared = declared.nested_type[index]
+            names.append(declared.name)
+        message_type = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
+        message_class, undeclared = message_factory.GetMessageClass(message_type), WireFormat()
+        data = _plain(message_class.FromString(body), undeclared, ())
 
-    def read(self, body: bytes) -> dict[str, Any]:
-        """`body` starts with the indexes by which Confluent's serializers say which message of the file it is."""
-        count, at = read_varint(body, 0)
-        indexes = []
-        for _ in range(_unzigzag(count)):
-            index, at = read_varint(body, at)
-            indexes.append(_unzigzag(index))
-        message = self._file
-        for depth, index in enumerate(indexes or [0]):
-            message = _fields(message[3 if depth else 4][index])
-        return self._message(message, body[at:], limits.NESTING)
+        def encode(changed: Any) -> bytes:
+            message = message_class()
+            _fill(message, changed, undeclared, ())
+            return prefix + message.SerializePartialToString()
 
-    def _message(self, message: Fields, data: bytes, depth: int) -> dict[str, Any]:
-        declared = {_last(field, 3): field for field in map(_fields, message.get(2, []))}
-        named = {}
-        for number, raw in _fields(data).items():
-            field = declared.get(number, {})
-            values = [value for item in raw for value in self._values(field, item, depth)]
-            several = _last(field, 4, _REPEATED * (len(values) > 1)) == _REPEATED
-            named[_last(field, 1).decode() or f"field {number}"] = values if several else values[-1]
-        return named
+        choices, examples = partial(_choices, message_type), partial(_examples, message_type)
+        return Decoded(DESCRIBED, data, encode, choices, examples, partial(_unset_paths, message_type, data, ()))
 
-    def _values(self, field: Fields, raw: int | bytes, depth: int) -> Iterator[Any]:
-        kind, name = _last(field, 5, 0), _last(field, 6)
-        if isinstance(raw, int):
-            if kind in _ZIGZAG or kind in (_BOOL, _UINT64):
-                yield _unzigzag(raw) if kind in _ZIGZAG else bool(raw) if kind == _BOOL else raw
+
+def _messages_in(scope: str, messages: Any) -> Iterator[tuple[str, Any]]:
+    for message in messages:
+        yield f"{scope}.{message.name}", message
+        yield from _messages_in(f"{scope}.{message.name}", message.nested_type)
+
+
+def _without_its_type(field: Any) -> None:
+    if field.type == field.TYPE_ENUM:
+        field.type = field.TYPE_INT32
+        field.ClearField("type_name")
+        field.ClearField("default_value")
+    else:
+        field.type_name = f".{_UNDECLARED}"
+
+
+def _plain(message: Any, undeclared: WireFormat, path: Path) -> dict[str, Any]:
+    """A proto3 field with its default value is not on the wire. It is included, since the service sees it."""
+
+    def plain_value(field: Any, value: Any) -> Any:
+        if field.message_type:
+            return _plain(value, undeclared, (*path, field.name))
+        symbol = field.enum_type and field.enum_type.values_by_number.get(value)
+        return symbol.name if symbol else value
+
+    data = {}
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        if field.is_repeated:
+            if value:
+                data[field.name] = [plain_value(field, item) for item in value]
+        elif not field.has_presence or message.HasField(field.name):
+            data[field.name] = plain_value(field, value)
+        message.ClearField(field.name)
+    return data | undeclared.read(message.SerializePartialToString(), path)
+
+
+def _fill(message: Any, data: dict[str, Any], undeclared: WireFormat, path: Path) -> None:
+    """Null is the same as absent."""
+    for name, value in data.items():
+        if NUMBERED_FIELD.fullmatch(name):
+            message.MergeFromString(undeclared.write({name: value}, path))
+            continue
+        field = message.DESCRIPTOR.fields_by_name[name]
+        if value is None:
+            continue
+        if field.is_repeated != isinstance(value, list):
+            raise TypeError(f"{name} cannot hold a {type(value).__name__}")
+        for item in value if field.is_repeated else [value]:
+            if field.message_type:
+                inner = getattr(message, name).add() if field.is_repeated else getattr(message, name)
+                inner.SetInParent()
+                _fill(inner, item, undeclared, (*path, name))
+                continue
+            number = field.enum_type.values_by_name[item].number if field.enum_type and isinstance(item, str) else item
+            if field.is_repeated:
+                getattr(message, name).append(number)
             else:
-                yield self._enums.get(name, {}).get(raw, _signed(raw))
-        elif kind == _MESSAGE and depth:
-            yield self._message(self._messages.get(name, {}), raw, depth - 1)
-        elif kind in _FIXED:
-            yield from (value for (value,) in struct.iter_unpack(_FIXED[kind], raw))
-        elif kind in (0, _STRING, _BYTES, _MESSAGE):
-            yield raw.decode(errors="replace") if kind == _STRING else raw
-        else:  # packed
-            at = 0
-            while at < len(raw):
-                value, at = read_varint(raw, at)
-                yield from self._values(field, value, depth)
+                setattr(message, name, number)
+
+
+def _field_at(message_type: Any, path: Path) -> Any:
+    field = None
+    for name in (part for part in path if isinstance(part, str)):
+        field = message_type and message_type.fields_by_name.get(name)
+        message_type = field and field.message_type
+    return field
+
+
+def _choices(message_type: Any, path: Path) -> list[Any]:
+    field = _field_at(message_type, path)
+    return [symbol.name for symbol in field.enum_type.values] if field and field.enum_type else []
+
+
+def _example(field: Any, levels: int) -> Any:
+    if field.message_type:
+        fields = field.message_type.fields if levels else ()
+        return {inner.name: _as_declared(inner, _example(inner, levels - 1)) for inner in fields}
+    if field.enum_type:
+        return field.enum_type.values[-1].name
+    return b"\1\xff" if field.type == field.TYPE_BYTES else _EXAMPLES.get(field.cpp_type, 7)
+
+
+def _as_declared(field: Any, value: Any) -> Any:
+    return [value] if field.is_repeated else value
+
+
+def _examples(message_type: Any, path: Path) -> list[Any]:
+    field = _field_at(message_type, path)
+    if field is None or isinstance(path[-1], int):
+        return []
+    return [
+        _as_declared(field, _example(field, levels)) for levels in ((_FILLED_LEVELS, 0) if field.message_type else (0,))
+    ]
+
+
+def _unset_paths(message_type: Any, data: dict[str, Any], path: Path) -> Iterator[Path]:
+    """Fields that are absent, and those that have their default value, which proto3 does not tell from absent."""
+    for field in message_type.fields:
+        value = data.get(field.name)
+        if not value:
+            yield (*path, field.name)
+        elif field.message_type and field.is_repeated:
+            yield from _unset_paths(field.message_type, value[0], (*path, field.name, 0))
+        elif field.message_type:
+            yield from _unset_paths(field.message_type, value, (*path, field.name))
+
+
+class DescribedProtobuf:
+    def __init__(self, registered: Mapping[int | str, Descriptor]) -> None:
+        self._registered = registered
+
+    def decode(self, payload: bytes, headers: Headers) -> Decoded | None:
+        framing = Framing.of(payload, headers)
+        if framing is None or framing.schema not in self._registered:
+            return None
+        indexes, prefix, body = read_indexes(framing, headers)
+        return self._registered[framing.schema].decode(indexes, prefix, body)

@@ -1,9 +1,11 @@
-"""Redaction: replaces chosen values with keyed pseudonyms, so that the fixture still replays.
+"""Redaction: replaces chosen values with keyed pseudonyms, in such a way that the fixture still replays.
 
-A service copies what it reads into its outputs, its requests, its state and its errors, under other names and inside
-other text. So redaction goes over a fixture twice (`traversal`). The first time it learns the values that the `rules`
-cover (`knowledge`). The second time it replaces them wherever they stand. `pseudonyms` works word by word, so joining,
-splitting or changing the case of pseudonyms gives the pseudonym of what the service made from the real values.
+A service copies what it reads into its outputs, requests, state and errors, under other names and inside other text.
+So `traversal` goes over a fixture twice, with one of the two `visitors` each time. The first collects the values that
+the `rules` cover. The second replaces those values wherever they occur. `pseudonyms` works word by word, so if the
+service joins, splits or changes the case of pseudonyms, it gets the pseudonym of what it made from the real values.
+
+This package may import `kreplay.formats`, `kreplay.storage`, `kreplay.infra`, `kreplay.model` and `kreplay.tap.core`.
 """
 
 from kreplay.privacy.redaction import redact

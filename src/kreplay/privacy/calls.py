@@ -1,4 +1,4 @@
-"""Takes a visitor through a call. Each seam keeps the names of its fields in a place of its own."""
+"""Takes a visitor through a call. HTTP, Redis and SQL each keep the names of their fields in different places."""
 
 import json
 import re
@@ -6,151 +6,110 @@ from typing import Any
 
 from msgspec import structs
 
+from kreplay.formats.text import looks_structured
 from kreplay.model.records import Call
 from kreplay.privacy import stores
+from kreplay.privacy.locations import ERROR_TEXT, STATE, Location
 from kreplay.privacy.payloads import Payloads
-from kreplay.privacy.spots import SAID, STATE, STRUCTURE, Spot
+from kreplay.privacy.sql import Sql
 from kreplay.privacy.values import Values
 from kreplay.tap.core.recorded import as_text as as_json
 
 _FRAMING_HEADERS = ("content-length", "content-type", "content-encoding", "transfer-encoding", "connection")
 _URL = re.compile(r"(\w+://[^/?]*|)([^?]*)(\??)(.*)", re.DOTALL)
-_DOCUMENT = re.compile(rb"\s*[{\[<]|.*[\x00-\x08]", re.DOTALL)
-_SQL_VALUE = re.compile(r"'(?:[^']|'')*'|\?|%[sbt]|\$(\d+)|%\((\w+)\)[sbt]|(?<!:):(\w+)|(?<![\w.])\d+(?:\.\d+)?\b")
-_SQL_COMPARED = re.compile(r"(\w+)[\"`)]*\s*(?:[=<>!]+|\bI?LIKE|\bIN\s*\([^()]*)\s*$", re.IGNORECASE)
-_SQL_INSERT = re.compile(r"\(([^()]*)\)\s*VALUES\s*(?=\()", re.IGNORECASE)
-_POSTGRESQL_BOOLEAN = 16
 
 
 class Calls:
     def __init__(self, payloads: Payloads, values: Values) -> None:
         self._payloads, self._value, self._inside = payloads, values.value, payloads.inside
         self._leaf = payloads.visitor.leaf
+        self.sql = Sql(payloads, values)
 
     def call(self, call: Call) -> Call:
         if call.seam == "kafka" or (call.seam == "http" and call.lasting):  # settings, offsets and schemas
             return call
         if call.seam == "rocksdb":
             return self._store(call)
-        asked, told = Spot(call.seam, made=True), Spot(call.seam, made=False)
+        in_request, in_answer = Location(call.seam, from_service=True), Location(call.seam, from_service=False)
         request, answer, error = (
-            json.loads(it or "null") for it in (call.request_json, call.answer_json, call.error_json)
+            json.loads(text or "null") for text in (call.request_json, call.answer_json, call.error_json)
         )
         is_strict = call.seam != "file"
         if call.seam == "http":
-            self._http(request, answer, asked, told)
+            self._http(request, answer, in_request, in_answer)
         elif call.seam == "environment":
-            answer = self._value(answer, told)
+            answer = self._value(answer, in_answer)
         elif call.seam == "redis":
-            request, answer, told = self._redis(call, request, answer, asked, told)
-            is_strict = _DOCUMENT.match(call.received or b"") is not None  # a bare word has no fields to miss
+            request, answer, in_answer = self._redis(call, request, answer, in_request, in_answer)
+            is_strict = looks_structured(call.received or b"")  # a single word or number has no field to miss
         elif isinstance(request, dict) and "sql" in request:
-            self._statement(request, asked)
+            self.sql.statement(request, in_request)
             for result in [answer, *answer.get("more", ())] if answer else ():
-                self._rows(result, told)
+                self.sql.rows(result, in_answer)
         elif call.seam != "file":
-            request, answer = self._value(request, asked), self._value(answer, told)
+            request, answer = self._value(request, in_request), self._value(answer, in_answer)
         return structs.replace(
             call,
-            request_json=_spelled(request, call.request_json),
-            answer_json=_spelled(answer, call.answer_json),
-            error_json=call.error_json and _spelled(self._error(error), call.error_json),
-            sent=self._payloads.payload(call.sent, asked, {}),
-            received=self._payloads.payload(call.received, told, {}, is_strict),
+            request_json=_as_json_like(request, call.request_json),
+            answer_json=_as_json_like(answer, call.answer_json),
+            error_json=call.error_json and _as_json_like(self._error(error), call.error_json),
+            sent=self._payloads.payload(call.sent, in_request, {}),
+            received=self._payloads.payload(call.received, in_answer, {}, is_strict),
         )
 
     def _store(self, call: Call) -> Call:
-        """These are pieces of the state that a snapshot had no room for."""
-        spot = Spot(STATE, made=True)
+        """A read of a Quix Streams store. It holds state that the snapshot had no room for."""
+        location = Location(STATE, from_service=True)
         request, answer = (
-            _spelled(self._value(json.loads(it), spot), it) for it in (call.request_json, call.answer_json)
+            _as_json_like(self._value(json.loads(text), location), text)
+            for text in (call.request_json, call.answer_json)
         )
-        received = call.received and stores.entries(self._payloads, call.received, spot)
+        received = call.received and stores.entries(self._payloads, call.received, location)
         return structs.replace(call, request_json=request, answer_json=answer, received=received)
 
     def _error(self, error: Any) -> Any:
         if isinstance(error, dict) and "type" in error:
-            return {name: it if name in ("type", "failure") else self._value(it, SAID) for name, it in error.items()}
-        return self._value(error, SAID)
+            return {
+                name: part if name in ("type", "failure") else self._value(part, ERROR_TEXT)
+                for name, part in error.items()
+            }
+        return self._value(error, ERROR_TEXT)
 
-    def _http(self, request: Any, answer: Any, asked: Spot, told: Spot) -> None:
-        request["url"] = self._url(request["url"], asked)
+    def _http(self, request: Any, answer: Any, in_request: Location, in_answer: Location) -> None:
+        request["url"] = self._url(request["url"], in_request)
         for pair in answer["headers"] if answer else ():
             if pair[0].lower() == "location":
-                pair[1] = self._url(pair[1], asked)
+                pair[1] = self._url(pair[1], in_request)
             elif pair[0].lower() not in _FRAMING_HEADERS:
-                pair[1] = self._payloads.text(pair[1], self._payloads.header(pair[0], told))
+                pair[1] = self._payloads.text(pair[1], self._payloads.header(pair[0], in_answer))
 
-    def _url(self, url: str, spot: Spot) -> str:
+    def _url(self, url: str, location: Location) -> str:
         match: Any = _URL.fullmatch(url)
         origin, path, mark, query = match.groups()
-        segments = [self._leaf(segment, spot) for segment in path.split("/")]
-        return str(origin + "/".join(segments) + mark + self._payloads.form(query, spot))
+        segments = [self._leaf(segment, location) for segment in path.split("/")]
+        return str(origin + "/".join(segments) + mark + self._payloads.form(query, location))
 
-    def _redis(self, call: Call, request: list[Any], answer: Any, asked: Spot, told: Spot) -> tuple[Any, Any, Spot]:
-        """The commands of hashes name their fields. The spot that it returns is that of the reply."""
-        spots = [asked] * len(request)
+    def _redis(
+        self, call: Call, request: list[Any], answer: Any, in_request: Location, in_answer: Location
+    ) -> tuple[Any, Any, Location]:
+        """The request, the answer and the location of the reply. Only commands on hashes have field names."""
+        locations = [in_request] * len(request)
         if call.operation in ("HSET", "HMSET", "HSETNX"):
             for at in range(2, len(request), 2):
-                spots[at] = self._inside(asked, str(request[at - 1]))
+                locations[at] = self._inside(in_request, str(request[at - 1]))
         elif call.operation == "HGET" and len(request) == 2:
-            told = self._inside(told, str(request[1]))
+            in_answer = self._inside(in_answer, str(request[1]))
         if call.operation == "HMGET" and isinstance(answer, list):
             answer = [
-                self._value(it, self._inside(told, str(name))) for it, name in zip(answer, request[1:], strict=False)
+                self._value(item, self._inside(in_answer, str(name)))
+                for item, name in zip(answer, request[1:], strict=False)
             ]
         elif call.received is None:
-            answer = self._value(answer, told)
-        return list(map(self._value, request, spots)), answer, told
-
-    def _statement(self, request: dict[str, Any], asked: Spot) -> None:
-        """A value goes by the column that it is inserted into or compared with."""
-        sql, insert = request["sql"], _SQL_INSERT.search(request["sql"])
-        columns = [name.strip().strip('"`') for name in insert[1].split(",")] if insert else []
-        spots: dict[int | str, Spot] = {}
-        parts, end, depth, column = [], 0, 0, 0
-        for match in _SQL_VALUE.finditer(sql):
-            if insert and match.start() > insert.end():
-                for mark in re.findall(r"[(),]", sql[max(end, insert.end()) : match.start()]):
-                    depth += (mark == "(") - (mark == ")")
-                    column = column + (mark == "," and depth == 1) if depth else 0
-            compared = _SQL_COMPARED.search(sql, max(0, match.start() - 200), match.start())
-            name = compared[1] if compared else columns[column] if depth and column < len(columns) else ""
-            spot, value = self._inside(asked, name), match[0]
-            if value[0] == "'":
-                value = f"'{self._payloads.text(value[1:-1], spot)}'"
-            elif value[0].isdigit():
-                value = self._payloads.visitor.numeral(value, spot)
-            else:
-                spots[int(match[1]) - 1 if match[1] else match[2] or match[3] or len(spots)] = spot
-            parts += [sql[end : match.start()], value]
-            end = match.end()
-        request["sql"] = "".join(parts) + sql[end:]
-
-        def parameters(given: Any) -> Any:
-            if isinstance(given, list):
-                return [self._value(it, spots.get(at, asked)) for at, it in enumerate(given)]
-            if isinstance(given, dict) and not next(iter(given), "").startswith("$"):
-                return {name: self._value(it, self._inside(spots.get(name, asked), name)) for name, it in given.items()}
-            return self._value(given, asked)
-
-        if "parameters" in request:
-            request["parameters"] = parameters(request["parameters"])
-        if isinstance(request.get("many"), list):
-            request["many"] = list(map(parameters, request["many"]))
-
-    def _rows(self, result: dict[str, Any], told: Spot) -> None:
-        spots = [self._inside(told, name) for name in result.get("columns", ())]
-        for at, (kind, *_) in enumerate(result.get("types", ())):
-            if kind == _POSTGRESQL_BOOLEAN:
-                spots[at] = STRUCTURE
-        if "rows" in result:
-            result["rows"] = [
-                [self._value(cell, spots[at] if at < len(spots) else told) for at, cell in enumerate(row)]
-                for row in result["rows"]
-            ]
+            answer = self._value(answer, in_answer)
+        return list(map(self._value, request, locations)), answer, in_answer
 
 
-def _spelled(data: Any, before: str) -> str:
+def _as_json_like(data: Any, before: str) -> str:
+    """The text from before if the data is unchanged, since replay matches requests by their text."""
     text = as_json(data)
     return before if text == before or text == as_json(json.loads(before)) else text

@@ -1,8 +1,8 @@
 """Keyed pseudonyms of the same shape.
 
-Each word is numbered among all the words of its shape, and the key orders those in one secret cycle. A word's
-pseudonym is the next in the cycle. So two words never get the same one, which would merge two customers in replay,
-and a word is its own only if it is alone in its shape, like 0.
+A word's shape is its length and the class of each character. The key arranges all words of one shape in a secret
+cycle, and a word's pseudonym is the next word in that cycle. So two words never get the same pseudonym, which would
+merge two customers in replay. A word keeps itself only if no other has its shape, like 0.
 """
 
 import hashlib
@@ -34,7 +34,7 @@ class Pseudonyms:
         return rewrite(text, lambda plain: WORD.sub(self.word, plain))
 
     def number(self, number: int | float) -> int | float:
-        """Its sign, its count of digits and its exponent stay."""
+        """A number with the same sign, count of digits and exponent."""
         if isinstance(number, int):
             return int(self.text(str(number)))
         return float(self.numeral(repr(number))) if math.isfinite(number) else number
@@ -96,7 +96,7 @@ class Pseudonyms:
                 return candidate
 
     def _date(self, text: str) -> str:
-        """Another day of the same decade. What is no date stays none."""
+        """Another day of the same decade. An invalid date stays invalid."""
         try:
             day = date.fromisoformat(text)
         except ValueError:
@@ -110,7 +110,7 @@ class Pseudonyms:
         return str(self.choice(kind, int(text))).zfill(len(text))
 
     def _next(self, rank: int, size: int, shape: str) -> int:
-        """A Feistel network shuffles the ranks; the one that lands a place further on is the next."""
+        """The next rank in the cycle: shuffle with a Feistel network, add one, and undo the shuffle."""
         if size == 1:
             return 0
         half = ((size - 1).bit_length() + 1) // 2
@@ -131,9 +131,9 @@ class Pseudonyms:
 
 
 def _kind_of_number(digits: str) -> object:
-    """What a schema or a validator would notice: the bits that it needs, and a card's check digit."""
+    """What a pseudonym must keep to pass validation: a card's valid check digit, and fitting 32 or 64 bits."""
     doubled = (int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits)))
-    is_card = 13 <= len(digits) <= 19 and sum(it - 9 * (it > 9) for it in doubled) % 10 == 0
+    is_card = 13 <= len(digits) <= 19 and sum(sum(divmod(product, 10)) for product in doubled) % 10 == 0
     return is_card, int(digits) < 1 << 31, int(digits) < 1 << 63
 
 
@@ -146,8 +146,8 @@ def _alphabet(char: str) -> str:
         low, high = next(kind for kind in _BYTE_KINDS if ord(char) - 0xDC00 < kind[1])
         return "".join(chr(0xDC00 + byte) for byte in range(low, high))
 
-    def kind(it: str) -> object:
-        return unicodedata.category(it), it.isalnum(), it.upper().lower() == it, it.upper() == it
+    def kind(one: str) -> object:
+        return unicodedata.category(one), one.isalnum(), one.upper().lower() == one, one.upper() == one
 
     block = ord(char) & ~0x7F
-    return "".join(it for it in map(chr, range(block, block + 0x80)) if kind(it) == kind(char))
+    return "".join(other for other in map(chr, range(block, block + 0x80)) if kind(other) == kind(char))

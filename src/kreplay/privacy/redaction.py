@@ -1,4 +1,4 @@
-"""From a fixture to its redacted twin."""
+"""Makes a redacted copy of a fixture, and says what was replaced."""
 
 from dataclasses import dataclass, replace
 
@@ -6,10 +6,11 @@ from kreplay.formats.known import Formats
 from kreplay.model.errors import NotReplayable, UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Omission
-from kreplay.privacy.knowledge import Learner, Replacer
 from kreplay.privacy.pseudonyms import Pseudonyms
 from kreplay.privacy.rules import RedactionRules
+from kreplay.privacy.sql import NEEDS_SQLGLOT
 from kreplay.privacy.traversal import Traversal
+from kreplay.privacy.visitors import Collector, Replacer
 
 KIND = "redacted"
 FEWEST_KEY_BYTES = 16
@@ -18,10 +19,11 @@ FEWEST_KEY_BYTES = 16
 @dataclass(frozen=True)
 class Redaction:
     fixture: Fixture
-    values: int  # how many different ones the rules met
-    unused: list[str]  # field rules that met nothing, as when one is mistyped
+    values: int  # how many different values the rules matched
+    unused: list[str]  # field rules that matched nothing, as when one is mistyped
     unread: list[str]  # where payloads could not be decoded, and were replaced whole
     left_out: list[str]
+    warnings: list[str]  # sentences about a missing extra, an unusable schema or a broken plug-in
 
 
 def redact(fixture: Fixture, rules: RedactionRules, key: bytes) -> Fixture:
@@ -31,29 +33,33 @@ def redact(fixture: Fixture, rules: RedactionRules, key: bytes) -> Fixture:
 
 def redaction_of(fixture: Fixture, rules: RedactionRules, key: bytes) -> Redaction:
     check_key(key)
-    formats, learner = Formats(fixture, rules.schemas), Learner()
+    formats, collector = Formats(fixture, rules.schemas), Collector()
     try:
-        Traversal(rules, formats, learner).fixture(fixture)
-        learner.conclude()
-        traversal = Traversal(rules, formats, Replacer(learner, Pseudonyms(key)))
+        Traversal(rules, formats, collector).fixture(fixture)
+        collector.finish()
+        traversal = Traversal(rules, formats, Replacer(collector, Pseudonyms(key)))
         redacted = traversal.fixture(fixture)
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        # Not the error's own text, which may quote a value.
+        # The error's own message is left out, since it may quote a value.
         message = f"the fixture cannot be redacted: a record is malformed ({type(error).__name__})"
         raise NotReplayable(message, "Nothing was written.") from None
     unread, left_out = sorted(traversal.payloads.unread), sorted(traversal.left_out)
     omissions = [
         *(Omission(KIND, f"the topic {topic}", "it is left out") for topic in left_out),
         *(
-            Omission(KIND, f"payloads of {it}", "they could not be decoded, so they are replaced whole")
-            for it in unread
+            Omission(KIND, f"payloads of {scope}", "they could not be decoded, so they are replaced whole")
+            for scope in unread
         ),
     ]
-    if learner.has_met_any:
+    if traversal.calls.sql.lacked_the_parser:
+        reason = "kreplay[sql] was not installed, so all their values are replaced"
+        omissions.append(Omission(KIND, "SQL statements that name a covered column", reason))
+    if collector.has_matched_any:
         omissions.append(Omission(KIND, "the values that the redaction rules cover", "pseudonyms stand for them"))
     redacted = replace(redacted, prologue=(*redacted.prologue, *omissions))
     unused = [rule for rule in rules.fields if rule not in traversal.payloads.used]
-    return Redaction(redacted, len(learner.values) + len(learner.short_numbers), unused, unread, left_out)
+    warnings = [*formats.warnings, *([NEEDS_SQLGLOT] if traversal.calls.sql.lacked_the_parser else [])]
+    return Redaction(redacted, len(collector.values) + len(collector.short_numbers), unused, unread, left_out, warnings)
 
 
 def check_key(key: bytes) -> bytes:

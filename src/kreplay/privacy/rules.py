@@ -36,10 +36,10 @@ def _matches(name: str, globs: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class RedactionRules:
-    fields: tuple[str, ...] = ()  # PATH or SCOPE:PATH; a scope is a topic, a seam such as http, or state
+    fields: tuple[str, ...] = ()  # PATH or SCOPE:PATH; a scope is a topic, a kind of call such as http, or state
     headers: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()  # topics whose message keys are replaced
-    topics: tuple[str, ...] = ()  # topics in which every value is
+    topics: tuple[str, ...] = ()  # topics in which every value is replaced
     omit: tuple[str, ...] = ()  # topics left out whole
     schemas: tuple[Path, ...] = ()
 
@@ -79,22 +79,22 @@ class RedactionRules:
         for text in self.fields:
             scope, _, path = text.rpartition(":")
             names = re.sub(r"\[[\d*]*\]", ".", path).split(".")
-            parsed.append((scope.strip() or "*", [it for it in map(_plain, names) if it not in ("", "$")]))
+            parsed.append((scope.strip() or "*", [name for name in map(_plain, names) if name not in ("", "$")]))
         return parsed
 
-    def fields_over(self, scope: str, path: tuple[str, ...]) -> list[str]:
-        """The rules that cover a place. A rule's path may begin at any depth, and covers all that is inside."""
+    def rules_covering(self, scope: str, path: tuple[str, ...]) -> list[str]:
+        """The rules that cover this path. A rule's path may begin at any depth, and covers all that is inside."""
         names = [_plain(part) for name in path if name != ANY_ITEM for part in name.split(".")]
         return [
             text
             for text, (glob, wanted) in zip(self.fields, self._fields, strict=True)
-            if _matches(scope, [glob]) and _holds(names, wanted)
+            if _matches(scope, [glob]) and _contains(names, wanted)
         ]
 
-    def looks_into(self, scope: str) -> bool:
+    def has_field_rule_for(self, scope: str) -> bool:
         return any(_matches(scope, [glob]) for glob, _ in self._fields)
 
-    def has_positions_for(self, scope: str) -> bool:
+    def has_numbered_rule_for(self, scope: str) -> bool:
         """Whether the user has said which fields matter in payloads whose fields have only numbers."""
         return any(_matches(scope, [glob]) and _POSITION.fullmatch(path[0]) for glob, path in self._fields)
 
@@ -111,8 +111,8 @@ class RedactionRules:
         return _matches(topic, self.omit)
 
 
-def _holds(names: list[str], wanted: list[str]) -> bool:
-    """A `*` also stands for a list's items, which have no name."""
+def _contains(names: list[str], wanted: list[str]) -> bool:
+    """Whether `wanted` matches consecutive names. A `*` may also stand for a list's items, which have no name."""
     forms = (wanted, [name for name in wanted if name != ANY_ITEM] or wanted)
     return any(
         all(map(fnmatchcase, names[start:], form)) for form in forms for start in range(len(names) - len(form) + 1)
@@ -120,7 +120,7 @@ def _holds(names: list[str], wanted: list[str]) -> bool:
 
 
 class NoRules(UsageError):
-    pass
+    """The file is a valid pyproject.toml with no table of redaction rules."""
 
 
 def read_rules(path: Path) -> RedactionRules:

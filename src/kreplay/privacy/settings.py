@@ -1,4 +1,4 @@
-"""A redactor from the rules and the key that the user has named."""
+"""Makes the function that redacts, from the rules file and the key that options or variables name."""
 
 import os
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from kreplay.infra.files import read_text
 from kreplay.model.errors import UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure, Header, Process
+from kreplay.model.text import encode_exactly
 from kreplay.privacy.redaction import check_key, redact
 from kreplay.privacy.rules import read_rules
 
@@ -23,11 +24,11 @@ def read_key(key_file: Path | None) -> bytes | None:
     if key_file is None and not os.environ.get(KEY, "").strip():
         return None
     text = read_text(key_file) if key_file else os.environ[KEY]
-    return check_key(text.strip().encode(errors="surrogateescape"))
+    return check_key(encode_exactly(text.strip()))
 
 
 def redactor(rules_file: Path | None, key_file: Path | None) -> Redactor | None:
-    """Raises at once whatever is wrong with the rules, their schemas or the key."""
+    """None without rules. Raises UsageError now, not at the first fixture, if a rule, a schema or the key is wrong."""
     if rules_file is None:
         return None
     rules, key = read_rules(rules_file), read_key(key_file)
@@ -43,8 +44,11 @@ def redactor_from_environment() -> Redactor | None:
 
 
 def mark_spool(spool: Path, is_redacted: bool) -> None:
-    """The spool's journal is never redacted, so whoever else cuts a fixture from it must know to do that."""
-    (spool / _MARK).touch() if is_redacted else (spool / _MARK).unlink(missing_ok=True)
+    """The spool's journal is never redacted, so this tells other commands that read it to redact too."""
+    if is_redacted:
+        (spool / _MARK).touch()
+    else:
+        (spool / _MARK).unlink(missing_ok=True)
 
 
 def redactor_for_spool(spool: Path) -> Redactor | None:

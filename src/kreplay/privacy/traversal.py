@@ -9,12 +9,12 @@ from kreplay.formats.known import Formats
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Call, Failure, Message, MessageHeader, Omission, Output, Poll, Read, Record
 from kreplay.privacy.calls import Calls
+from kreplay.privacy.locations import ERROR_TEXT, Cover, Location, Visitor
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import RedactionRules
-from kreplay.privacy.spots import SAID, Cover, Spot, Visitor
 from kreplay.privacy.values import Values
 
-_Carrier = TypeVar("_Carrier", Message, Output)
+_WithPayload = TypeVar("_WithPayload", Message, Output)
 _SCHEMA_HEADERS = ("__value_schema_id", "__key_schema_id")
 
 
@@ -23,7 +23,7 @@ class Traversal:
         self._rules, self._visitor = rules, visitor
         self.payloads = Payloads(rules, formats, visitor)
         self._values = Values(self.payloads)
-        self._calls = Calls(self.payloads, self._values)
+        self.calls = Calls(self.payloads, self._values)
         self.left_out: set[str] = set()
 
     def fixture(self, fixture: Fixture) -> Fixture:
@@ -40,50 +40,56 @@ class Traversal:
         records = [self._record(record) for record in step.records]
         if not isinstance(step.opener, Poll):
             return Step(step.opener, tuple(records))
-        messages = [it for it in map(self._carrier, step.messages) if not self._rules.omits(it.topic or "")]
-        if step.messages and not messages:  # what the service did about them goes with them
+        messages = [one for one in map(self._message, step.messages) if not self._rules.omits(one.topic or "")]
+        if step.messages and not messages:  # all were left out, so what the service did with them goes too
             records = [record for record in records if not isinstance(record, Output | Call | Read | Failure)]
         return Step(structs.replace(step.opener, messages=tuple(messages)), tuple(records))
 
     def _record(self, record: Record) -> Record:
         match record:
             case Output():
-                output = self._carrier(record)
+                output = self._message(record)
                 omitted = self._rules.omits(record.topic)
                 return structs.replace(output, key=None, value=None, headers=None) if omitted else output
             case Call():
-                return self._calls.call(record)
+                return self.calls.call(record)
             case Failure():
                 return self._failure(record)
             case Omission():
                 return self._omission(record)
         return record
 
-    def _carrier(self, it: _Carrier) -> _Carrier:
-        rules, topic, payload = self._rules, it.topic or "", self.payloads.payload
-        spot = Spot(topic, made=isinstance(it, Output))
+    def _message(self, item: _WithPayload) -> _WithPayload:
+        rules, topic, payload = self._rules, item.topic or "", self.payloads.payload
+        location = Location(topic, from_service=isinstance(item, Output))
         if rules.omits(topic):
             self.left_out.add(topic)
-            if spot.made:  # what an output shares with other records has come from elsewhere
-                return it
-            spot = spot.covered(Cover.BLIND)
+            if (
+                location.from_service
+            ):  # its values came from other records, and are collected there if a rule covers them
+                return item
+            location = location.covered(Cover.UNREADABLE)
         elif rules.covers_topic(topic):
-            spot = spot.covered()
-        key = payload(it.key, spot.covered() if rules.covers_key(topic) else spot, {}, strict=False)
-        value = payload(it.value, spot, {header.name: header.value for header in it.headers or ()})
-        headers = it.headers and tuple(self._header(header, spot) for header in it.headers)
-        return structs.replace(it, key=key, value=value, headers=headers)
+            location = location.covered()
+        key = payload(item.key, location.covered() if rules.covers_key(topic) else location, {}, strict=False)
+        value = payload(item.value, location, {header.name: header.value for header in item.headers or ()})
+        headers = item.headers and tuple(self._header(header, location) for header in item.headers)
+        return structs.replace(item, key=key, value=value, headers=headers)
 
-    def _header(self, header: MessageHeader, spot: Spot) -> MessageHeader:
+    def _header(self, header: MessageHeader, location: Location) -> MessageHeader:
         if not header.value or header.name in _SCHEMA_HEADERS:
             return header
-        return MessageHeader(header.name, self.payloads.blob(header.value, self.payloads.header(header.name, spot)))
+        return MessageHeader(header.name, self.payloads.blob(header.value, self.payloads.header(header.name, location)))
 
     def _failure(self, failure: Failure) -> Failure:
-        said = self._visitor.leaf
-        return structs.replace(failure, message=said(failure.message, SAID), traceback=said(failure.traceback, SAID))
+        leaf = self._visitor.leaf
+        return structs.replace(
+            failure, message=leaf(failure.message, ERROR_TEXT), traceback=leaf(failure.traceback, ERROR_TEXT)
+        )
 
     def _omission(self, omission: Omission) -> Omission:
         if omission.kind == "redacted":
             return omission
-        return Omission(omission.kind, *(self._visitor.leaf(it, SAID) for it in (omission.subject, omission.reason)))
+        return Omission(
+            omission.kind, *(self._visitor.leaf(text, ERROR_TEXT) for text in (omission.subject, omission.reason))
+        )

@@ -6,14 +6,15 @@ import re
 from collections import deque
 from typing import Any
 
-from kreplay.formats.base import as_bytes, as_text
+from kreplay.formats.base import as_bytes
+from kreplay.model import text
 from kreplay.privacy import stores
+from kreplay.privacy.locations import NAME, STATE, Location
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import ANY_ITEM
-from kreplay.privacy.spots import STATE, STRUCTURE, Spot
 from kreplay.tap.core.recorded import as_text as as_json
 
-# Tags of what comes from the code and not from the data.
+# The tags of values that come from the code, and so hold no data.
 _CODE = {"$class", "$function", "$enum", "$other", "$logger", "$zoneinfo", "$timezone", "$pattern", "$count", "$range"}
 _NUMERALS = {"$decimal", "$fraction", "$complex"}
 _RECORD_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]*\d?")
@@ -23,93 +24,97 @@ _RECORD_KEYS = 32
 class Values:
     def __init__(self, payloads: Payloads) -> None:
         self._payloads, self._inside = payloads, payloads.inside
-        self._referred: deque[tuple[str, Spot]] = deque()
+        self._referred: deque[tuple[str, Location]] = deque()
 
-    def value(self, data: Any, spot: Spot) -> Any:
+    def value(self, data: Any, location: Location) -> Any:
         if isinstance(data, str):
-            return self._payloads.text(data, spot)
+            return self._payloads.text(data, location)
         if isinstance(data, list):
-            return [self.value(item, self._inside(spot, ANY_ITEM)) for item in data]
+            return [self.value(item, self._inside(location, ANY_ITEM)) for item in data]
         if not isinstance(data, dict):
-            return data if data is None or isinstance(data, bool) else self._payloads.visitor.leaf(data, spot)
+            return data if data is None or isinstance(data, bool) else self._payloads.visitor.leaf(data, location)
         tag = next(iter(data), "")
         if tag.startswith("$") and len(data) == 1:
-            return {tag: self._tagged(tag, data[tag], spot)}
-        return dict(zip(*self._entries(list(data), list(data.values()), spot), strict=True))
+            return {tag: self._tagged(tag, data[tag], location)}
+        return dict(zip(*self._entries(list(data), list(data.values()), location), strict=True))
 
-    def _tagged(self, tag: str, parts: Any, spot: Spot) -> Any:
+    def _tagged(self, tag: str, parts: Any, location: Location) -> Any:
         if tag == "$ref":
-            self._referred.append((str(parts), spot))
+            self._referred.append((str(parts), location))
         if tag == "$ref" or tag in _CODE:
             return parts
         if tag in _NUMERALS:
-            return self._payloads.visitor.numeral(parts, spot) if re.search(r"\d", parts) else parts
-        if tag in ("$bytes", "$base64") and spot.scope == STATE:
+            return self._payloads.visitor.numeral(parts, location) if re.search(r"\d", parts) else parts
+        if tag in ("$bytes", "$base64") and location.scope == STATE:
             data = as_bytes(parts) if tag == "$bytes" else base64.b64decode(parts)
-            if (packed := stores.entries(self._payloads, data, spot)) is not None:
-                return packed.decode(errors="replace") if tag == "$bytes" else base64.b64encode(packed).decode()
+            if (packed := stores.entries(self._payloads, data, location)) is not None:
+                return text.decode(packed) if tag == "$bytes" else base64.b64encode(packed).decode()
         match tag, parts:
             case "$base64", str():
-                changed = self._payloads.payload(base64.b64decode(parts), spot, {}, strict=spot.scope != STATE)
+                changed = self._payloads.payload(base64.b64decode(parts), location, {}, strict=location.scope != STATE)
                 return base64.b64encode(changed or b"").decode()
             case "$bytes", str():
-                return as_text(self._payloads.blob(as_bytes(parts), spot)).encode(errors="replace").decode()
+                return text.decode(self._payloads.blob(as_bytes(parts), location))
             case "$object", [name, attributes, keys, values]:
-                contents = (None, self.value(values, spot)) if keys is None else self._entries(keys, values, spot)
-                return [name, self._attributes(attributes, spot), *contents]
+                contents = (
+                    (None, self.value(values, location)) if keys is None else self._entries(keys, values, location)
+                )
+                return [name, self._attributes(attributes, location), *contents]
             case "$error", [name, arguments, attributes]:
-                said = spot._replace(made=True)
-                return [name, self.value(arguments, said), self._attributes(attributes, said)]
+                in_error = location._replace(from_service=True)
+                return [name, self.value(arguments, in_error), self._attributes(attributes, in_error)]
             case "$derived", [name, plain]:
-                return [name, self.value(plain, spot)]
+                return [name, self.value(plain, location)]
             case "$method", [owner, name]:
-                return [self.value(owner, spot), name]
-            case "$datetime", [moment, *rest]:
-                return [self.value(moment, spot), *rest]
+                return [self.value(owner, location), name]
+            case "$datetime", [time, *rest]:
+                return [self.value(time, location), *rest]
             case "$time" | "$timedelta" | "$struct_time", _:
                 return parts
             case "$tuple", list():
-                return [self.value(item, self._inside(spot, f"#{index}")) for index, item in enumerate(parts)]
-        return self.value(parts, spot)
+                return [self.value(item, self._inside(location, f"#{index}")) for index, item in enumerate(parts)]
+        return self.value(parts, location)
 
-    def _attributes(self, attributes: dict[str, Any], spot: Spot) -> dict[str, Any]:
+    def _attributes(self, attributes: dict[str, Any], location: Location) -> dict[str, Any]:
         return {
-            name: value if name == "__code__" else self.value(value, self._inside(spot, name))
+            name: value if name == "__code__" else self.value(value, self._inside(location, name))
             for name, value in attributes.items()
         }
 
-    def _entries(self, keys: list[Any], values: list[Any], spot: Spot) -> tuple[list[Any], list[Any]]:
-        """A record's keys are names of fields. A table's are data, and its values are all of a kind."""
+    def _entries(self, keys: list[Any], values: list[Any], location: Location) -> tuple[list[Any], list[Any]]:
+        """A dict is either a record, whose keys are field names, or a lookup table, whose keys are data."""
         names = [key.get("$bytes") if isinstance(key, dict) else key for key in keys]
-        is_record = len(keys) <= _RECORD_KEYS and all(isinstance(it, str) and _RECORD_KEY.fullmatch(it) for it in names)
-        spots = []
+        is_record = len(keys) <= _RECORD_KEYS and all(
+            isinstance(name, str) and _RECORD_KEY.fullmatch(name) for name in names
+        )
+        locations = []
         for name in names:
-            named = self._inside(spot, name) if isinstance(name, str) else spot
-            spots.append(named if is_record or named.cover != spot.cover else self._inside(spot, ANY_ITEM))
-        changed = [self.value(value, inner) for value, inner in zip(values, spots, strict=True)]
-        return self._keys(keys, spot, is_record), changed
+            named = self._inside(location, name) if isinstance(name, str) else location
+            locations.append(named if is_record or named.cover != location.cover else self._inside(location, ANY_ITEM))
+        changed = [self.value(value, inner) for value, inner in zip(values, locations, strict=True)]
+        return self._keys(keys, location, is_record), changed
 
-    def _keys(self, keys: list[Any], spot: Spot, is_record: bool) -> list[Any]:
-        inner = STRUCTURE if is_record else self._inside(spot, "#key")
+    def _keys(self, keys: list[Any], location: Location, is_record: bool) -> list[Any]:
+        inner = NAME if is_record else self._inside(location, "#key")
         return [self.value(key, inner) for key in keys]
 
     def snapshot(self, state_json: str) -> str:
         """Each node is visited under the first path that leads to it, so that a rule can name a variable."""
-        body, root = json.loads(state_json), Spot(STATE, made=True)
+        body, root = json.loads(state_json), Location(STATE, from_service=True)
         nodes, places = body["nodes"], body["places"]
-        self._referred = deque((number, self._spot_of(number, places, root)) for number in places)
+        self._referred = deque((number, self._location_of(number, places, root)) for number in places)
         waiting = dict.fromkeys(nodes)
         while waiting:
-            number, spot = self._referred.popleft() if self._referred else (next(iter(waiting)), root)
+            number, location = self._referred.popleft() if self._referred else (next(iter(waiting)), root)
             if number in waiting:
                 del waiting[number]
-                self._node(nodes[number], spot)
+                self._node(nodes[number], location)
         for place in places.values():
             if place[1].startswith("["):
-                place[1] = self._payloads.visitor.leaf(place[1], STRUCTURE)
+                place[1] = self._payloads.visitor.leaf(place[1], NAME)
         return as_json(body)
 
-    def _spot_of(self, number: str, places: dict[str, Any], root: Spot) -> Spot:
+    def _location_of(self, number: str, places: dict[str, Any], root: Location) -> Location:
         labels: list[str] = []
         while number in places and len(labels) < len(places):
             number, label = str(places[number][0]), places[number][1]
@@ -118,14 +123,14 @@ class Values:
             root = self._inside(root, label.strip(".[]'\""))
         return root
 
-    def _node(self, node: dict[str, Any], spot: Spot) -> None:
+    def _node(self, node: dict[str, Any], location: Location) -> None:
         if "attributes" in node:
-            node["attributes"] = self._attributes(node["attributes"], spot)
+            node["attributes"] = self._attributes(node["attributes"], location)
         if "keys" in node:
             before = node["keys"]
-            node["keys"], node["values"] = self._entries(before, node["values"], spot)
+            node["keys"], node["values"] = self._entries(before, node["values"], location)
             same = {as_json(old): new for old, new in zip(before, node["keys"], strict=True)}
             for part in node.keys() & {"removed", "order"}:
-                node[part] = [same.get(as_json(key)) or self._keys([key], spot, False)[0] for key in node[part]]
+                node[part] = [same.get(as_json(key)) or self._keys([key], location, False)[0] for key in node[part]]
         elif "values" in node:
-            node["values"] = self.value(node["values"], spot)
+            node["values"] = self.value(node["values"], location)

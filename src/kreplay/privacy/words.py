@@ -1,8 +1,10 @@
-"""Text as words. A word is found the same whether it stands plain, in a URL, in JSON or in a repr."""
+"""Splits text into words, and rewrites them, whether they are plain or escaped for a URL, for JSON or by `repr`."""
 
 import re
 from collections.abc import Callable, Iterator
 from urllib.parse import quote
+
+from kreplay.formats.base import as_bytes, as_text
 
 _LETTER = r"(?:[^\W_]|[\udc80-\udcff])"  # the surrogates stand for bytes that are not UTF-8
 WORD = re.compile(
@@ -17,11 +19,11 @@ Spelling = Callable[[str], str]
 
 
 def _in_url(char: str) -> str:
-    return quote(char, errors="surrogateescape")
+    return quote(as_bytes(char))
 
 
 def _in_repr(slashes: str) -> Spelling:
-    return lambda char: "".join(f"{slashes}x{byte:02x}" for byte in char.encode(errors="surrogateescape"))
+    return lambda char: "".join(f"{slashes}x{byte:02x}" for byte in as_bytes(char))
 
 
 def _in_json(slashes: str) -> Spelling:
@@ -29,7 +31,7 @@ def _in_json(slashes: str) -> Spelling:
 
 
 def _characters(text: str) -> Iterator[tuple[str, str, Spelling]]:
-    """Each character, as it is written, and how another would be written in its place."""
+    """For each character: itself, how it is written, and a function that writes another with the same escapes."""
     at = 0
     for escape in _ESCAPE.finditer(text):
         yield from ((char, char, str) for char in text[at : escape.start()])
@@ -40,8 +42,8 @@ def _characters(text: str) -> Iterator[tuple[str, str, Spelling]]:
             yield chr(int(written[-4:], 16)), written, _in_json(slashes)
         else:
             width, spelling = (len(slashes) + 3, _in_repr(slashes)) if slashes else (3, _in_url)
-            for char in bytes.fromhex(re.sub(r"[%\\x]", "", written)).decode(errors="surrogateescape"):
-                size = width * len(char.encode(errors="surrogateescape"))
+            for char in as_text(bytes.fromhex(re.sub(r"[%\\x]", "", written))):
+                size = width * len(as_bytes(char))
                 yield char, written[:size], spelling
                 written = written[size:]
     yield from ((char, char, str) for char in text[at:])

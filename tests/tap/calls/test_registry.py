@@ -1,14 +1,11 @@
 """Confluent's serializers replay with no registry, also when they fetched their schemas long before the window."""
 
-import base64
 import json
-import subprocess
 
 import pytest
 from support.dependencies import Registry, borrowed, calls, python
 
-from kreplay.formats.descriptors import Descriptor
-from kreplay.model.registry import RecordedSchema, recorded_schemas
+from kreplay.model.registry import recorded_schemas
 
 COMMON = """
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -109,21 +106,3 @@ def test_inspect_decodes_with_the_recorded_schema(lab, kind):
     assert lab.kreplay("inspect", *where).stdout.count('{"n": -77}') == 2
     framed = next(it["value"] for it in lab.ask("inspect", *where)[1]["records"] if it["record"] == "output")
     assert (framed["schema"], framed["json"]) == (1, {"n": -77}) and framed["base64"].startswith("AAAAAA")
-
-
-def test_protobuf_is_read_as_googles_library_reads_it():
-    """The message is descriptor.proto's own descriptor: nested, repeated and packed fields, and enums."""
-    script = """
-import base64, json
-from google.protobuf import descriptor_pb2, json_format
-file = descriptor_pb2.FileDescriptorProto.FromString(descriptor_pb2.DESCRIPTOR.serialized_pb)
-index = [it.name for it in file.message_type].index("FileDescriptorProto")
-sample = descriptor_pb2.FileDescriptorProto(name="é", message_type=file.message_type[1:4], public_dependency=[-1, 300])
-sample.source_code_info.location.add(path=[4, 0, 1000])
-sample.options.uninterpreted_option.add(double_value=-2.5)
-texts = [base64.b64encode(it.SerializeToString()).decode() for it in (file, sample)]
-print(json.dumps([*texts, index, json_format.MessageToDict(sample, preserving_proto_field_name=True)]))
-"""
-    schema, sample, index, expected = json.loads(subprocess.check_output([python(), "-c", script]))
-    body = bytes([2, 2 * index]) + base64.b64decode(sample)
-    assert Descriptor(RecordedSchema("PROTOBUF", schema)).read(body) == expected

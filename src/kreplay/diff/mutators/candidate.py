@@ -43,6 +43,12 @@ Stream = Iterator[Candidate]
 
 
 def interleave(streams: Iterable[Iterator[Item]]) -> Iterator[Item]:
-    """The first item of each stream, then the second of each, and so on."""
-    rounds = itertools.zip_longest(*streams)
-    return (item for items in rounds for item in items if item is not None)
+    """The first item of each stream, then the second of each, and so on. No item is made before it is asked for."""
+    unfinished = streams
+    while unfinished:
+        next_round = []
+        for stream in unfinished:
+            for item in itertools.islice(stream, 1):
+                next_round.append(stream)
+                yield item
+        unfinished = next_round

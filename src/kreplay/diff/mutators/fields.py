@@ -76,7 +76,7 @@ def equal_or_swapped(message: EditableMessage) -> Stream:
     pairs = [
         (one, other)
         for one, other in itertools.combinations(message.leaves[:_PAIRED_FIELDS], 2)
-        if _comparable(get(one), get(other))
+        if _comparable(get(one), get(other)) and get(one) != get(other)
     ]
 
     def distance(pair: tuple[Slot, Slot]) -> tuple[bool, bool]:

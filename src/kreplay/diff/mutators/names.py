@@ -29,7 +29,7 @@ def renamings(incident: IncidentAnalysis) -> Stream:
         or (isinstance(name, str) and json.dumps(name) in state)
     ]
     for name in seen_before[:_NAMES]:
-        unused = (it for it in lookalikes(name) if not incident.mentioning(it) and json.dumps(it) not in state)
+        unused = (new for new in lookalikes(name) if not incident.mentioning(new) and json.dumps(new) not in state)
         if (other := next(unused, None)) is not None:
             yield _renamed(incident, name, other)
 

@@ -7,6 +7,7 @@ from typing import Any
 from kreplay.diff.documents import MISSING, Slot, general, name_of, replaced, walk, words_for
 from kreplay.diff.mutators.candidate import KIND, MOVE, Stream, interleave
 from kreplay.diff.mutators.editable import EditableMessage, marked
+from kreplay.formats.avro_unions import BRANCH_FIELD
 from kreplay.model import payloads
 
 _INNER_FIELDS = 40
@@ -81,6 +82,12 @@ def empty_after_a_filter(message: EditableMessage) -> Stream:
     return interleave(streams())
 
 
+def _type_of(value: Any) -> object:
+    """What tells the branches of a union apart, and a filled field from an empty one."""
+    fields = (set(value), value.get(BRANCH_FIELD)) if isinstance(value, dict) else None
+    return type(value), bool(value), fields
+
+
 def optional_fields(message: EditableMessage) -> Stream:
     """A field that is null, empty or absent is filled from the schema, or as in another message of the window.
 
@@ -89,15 +96,15 @@ def optional_fields(message: EditableMessage) -> Stream:
     document = message.document
 
     def from_the_schema(slot: Slot) -> Stream:
+        # Where the window has real values of a type, a made-up one is less plausible than those and adds nothing.
+        known = [_type_of(value) for value in (document.get(slot), *message.column(slot).distinct)]
         for value in document.examples(slot):
-            yield from message.set(slot, value, plausible=True)
+            if _type_of(value) not in known:
+                yield from message.set(slot, value, plausible=True)
 
     def from_the_window(slot: Slot) -> Stream:
         for value in message.column(slot).samples()[-2:]:
             yield from message.set(slot, value, plausible=True)
-
-    def is_filled_somewhere(slot: Slot) -> bool:
-        return any(value not in (None, [], {}) for value in message.column(slot).distinct)
 
     parents = {general(slot): slot for slot in reversed([("value",), *message.fields])}
     absent = [
@@ -105,7 +112,7 @@ def optional_fields(message: EditableMessage) -> Stream:
         for slot in message.healthy.slots
         if slot[:-1] in parents and isinstance(slot[-1], str)
     ]
-    streams = [from_the_schema(slot) for slot in sorted(document.open_slots(), key=is_filled_somewhere)]
+    streams = [from_the_schema(slot) for slot in document.open_slots()]
     streams += [from_the_window(slot) for slot in absent if document.get(slot) is MISSING]
     return interleave(streams)
 

@@ -1,4 +1,4 @@
-"""Other answers that a dependency might have given to a recorded call. Each is one that it could really give."""
+"""Other answers that a dependency might have given to a recorded call. Only those that it can really give."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ from msgspec import structs
 
 from kreplay.diff.mutators.answers import http, redis, sql
 from kreplay.diff.mutators.answers.base import ChangedAnswer
+from kreplay.model import text
 from kreplay.model.records import Call
 
 __all__ = ["ChangedAnswer", "changed_answers", "content_of", "with_content"]
@@ -20,9 +21,9 @@ _BY_SEAM: dict[str, Callable[[Call, Sequence[Call]], Iterator[ChangedAnswer]]] =
 
 
 def changed_answers(call: Call, others: Sequence[Call]) -> Iterator[ChangedAnswer]:
-    """The most telling first. `others` are the window's other calls of this seam and operation.
+    """Those most like the recorded answer come first. `others` are the window's other calls of this operation.
 
-    Lasting answers stay as they are: a schema that changes under its id is no world that a service must survive.
+    Answers that hold for the whole run stay as they are: no service has to survive a schema that changes under its id.
     """
     seen = {_outcome(call)}
     if not call.lasting and call.seam in _BY_SEAM:
@@ -37,7 +38,7 @@ def _outcome(call: Call) -> tuple[Any, ...]:
 
 
 def content_of(call: Call) -> bytes | None:
-    """The part of an answer that is the dependency's data, as a payload whose fields can be varied; if any."""
+    """The data in an answer, as a payload whose fields can be varied. None if it has none."""
     if call.error_json is not None or call.lasting:
         return None
     if call.seam in _SQL:
@@ -50,11 +51,11 @@ def content_of(call: Call) -> bytes | None:
 
 
 def with_content(call: Call, content: bytes, others: Sequence[Call] = ()) -> Call:
-    """The call itself where the dependency could not have answered so, as with text in an integer column."""
+    """The call with other data in its answer; unchanged if that is impossible, like text in an integer column."""
     if call.seam in _SQL:
         return sql.with_content(call, content, others)
     if call.received is not None:
         return structs.replace(call, received=content)
     if call.seam == "redis":
         return redis.with_content(call, content)
-    return structs.replace(call, answer_json=(content or b"null").decode(errors="replace"))
+    return structs.replace(call, answer_json=text.decode(content or b"null"))

@@ -1,4 +1,4 @@
-"""What the changes to every kind of answer share."""
+"""Helpers for changing a recorded call's answer, whatever the dependency."""
 
 import json
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from kreplay.tap.core.recorded import as_text
 class ChangedAnswer:
     call: Call
     words: str
-    outright: bool  # the dependency failed, so that stopping may be the right thing to do
+    outright: bool  # the dependency is down, so the service may be right to stop
 
 
 def parsed(text: str | None) -> Any:

@@ -1,4 +1,4 @@
-"""Other statuses, empty and malformed bodies, and no answer at all."""
+"""Other answers to an HTTP request: other statuses, empty and malformed bodies, and no answer at all."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,12 @@ def _status(call: Call) -> int:
     return status if isinstance(status := mapping(call.answer_json).get("status"), int) else 0
 
 
-def _place(call: Call) -> str:
+def _url(call: Call) -> str:
     return str(mapping(call.request_json).get("url")).partition("?")[0]
 
 
 def _response(call: Call, status: int, body: bytes, content_type: str | None = None) -> Call:
-    """The recorded headers stay, unless they describe the recorded body. A replay mends the length."""
+    """The recorded headers stay, unless they describe the recorded body. Replay corrects the length."""
     dropped = {"content-encoding", "location", *(["content-type"] if content_type else [])}
     dropped |= {"transfer-encoding", "content-length"} if status == 204 else set()
     recorded = mapping(call.answer_json).get("headers") or [["Content-Length", "0"]]
@@ -41,7 +41,7 @@ def _response(call: Call, status: int, body: bytes, content_type: str | None = N
 
 
 def _error_response(call: Call, status: int, neighbours: Sequence[Call]) -> Call:
-    """Worded as this server words its errors, if it has shown that; a gateway's page comes from the gateway."""
+    """With the body of a recorded error from this server, if there is one. 502 and 503 get a gateway's HTML page."""
     phrase = HTTPStatus(status).phrase
     if status in (502, 503):
         return _response(call, status, f"<html><body><h1>{status} {phrase}</h1></body></html>".encode(), _HTML)
@@ -53,43 +53,42 @@ def _error_response(call: Call, status: int, neighbours: Sequence[Call]) -> Call
 
 
 def changes(call: Call, others: Sequence[Call]) -> Iterator[ChangedAnswer]:
-    place, status = _place(call), _status(call)
-    subject = place
-    neighbours = [it for it in others if _place(it).split("/")[:3] == place.split("/")[:3]]
+    url, status = _url(call), _status(call)
+    neighbours = [it for it in others if _url(it).split("/")[:3] == url.split("/")[:3]]
 
     def statuses(wanted: Sequence[int]) -> Iterator[ChangedAnswer]:
         for other in wanted:
             if other != status:
                 changed = _error_response(call, other, neighbours)
-                yield ChangedAnswer(changed, f"{subject} answers {other}", other in _OUTAGES)
+                yield ChangedAnswer(changed, f"{url} answers {other}", other in _OUTAGES)
 
-    def silences() -> Iterator[ChangedAnswer]:
+    def no_answer() -> Iterator[ChangedAnswer]:
         for failure, (words, message) in _NO_ANSWER.items():
             if failure != mapping(call.error_json).get("failure"):
-                yield ChangedAnswer(failed(call, {"failure": failure, "message": message}), f"{subject} {words}", True)
+                yield ChangedAnswer(failed(call, {"failure": failure, "message": message}), f"{url} {words}", True)
 
     def bodies() -> Iterator[ChangedAnswer]:
         body = call.received or b""
-        spoiled: list[tuple[str, bytes, str | None]] = [("an empty body", b"", None)]
+        broken: list[tuple[str, bytes, str | None]] = [("an empty body", b"", None)]
         if (data := parse_json(body)) is not NOT_JSON:
             empty = type(data)()
-            spoiled.insert(0, (as_text(empty), as_text(empty).encode(), None))
-        spoiled += [("half of its body", body[: len(body) // 2], None)]
-        spoiled += [("a page of HTML", b"<html><body>Please try again later.</body></html>", _HTML)]
-        for words, other, content_type in spoiled if status and body else ():
+            broken.insert(0, (as_text(empty), as_text(empty).encode(), None))
+        broken += [("half of its body", body[: len(body) // 2], None)]
+        broken += [("a page of HTML", b"<html><body>Please try again later.</body></html>", _HTML)]
+        for words, other, content_type in broken if status and body else ():
             changed = _response(call, status, other, content_type)
-            yield ChangedAnswer(changed, f"{subject} answers {status} with {words}", status >= 500)
+            yield ChangedAnswer(changed, f"{url} answers {status} with {words}", status >= 500)
         if 200 <= status < 300 and body:
-            yield ChangedAnswer(_response(call, 204, b""), f"{subject} answers 204, with no body", False)
+            yield ChangedAnswer(_response(call, 204, b""), f"{url} answers 204, with no body", False)
 
-    # What is most like the recorded answer tells most about a fix for it.
+    # Answers like the recorded one come first, since they are the likeliest to get past a partial fix.
     if not status:
-        order = silences(), statuses(_OUTAGES), statuses(_CLIENT_ERRORS), bodies()
+        order = no_answer(), statuses(_OUTAGES), statuses(_CLIENT_ERRORS), bodies()
     elif status >= 500 or status == 429:
-        order = statuses(_OUTAGES), bodies(), silences(), statuses(_CLIENT_ERRORS)
+        order = statuses(_OUTAGES), bodies(), no_answer(), statuses(_CLIENT_ERRORS)
     elif status >= 400:
-        order = statuses(_CLIENT_ERRORS), bodies(), statuses(_OUTAGES), silences()
+        order = statuses(_CLIENT_ERRORS), bodies(), statuses(_OUTAGES), no_answer()
     else:
-        order = bodies(), statuses(_CLIENT_ERRORS), statuses(_OUTAGES), silences()
-    for family in order:
-        yield from family
+        order = bodies(), statuses(_CLIENT_ERRORS), statuses(_OUTAGES), no_answer()
+    for answers in order:
+        yield from answers

@@ -1,4 +1,4 @@
-"""A key that is missing, holds something else or cannot be reached."""
+"""Other answers to a Redis command: the key is missing or holds something else, or the server cannot be reached."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -43,11 +43,12 @@ def changes(call: Call, others: Sequence[Call]) -> Iterator[ChangedAnswer]:
         taken = False if call.operation == "SETNX" else None
         yield change("is already there", taken) if reply else change("is not there yet", True)
     if not call.effect and call.operation in _WHEN_MISSING:
-        # Only another answer says whether this client hands out bytes or text.
+        # Only a recorded answer shows whether this client returns bytes or text.
         stored = next((it for it in (call, *others) if it.received is not None), None)
         if stored is not None and stored.received is not None:
             yield change("is empty", parsed(stored.answer_json), b"")
             if call.received and isinstance(parse_json(call.received), dict | list):
+                # A client that returns text could not decode half of a character, so that is cut off too.
                 half = call.received[: len(call.received) // 2].decode(errors="ignore").encode()
                 yield change("holds half of its value", reply, half)
     for words, (name, message) in _OUTAGES.items():
@@ -56,7 +57,7 @@ def changes(call: Call, others: Sequence[Call]) -> Iterator[ChangedAnswer]:
 
 
 def _hash(call: Call) -> tuple[dict[str, str], bool] | None:
-    """The fields of a hash, and whether the client hands them out as bytes."""
+    """The fields of a hash, and whether the client returns them as bytes."""
     reply = parsed(call.answer_json)
     if call.operation != "HGETALL" or not isinstance(reply, dict) or not reply:
         return None

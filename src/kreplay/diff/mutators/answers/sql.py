@@ -1,4 +1,4 @@
-"""No rows, null columns, a row twice, and a database that does not answer."""
+"""Other answers to a SQL statement: no rows, a null column, other values in a row, or a database that fails."""
 
 import json
 import re
@@ -30,7 +30,7 @@ _OUTAGES: dict[str, dict[str, tuple[str, str, dict[str, Any]]]] = {
 
 def _with_rows(call: Call, rows: list[list[Any]]) -> Call:
     answer = mapping(call.answer_json)
-    if len(rows) != len(answer["rows"]):  # then this is all of them, and the server counts as many
+    if len(rows) != len(answer["rows"]):  # the result is now complete, and its row count must match
         answer.pop("cut", None)
         if "status" in answer:
             answer |= {"count": len(rows), "status": re.sub(r"\d+$", str(len(rows)), answer["status"])}
@@ -63,7 +63,7 @@ def changes(call: Call, others: Sequence[Call]) -> Iterator[ChangedAnswer]:
 
 
 def _types(answer: dict[str, Any]) -> list[int | None]:
-    """None where the database is SQLite, whose columns hold anything."""
+    """None where the database is SQLite, whose columns have no fixed type."""
     return [it[0] for it in answer["types"]] if "types" in answer else [None] * len(answer["columns"])
 
 
@@ -92,7 +92,7 @@ def _is_text(value: Any) -> bool:
 
 
 def _for_sqlite(value: Any, usual: Any) -> Any:
-    """A column is taken to hold one kind of value. One that was only ever seen null has shown no kind."""
+    """A column is assumed to hold one type. Raises ValueError for another type, or if only nulls were seen."""
     numbers = type(value) in (int, float) and type(usual) in (int, float) and abs(value) < 2**63
     if numbers or (_is_text(value) and isinstance(usual, str)):
         return value
