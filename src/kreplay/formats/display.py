@@ -12,7 +12,6 @@ from kreplay.formats.base import SCHEMA_HEADER, Framing
 from kreplay.formats.known import Formats
 from kreplay.formats.protobuf import NUMBERED
 from kreplay.formats.text import COLUMNS, OPAQUE, is_one_line
-from kreplay.model import text
 from kreplay.model.fixture import Fixture, is_relative
 from kreplay.model.records import Message, Output, Poll
 from kreplay.model.registry import recorded_schemas
@@ -77,7 +76,7 @@ class Display:
             decoded = self._formats.decode(payload, headers)
             is_plain_or_a_guess = schema is None and decoded.format in ("JSON", COLUMNS, NUMBERED)
             if decoded.format != OPAQUE and not is_plain_or_a_guess:
-                shown = json.dumps(text.well_formed(decoded.data), default=_as_json)
+                shown = json.dumps(decoded.data, default=_as_json)
                 yield _DecodedPart(name, shown.encode(), decoded.format, schema)
 
 
