@@ -59,8 +59,10 @@ def test_every_command_takes_it(lab):
     assert added.returncode == 0, added.stderr
     ran = lab.kreplay("library", "run", "--junit", "report.xml", "--markdown", "report.md", cwd=old, env=env)
     assert (ran.returncode, ran.stderr) == (1, "")
-    records = serve(lab, {}).get(f"/fixtures/{incident['id']}/records")
-    assert msgspec.json.decode(records.body)
+    studio = serve(lab, {})
+    assert msgspec.json.decode(studio.get(f"/fixtures/{incident['id']}/records").body)["items"]
+    for page in ("/", f"/fixtures/{incident['id']}"):
+        assert "cut \\ud83d" in studio.send("GET", page).body.decode()
 
 
 @given(st.binary())

@@ -33,6 +33,7 @@ CASES = {
     "a build that never polls": (["replay", "good.kreplay", "--", sys.executable, "-c", ""], 3, "without polling"),
     "a bad rule": (["replay", "good.kreplay", "--allow", "everything"], 2, "is not a rule"),
     "shrinking onto itself": (["shrink", "good.kreplay", "--output", "good.kreplay"], 2, "names the fixture itself"),
+    "a setting that is not text": (["capture", "--bootstrap=\udce9", "--topic=t", "--offsets=0"], 2, "not UTF-8"),
     "an unknown option": (["list", "--colour"], 2, "--colour"),
     "a missing store": (["list", "--store", "nowhere"], 10, "no store at"),
     "an unknown kind of store": (["list", "--store", "ftp://x/y"], 2, "no store for ftp://"),

@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 
 from kreplay.infra.files import read_text
 from kreplay.model.errors import Unreachable, UsageError
+from kreplay.model.text import well_formed
 
 Settings = dict[str, str]
 Client = TypeVar("Client", Producer, Consumer)
@@ -44,6 +45,9 @@ def _pair(text: str, where: str) -> tuple[str, str]:
 
 
 def connect(cls: type[Client], settings: dict[str, Any]) -> Client:
+    for name, value in settings.items():
+        if well_formed((name, value)) != (name, value):
+            raise UsageError(f"the Kafka setting {name} is not UTF-8", "Check the Kafka settings.")
     try:
         return cls({**settings, "logger": _silent})
     except KafkaException as error:
