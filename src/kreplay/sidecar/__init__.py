@@ -6,5 +6,5 @@ It has three parts, on threads of their own, so that an outage in one does not h
 - `mirror.py` copies that journal to Redis.
 - `sender.py` turns what is in the outbox into fixtures and triggers.
 
-It may import `privacy`, `storage`, `infra`, `model` and the tap's `core`, and never `server`, `tools` or `cli`.
+It may import `privacy`, `storage`, `infra`, `model`, and of the tap only what describes the files in the spool.
 """
