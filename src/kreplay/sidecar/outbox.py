@@ -20,7 +20,7 @@ from kreplay.storage.journal.base import RunInfo, Window
 from kreplay.storage.journal.cut import Mark
 from kreplay.storage.store.incidents import Occurrence
 
-FAILURE, TRIGGER = ".case", ".trigger"
+FAILURE, TRIGGER = ".case", ".trigger"  # the suffixes of the files
 _COUNTS = "counts.json"
 _REMEMBERED_KEYS = 256
 
@@ -74,11 +74,8 @@ class Outbox:
             size = sum(map(self._size, queued)) + sum(len(entry.data) for entry in window.entries)
             if size > limits.OUTBOX_BYTES // share:
                 log.warning("the outbox is full; keeping a failure without its steps", run=info.run)
-                window = (
-                    None
-                    if same_incident
-                    else Window(window.info, [it for it in window.entries if it.kind == "prologue"])
-                )
+                prologue = [entry for entry in window.entries if entry.kind == "prologue"]
+                window = None if same_incident else Window(window.info, prologue)
         if window is None:
             self.add_repeats(info, key, mark.failure, mark.time, 1)
             return
