@@ -10,6 +10,7 @@ from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import Fixture
 from kreplay.model.payloads import shorten
 from kreplay.model.records import Failure, Omission
+from kreplay.model.remedies import state_lines
 from kreplay.model.verdicts import MEANINGS, Judgement, Verdict
 from kreplay.replay.execution import Execution
 
@@ -30,7 +31,9 @@ def print_verdict(verdict: Verdict, meaning: str = "") -> None:
 def omission_rows(omissions: list[Omission]) -> list[tuple[str, str]]:
     rows = [("omitted", f"{omission.subject}: {omission.reason}") for omission in omissions[:_SHOWN_OMISSIONS]]
     more = len(omissions) - _SHOWN_OMISSIONS
-    return rows + ([("omitted", f"{more} more; --json lists them")] if more > 0 else [])
+    if more > 0:
+        rows.append(("omitted", f"{more} more; --json lists them"))
+    return rows + [("to keep it", line) for line in state_lines(omissions[:_SHOWN_OMISSIONS])]
 
 
 def print_failure(fixture: Fixture, failure: Failure, step: int, display: Display | None = None) -> None:

@@ -15,6 +15,7 @@ from kreplay.model.borrowing import BorrowedAnswer
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure, Omission
+from kreplay.model.remedies import state_lines
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 
@@ -136,6 +137,7 @@ class Judgement:
             "difference": self.difference and self.difference.as_json(fixture.seq_of(self.difference.step)),
             "borrowed": [it.as_json(fixture.seq_of(it.step), outputs.rules) for it in self.borrowed[:_LISTED_ANSWERS]],
             "omissions": [structs.asdict(omission) for omission in self.omissions],
+            "remedies": state_lines(self.omissions),
             "needed": self.needed,
             "blocked": self.trace.blocked,
             "improvised_reads": self.trace.improvised_reads,

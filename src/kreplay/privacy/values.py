@@ -9,13 +9,14 @@ from typing import Any
 from kreplay.formats.base import as_bytes
 from kreplay.model import text
 from kreplay.privacy import stores
-from kreplay.privacy.locations import NAME, STATE, Location
+from kreplay.privacy.locations import NAME, STATE, Cover, Location
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import ANY_ITEM
 from kreplay.tap.core.recorded import as_text as as_json
 
 # The tags of values that come from the code, and so hold no data.
 _CODE = {"$class", "$function", "$enum", "$other", "$logger", "$zoneinfo", "$timezone", "$pattern", "$count", "$range"}
+_CODE |= {"$layout"}
 _NUMERALS = {"$decimal", "$fraction", "$complex"}
 _RECORD_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]*\d?")
 _RECORD_KEYS = 32
@@ -43,6 +44,9 @@ class Values:
             self._referred.append((str(parts), location))
         if tag == "$ref" or tag in _CODE:
             return parts
+        if tag == "$raw":  # an array of numbers, which a rule covers whole or not at all
+            zeros = base64.b64encode(bytes(len(base64.b64decode(parts)))).decode()
+            return parts if location.cover is Cover.NONE else zeros
         if tag in _NUMERALS:
             return self._payloads.visitor.numeral(parts, location) if re.search(r"\d", parts) else parts
         if tag in ("$bytes", "$base64") and location.scope == STATE:

@@ -23,6 +23,7 @@ BY_LIBRARY = {
     "aiokafka": "kafka.aiokafka",
     "kafka": "kafka.kafka_python",
     "quixstreams.app": "kafka.quix",
+    "numpy.random.mtrand": "runtime.numpy_random",
     "urllib.request": "calls.http.urllib",
     "urllib3.connectionpool": "calls.http.urllib3",
     "httpx": "calls.http.httpx",

@@ -5,6 +5,7 @@
 
 `places` gives the path to each node that replay must find in the build. `fresh` names the attributes that
 the baseline lacked. A mapping lists only its changed entries, and its `order` only where those do not imply it.
+`bulk.py` describes the nodes of arrays and frames.
 """
 
 from __future__ import annotations
@@ -14,7 +15,8 @@ from typing import Any
 
 from .. import limits, records, wire
 from ..masking import Masker
-from ..values.encoding import OTHER, PLAIN
+from ..values.encoding import OTHER, PLAIN, Encoder
+from . import bulk
 from .scopes import HookScope
 from .walk import ALWAYS_CHANGING, FOREIGN, ROOT, SCOPE, Baseline, Node, Walk
 
@@ -101,7 +103,12 @@ class Changes:
             "unset": [key for key in earlier if key not in attributes],
         }
         change.update({part: content for part, content in parts.items() if content})
-        if keys is not None and values is not None:
+        if name.startswith(bulk.PREFIX):
+            change.update(
+                bulk.data_of(name, self._walk.objects[number], before and before[3], Encoder(self._walk.code))
+            )
+            self._follow(number, "[…]", change.get("values"))
+        elif keys is not None and values is not None:
             change.update(self._entries(number, keys, values, before))
         elif values is not None and not (before and _same(values, before[3])):
             change["values"] = values

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
 from types import CodeType, FunctionType
 from typing import Any
 
 from ..build import OwnCode, file_of, source_of
 from ..values.decoding import Decoder, Unrestorable
 from ..values.defaults import add_defaults
-from ..values.shapes import Mapping, Set, Shape, shape_of
+from ..values.shapes import LIBRARY_CLASSES, Mapping, Set, Shape, class_name, shape_of
+from . import bulk, library_objects
 from .scopes import Frame, HookScope, Scope
-from .walk import FUNCTION, ROOT, SCOPE, Walk, code_checksum
+from .walk import FOREIGN, FUNCTION, ROOT, SCOPE, Walk, code_checksum
 
 Change = dict[str, Any]
+_MADE_FROM_OTHER_NODES = FUNCTION, bulk.VIEW  # a function needs its cells, and a view its array
 
 
 class _Omitted(Unrestorable):
@@ -46,14 +51,39 @@ class Merge(Decoder):
             elif _matters(self._changes.get(number)):
                 self._omit(self._name(number), "this build has nothing of that name at its first poll")
         new = [(number, change) for number, change in self._changes.items() if change.get("new")]
-        for number, change in sorted(new, key=lambda pair: pair[1]["class"] == FUNCTION):  # cells come first
+        for number, change in sorted(new, key=lambda pair: pair[1]["class"].startswith(_MADE_FROM_OTHER_NODES)):
             with self._omitting_on_error(number):
-                is_function = change["class"] == FUNCTION
-                self._objects[number] = self._function(change) if is_function else self.shape(change["class"]).create()
+                self._objects[number] = self._create(change)
         found = [(number, change) for number, change in reversed(self._changes.items()) if number in self._objects]
         for number, change in sorted(found, key=self._restore_order):
             with self._omitting_on_error(number):
                 self._change(number, self._objects[number], change)
+
+    def _create(self, change: Change) -> object:
+        name = change["class"]
+        if name == FUNCTION:
+            return self._function(change)
+        return bulk.create(change, self) if name.startswith(bulk.PREFIX) else self.shape(name).create()
+
+    def shape(self, name: str) -> Shape:
+        module, _, qualname = name.partition(":")
+        if name in self._shapes or name in LIBRARY_CLASSES or self._is_own(module):
+            return super().shape(name)
+        if not library_objects.may_create(name):
+            flag = f"--env {library_objects.ALLOWED_VARIABLE}={name}"
+            raise Unrestorable(f"a {module}.{qualname}, a library's class that replay creates only with {flag}")
+        cls = self._find(name, import_module(module))
+        if not (isinstance(cls, type) and class_name(cls) == name and library_objects.is_written_in_python(cls)):
+            raise Unrestorable(f"a {name}, which is not plain data")
+        self._shapes[name] = shape_of(cls)
+        return self._shapes[name]
+
+    def _is_own(self, module: str) -> bool:
+        """A module that cannot be found counts too: a fix may have removed it."""
+        if module in sys.modules:
+            return self.code.owns_module(module)
+        package = module.partition(".")[0]
+        return self._would_be_own(package) or not (package.isidentifier() and find_spec(package))
 
     def _restore_order(self, pair: tuple[int, Change]) -> int:
         """Plain objects come first, then the dicts and sets that hash them, then the state hooks that receive them."""
@@ -136,6 +166,9 @@ class Merge(Decoder):
         return values
 
     def _change(self, number: int, target: Any, change: Change) -> None:
+        if change["class"].startswith(bulk.PREFIX):
+            bulk.restore(target, change["class"] if change.get("new") else self._live_name(number), change, self)
+            return
         values = self._decoded(number, change)
         if change["class"] == SCOPE:
             for name in values.keys() - target.variables.keys() - {*change.get("fresh", ())}:
@@ -165,8 +198,13 @@ class Merge(Decoder):
         if change.get("new"):
             add_defaults(target, shape, self.code)
 
+    def _live_name(self, number: int) -> str:
+        """The class name of the node that the replayed build has at this node's place."""
+        name, *_ = self._live.nodes[self._live_numbers[number] or 0]
+        return name
+
     def _live_shape(self, number: int, target: object) -> Shape:
-        if self._live.nodes[self._live_numbers[number] or 0][0].startswith(("foreign:", FUNCTION, SCOPE)):
+        if self._live_name(number).startswith((FOREIGN, FUNCTION, SCOPE, bulk.PREFIX)):
             raise TypeError(f"it is now a {type(target).__name__}")
         return shape_of(type(target))
 

@@ -12,8 +12,11 @@ from ..build import OwnCode
 from ..real import thread_time
 from ..records import Data
 from ..sites import is_plumbing_package
-from ..values.encoding import OTHER, PLAIN, Encoder
-from ..values.shapes import Shape, class_name, instance_dict
+from ..values import leaves
+from ..values.encoding import OTHER, PLAIN, Encoder, Handler
+from ..values.shapes import Shape, class_name, instance_dict, shape_of
+from . import bulk
+from .library_objects import DataCheck
 from .scopes import Scope, Unreadable
 
 Place = tuple[int, str, int]  # parent, label, and which of the objects under that label
@@ -53,10 +56,13 @@ class Walk(Encoder):
         self._deadline = thread_time() + pause if pause else 0.0
         self._room = limits.SNAPSHOT_INLINE_ENTRIES if pause else limits.SNAPSHOT_ENTRIES
         self._parent, self._label, self._nth = ROOT, "", 0
+        self._data_check = DataCheck(code, self._charge)
         try:
             self._visit(scopes)
         finally:
-            self._handlers.clear()  # they refer back to the walk, and a cycle would keep the service's objects alive
+            # These refer back to the walk, and a cycle would keep the service's objects alive.
+            self._handlers.clear()
+            del self._data_check
 
     def _visit(self, scopes: list[Scope]) -> None:
         for scope in scopes:
@@ -110,9 +116,20 @@ class Walk(Encoder):
     def mutable(self, value: object, shape: Shape, depth: int) -> Data:
         return self._refer(value, shape.name, shape)
 
+    def leaf(self, name: str) -> Handler:
+        return self._bulk if name in leaves.MUTABLE else super().leaf(name)
+
+    def _bulk(self, value: object, depth: int) -> Data:
+        if id(value) in self._by_id:
+            return self._refer(value, "", None)
+        self._charge(bulk.entries_of(value))
+        return self._refer(value, bulk.name_of(value, self.code), None)
+
     def foreign(self, value: object, depth: int) -> Data:
         if type(value) is Unreadable:
             return {OTHER: value.reason}
+        if type(value).__module__.partition(".")[0] not in _STATELESS and self._data_check.is_data(value):
+            return self.mutable(value, shape_of(type(value)), depth)
         return self._refer(value, FOREIGN + class_name(type(value)).replace(":", "."), None)
 
     def function(self, function: FunctionType, depth: int) -> Data:
@@ -130,6 +147,9 @@ class Walk(Encoder):
         keys = values = None
         if name.startswith(FOREIGN):
             return name, {"state": _fingerprint(instance)}, None, None
+        if name.startswith(bulk.PREFIX):
+            base = {"base": self._encode_at(number, ".base", instance.base)} if name.startswith(bulk.VIEW) else {}
+            return name, base, None, bulk.checksums_of(name, instance, self.code)
         if shape is None:
             attributes = instance.variables if name == SCOPE else _function_attributes(instance)
         else:

@@ -45,6 +45,7 @@ class Decoder:
     def tagged(self, tag: str, parts: Any) -> Any:
         if tag == OTHER:
             raise Unrestorable(str(parts))
+        leaves.load_types_of(tag[1:].partition(".")[0])
         if tag[1:] in leaves.DECODERS:
             return leaves.DECODERS[tag[1:]](self.decode(parts))
         if tag in ("$class", "$function"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from _thread import get_ident
+from binascii import b2a_base64
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -46,12 +47,12 @@ class Encoder:
             return value
         if depth > limits.NESTING:
             return {OTHER: "a value nested too deeply"}
-        handler = self._handlers.get(cls)
-        if handler is None:
-            handler = self._handler_for(cls)
-            if len(self._handlers) < 10_000:
-                self._handlers[cls] = handler
         try:
+            handler = self._handlers.get(cls)
+            if handler is None:
+                handler = self._handler_for(cls)
+                if len(self._handlers) < 10_000:
+                    self._handlers[cls] = handler
             return handler(value, depth + 1)
         except Exception:
             return {OTHER: f"a {cls.__name__} that could not be read"}
@@ -71,8 +72,12 @@ class Encoder:
             return lambda value, _: value.data
         if cls is bytes:
             return lambda value, _: leaves.encode_bytes(value)
-        if name in leaves.ENCODERS:
-            return self._leaf(*leaves.ENCODERS[name])
+        if cls is leaves.Layout:
+            return lambda value, _: {"$layout": value.data}
+        if cls is leaves.Raw:
+            return self.raw
+        if leaves.is_registered(cls):
+            return self.leaf(name)
         if cls is FunctionType:
             return self.function
         if cls in (MethodType, BuiltinFunctionType):
@@ -91,7 +96,12 @@ class Encoder:
         encode = self.tree if _is_frozen(cls) else self.mutable
         return lambda value, depth: encode(value, shape, depth)
 
-    def _leaf(self, tag: str, to_parts: leaves.ToParts) -> Handler:
+    def raw(self, value: leaves.Raw, depth: int) -> Data:
+        return {"$raw": b2a_base64(value.data, newline=False).decode()}
+
+    def leaf(self, name: str) -> Handler:
+        tag, to_parts = leaves.ENCODERS[name]
+
         def encode(value: object, depth: int) -> Data:
             parts = to_parts(value)
             return {"$" + tag: self.encode_all(parts, depth) if type(parts) is list else self.encode(parts, depth)}

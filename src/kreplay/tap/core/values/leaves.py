@@ -1,4 +1,4 @@
-"""Immutable library types, such as `Decimal` and `datetime`, and how each is turned into simpler values and back.
+"""Library types that are stored by value, such as `Decimal`, and how each is turned into simpler values and back.
 
 Each type is listed by name, so that the tap imports none of them. A seam adds its library's types with `register`.
 """
@@ -10,14 +10,47 @@ from collections.abc import Callable
 from importlib import import_module as load
 from typing import Any
 
+from .shapes import class_name
+
 ToParts = Callable[[Any], Any]
 
 ENCODERS: dict[str, tuple[str, ToParts]] = {}  # class name → its tag, and a function that gives its parts
 DECODERS: dict[str, Callable[[Any], Any]] = {}  # tag → a function that builds the value from its parts
+MUTABLE: set[str] = set()  # names of the classes whose instances a snapshot stores through `state.bulk`
+_LOADED_ON_DEMAND = ("numpy", "pandas")
 
 
-def register(tag: str, classes: str, to_parts: ToParts, from_parts: Callable[[Any], Any]) -> None:
+class Layout:
+    """JSON data that says how to read a value, such as a dtype. Redaction leaves it alone."""
+
+    def __init__(self, data: object) -> None:
+        self.data = data
+
+
+class Raw:
+    """The bytes of an array of numbers."""
+
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+
+
+def load_types_of(package: str) -> None:
+    """Register the types of a package that has a module of its own here."""
+    if package in _LOADED_ON_DEMAND:
+        load(f".{package}_types", __package__)
+
+
+def is_registered(cls: type) -> bool:
+    load_types_of(cls.__module__.partition(".")[0])
+    return class_name(cls) in ENCODERS
+
+
+def register(
+    tag: str, classes: str, to_parts: ToParts, from_parts: Callable[[Any], Any], mutable: bool = False
+) -> None:
     """Allow a type. `classes` holds its names as `module:qualname`, with spaces between."""
+    if mutable:
+        MUTABLE.update(classes.split())
     ENCODERS.update(dict.fromkeys(classes.split(), (tag, to_parts)))
     DECODERS[tag] = from_parts
 
@@ -49,7 +82,7 @@ def _count_parts(counter: Any) -> list[int]:
     return [int(word) for word in repr(counter)[6:-1].split(",")]
 
 
-DECODERS.update(bytes=str.encode, base64=a2b_base64)
+DECODERS.update(bytes=str.encode, base64=a2b_base64, raw=a2b_base64, layout=lambda data: data)
 register("tuple", "builtins:tuple", list, tuple)
 register("frozenset", "builtins:frozenset", list, frozenset)
 register("complex", "builtins:complex", repr, complex)

@@ -209,10 +209,9 @@ _EXACT_CLASSES: dict[str, type[Shape]] = {
     "queue:LifoQueue": _Queue,
     "queue:PriorityQueue": _Queue,
 }
-# The only classes outside the build of which replay creates instances.
-LIBRARY_CLASSES = {
+# Classes whose instances are nothing but their attributes and contents.
+CONTAINERS = {
     *_BASES,
-    *_EXACT_CLASSES,
     "argparse:Namespace",
     "collections:ChainMap",
     "collections:Counter",
@@ -220,7 +219,9 @@ LIBRARY_CLASSES = {
     "collections:UserList",
     "collections:defaultdict",
     "random:Random",
-} - {"builtins:object"}
+}
+# The classes of the standard library of which replay creates instances. Seams add some of their libraries'.
+LIBRARY_CLASSES = {*CONTAINERS, *_EXACT_CLASSES} - {"builtins:object"}
 
 
 def library_class(name: str) -> type:
