@@ -1,11 +1,14 @@
 """Snapshots hold numpy arrays, pandas frames and library objects that are plain data, and never anything but data."""
 
+import base64
 import json
 from dataclasses import replace
 
 import pytest
 from msgspec import structs
 from support.interpreters import python_with
+
+from kreplay.privacy import RedactionRules, redact
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +115,21 @@ def test_raw_bytes_never_become_an_array_of_objects(lab, python):
     assert json.loads(forged.state_json) != json.loads(snapshot.state_json)
     recording.fixture = replace(recording.fixture, snapshot=forged)
     assert "does not hold numbers" in recording.replay().as_json()["omissions"][0]["reason"]
+
+
+def test_redaction_covers_columns_and_arrays(lab, python):
+    body = """
+        import numpy as np, pandas as pd
+        people, salaries, visits = pd.DataFrame({"email": [], "n": []}), np.zeros(5000, "i8"), np.zeros(5000)
+        for n in events():
+            people.loc[n] = f"user{n}@example.org", n
+            salaries[n], visits[n] = 0x4141414141414141, n
+            out(len(people), int(people["n"].sum()), visits.sum())
+            time.sleep(0.02)
+    """
+    recording = record(lab, python, body)
+    secrets = "user1@example.org", base64.b64encode(b"A" * 12).decode()
+    assert all(secret in recording.fixture.snapshot.state_json for secret in secrets)
+    recording.fixture = redact(recording.fixture, RedactionRules(fields=("email", "salaries")), b"a key for the tests")
+    assert not any(secret in recording.fixture.snapshot.state_json for secret in secrets)
+    recording.check(outputs=4)
