@@ -13,6 +13,7 @@ import re
 import sys
 
 REAL_CALL = re.compile(r"\b_?(original|real\w*|callback)\b")
+WITHIN = os.environ.get("FAULTS_WITHIN", "")
 TAP = getattr(sys, "_kreplay_active_tap", None)
 FOLDER = TAP and os.path.join(sys.modules["_kreplay_tap"].__path__[0], "")
 
@@ -51,7 +52,7 @@ class Injector:
             return
         if REAL_CALL.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno)):
             return
-        if (point := point_of(frame)) and point not in self.tried:
+        if (point := point_of(frame)) and point not in self.tried and point[0].startswith(WITHIN):
             self.tried.add(point)
             self.latest, self.in_seam = point, file.startswith("seams/")
             del frame  # or the guard would take this function for a signal handler of the service's

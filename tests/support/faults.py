@@ -10,13 +10,14 @@ INJECTOR = Path(__file__).with_name("fault_injector.py").read_text()
 RUN = "\nimport fault_injector\nfault_injector.run(work)\n"
 
 
-def assert_unharmed(lab, body, reaches, env=None, **building):
+def assert_unharmed(lab, body, reaches, env=None, within="", **building):
     """`body` defines `work()`. It must return the same bare, recorded, and recorded with a fault at any point.
 
     `reaches` are files of the tap in which faults must have been injected, so that the check cannot pass idly.
+    `within` is a folder of the tap; with it, no fault is injected outside that folder.
     """
     build = lab.build(textwrap.dedent(body) + RUN, files={"fault_injector.py": INJECTOR}, **building)
-    env = (env or {}) | {"KREPLAY_FAULTS_RAISE": ""}
+    env = (env or {}) | {"KREPLAY_FAULTS_RAISE": "", "FAULTS_WITHIN": within}
     lab.sidecar()
     bare = _report(lab.start("bare", *build.command, cwd=build.folder, env=lab.env | env))
     service = lab.run(build, env=env)

@@ -60,7 +60,7 @@ def _install(tap: object, side: str, seams: tuple[str, ...], guards: Callable[[s
     from .seams import table
 
     def install(seam: str, *library: object) -> None:
-        getattr(import_module(f"{__package__}.seams.{seam}"), side)(tap, *library)
+        getattr(import_module(f"{__package__}.seams.{seam.format(side=side)}"), side)(tap, *library)
 
     for library, seam in table.BY_LIBRARY.items():
         patching.on_import(library, partial(install, seam), guards(table.guard_name(seam)) if guards else None)

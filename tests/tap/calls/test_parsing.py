@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kreplay.tap.core.masking import MASK, Masker
-from kreplay.tap.seams.calls.http.streams import unchunk
-from kreplay.tap.seams.calls.sql.statements import understand
+from kreplay.tap.seams.calls.http.record.http_client import unchunk
+from kreplay.tap.seams.calls.sql.common import understand
 
 
 @given(st.lists(st.binary(min_size=1, max_size=40)), st.integers(0, 200))

@@ -1,4 +1,8 @@
-"""Which seams exist, and when each is installed. A name is a module below this package."""
+"""Which seams exist, and when each is installed.
+
+A name is a module below this package, with a function `record` or `replay`. In a name, `{side}` stands for that word,
+so that a recorded service imports no replay code.
+"""
 
 ALWAYS = (
     "runtime.clock",
@@ -24,16 +28,16 @@ BY_LIBRARY = {
     "kafka": "kafka.kafka_python",
     "quixstreams.app": "kafka.quix",
     "numpy.random.mtrand": "runtime.numpy_random",
-    "urllib.request": "calls.http.urllib",
-    "urllib3.connectionpool": "calls.http.urllib3",
-    "httpx": "calls.http.httpx",
-    "httpx2": "calls.http.httpx",
-    "aiohttp": "calls.http.aiohttp",
-    "redis.client": "calls.redis",
-    "redis.asyncio.client": "calls.redis",
-    "sqlite3.dbapi2": "calls.sql.sqlite",
-    "psycopg": "calls.sql.psycopg",
-    "psycopg.pq": "calls.sql.libpq",
+    "urllib.request": "calls.http.{side}.urllib",
+    "urllib3.connectionpool": "calls.http.{side}.urllib3",
+    "httpx": "calls.http.{side}.httpx",
+    "httpx2": "calls.http.{side}.httpx",
+    "aiohttp": "calls.http.{side}.aiohttp",
+    "redis.client": "calls.redis.{side}",
+    "redis.asyncio.client": "calls.redis.{side}",
+    "sqlite3.dbapi2": "calls.sql.sqlite.{side}",
+    "psycopg": "calls.sql.psycopg.{side}",
+    "psycopg.pq": "calls.sql.psycopg.libpq",
     "psycopg2": "calls.sql.psycopg2",
     "psycopg_pool": "calls.sql.pools",
     "sqlalchemy.engine.default": "calls.sql.pools",
@@ -41,5 +45,5 @@ BY_LIBRARY = {
 
 
 def guard_name(seam: str) -> str:
-    """The guard that is told if this seam fails to install: "http" for "calls.http.httpx". Its wrappers use it too."""
+    """The guard that is told if this seam fails to install: "http" for "calls.http.…". Its wrappers use it too."""
     return seam.split(".")[1]

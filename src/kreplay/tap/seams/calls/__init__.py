@@ -1,1 +1,5 @@
-"""Seams for the calls that a service makes to its dependencies: HTTP, Redis and SQL."""
+"""Seams for the calls that a service makes to its dependencies, such as HTTP servers, Redis and SQL databases.
+
+Each seam has a `record` side, a `replay` side and a `common` part that says what its CALL records hold. Recording
+sides share `writer.py`, and replay sides `matching.py`. They import `tap.core`, and never the recorder or the player.
+"""

@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ...core import limits, threads, wire
 from ...core.base import Request
 from ...core.recorded import Call, as_text
-from .writer import SINCE
+from .common import SINCE
 
 if TYPE_CHECKING:
     from ...core.interfaces.replaying import Replaying

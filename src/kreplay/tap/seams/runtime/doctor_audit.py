@@ -17,11 +17,10 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ...core import limits, patching, settings
+from ...core import callers, limits, patching, settings
 from ...core.build import STDLIB_FOLDER, TAP_FOLDER, installed_path
 from ...core.real import getpid, sleep
 from ...core.sites import is_plumbing_package, package_of
-from ..calls import callers
 from .unsupported import OTHER_CLIENTS, VERSIONS, has_seam, listeners
 
 if TYPE_CHECKING:

@@ -13,8 +13,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from ...core import patching
-from ..calls import callers
+from ...core import callers, patching
 
 if TYPE_CHECKING:
     from ...core.interfaces.replaying import Replaying

@@ -1,20 +1,25 @@
-"""SQLAlchemy's and psycopg's pools: what they ask while they make or check a connection is not the step's doing."""
+"""Marks the statements that a pool of SQLAlchemy or psycopg runs to make or check a connection.
+
+They are lasting and not compared, because a replay from a snapshot needs its connections at other moments.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ....core import patching
-from ..wrapping import wrap_async
-from .statements import setting_up
+from ....core.guard import Guard
+from ....core.patching import Function
+from .common import GUARD, setting_up
 
 if TYPE_CHECKING:
-    from ....core.interfaces.tap import Tap
+    from ....core.interfaces.recording import Recording
+    from ....core.interfaces.replaying import Replaying
 
 
-def _setting_up(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def _set_up(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
     token = setting_up.set(True)
     try:
         return original(*arguments, **keywords)
@@ -22,7 +27,7 @@ def _setting_up(original: Callable[..., Any], *arguments: Any, **keywords: Any) 
         setting_up.reset(token)
 
 
-async def _setting_up_async(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+async def _set_up_async(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
     token = setting_up.set(True)
     try:
         return await original(*arguments, **keywords)
@@ -30,15 +35,20 @@ async def _setting_up_async(original: Callable[..., Any], *arguments: Any, **key
         setting_up.reset(token)
 
 
-def record(tap: Tap, library: Any) -> None:
+def _install(library: ModuleType, guard: Guard | None) -> None:
     if library.__name__ == "psycopg_pool":
         for name in ("_connect", "_reset_connection"):
-            patching.wrap(library.ConnectionPool, name)(_setting_up)
-            wrap_async(library.AsyncConnectionPool, name)(_setting_up_async)
+            patching.wrap(library.ConnectionPool, name, guard)(_set_up)
+            patching.wrap(library.AsyncConnectionPool, name, guard)(_set_up_async)
         return
-    patching.wrap(sys.modules["sqlalchemy.pool.base"]._ConnectionRecord, "_ConnectionRecord__connect")(_setting_up)
-    dialect = library.DefaultDialect
-    patching.wrap(dialect, "_do_ping_w_event" if hasattr(dialect, "_do_ping_w_event") else "do_ping")(_setting_up)
+    patching.wrap(sys.modules["sqlalchemy.pool.base"]._ConnectionRecord, "_ConnectionRecord__connect", guard)(_set_up)
+    ping = "_do_ping_w_event" if hasattr(library.DefaultDialect, "_do_ping_w_event") else "do_ping"
+    patching.wrap(library.DefaultDialect, ping, guard)(_set_up)
 
 
-replay = record
+def record(recorder: Recording, library: ModuleType) -> None:
+    _install(library, recorder.guard(GUARD))
+
+
+def replay(player: Replaying, library: ModuleType) -> None:
+    _install(library, None)

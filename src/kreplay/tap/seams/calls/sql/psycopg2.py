@@ -18,4 +18,4 @@ def record(recorder: Recording, library: Any) -> None:
 def replay(player: Replaying, library: Any) -> None:
     @patching.wrap(library, "connect")
     def _(*_: Any, **__: Any) -> None:
-        player.incomplete("a connection through psycopg2, which no seam records (psycopg 3 is)")
+        player.incomplete("a connection through psycopg2, which kreplay does not record")

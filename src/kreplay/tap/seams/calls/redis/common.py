@@ -8,14 +8,14 @@ error      the client's exception
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from marshal import dumps
 from typing import TYPE_CHECKING, Any
 
 from ....core import limits, patching
+from ....core.guard import Guard
 from ....core.masking import MASK
 from ....core.values.encoding import PLAIN
-from ..writer import digest
+from ..common import digest
 
 if TYPE_CHECKING:
     from ....core.interfaces.tap import Tap
@@ -40,15 +40,15 @@ _LOCKS_REMEMBERED = 1_000
 
 
 class Commands:
-    def __init__(self, tap: Tap, library: Any) -> None:
-        self._tap = tap
+    def __init__(self, tap: Tap, library: Any, guard: Guard | None = None) -> None:
+        self._tap, self._guard = tap, guard
         self._names: dict[Any, tuple[str, bool, bool]] = {}
         self.tokens: dict[Any, Any] = {}  # the latest of each lock, which the client draws at random → the lock
         patching.on_import(library.__name__.removesuffix("client") + "lock", self._watch_locks)
 
     def _watch_locks(self, module: Any) -> None:
-        @patching.wrap(module.Lock, "do_acquire")
-        def _(original: Callable[..., Any], lock: Any, token: Any) -> Any:
+        @patching.wrap(module.Lock, "do_acquire", self._guard)
+        def _(original: patching.Function, lock: Any, token: Any) -> Any:
             self.tokens[token] = lock.name
             if len(self.tokens) > _LOCKS_REMEMBERED:
                 self.tokens.pop(next(iter(self.tokens.copy())), None)

@@ -8,14 +8,12 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ....core import patching
+from ....core import callers, patching
 from ....core.base import Request
 from ....core.recorded import Call
 from ....core.values.encoding import Encoded
-from .. import callers
 from ..matching import ACCEPTED, REFUSED, UNAVAILABLE, Matcher, await_cancellation
-from ..wrapping import wrap_async
-from .commands import LOCK_TOKEN, SEAM, Commands
+from .common import LOCK_TOKEN, SEAM, Commands
 
 if TYPE_CHECKING:
     from ....core.interfaces.replaying import Replaying
@@ -97,7 +95,7 @@ def _first_error(replies: list[Any], raise_on_error: bool = True) -> None:
             raise reply
 
 
-def install(player: Replaying, library: Any) -> None:
+def replay(player: Replaying, library: Any) -> None:
     replies = _Replies(player, library)
     (_install_async if "asyncio" in library.__name__ else _install_sync)(player, library, replies)
 
@@ -139,20 +137,20 @@ def _install_async(player: Replaying, library: Any, replies: _Replies) -> None:
         _first_error(answers, raise_on_error)
         return answers
 
-    @wrap_async(library.Redis, "initialize")
+    @patching.wrap(library.Redis, "initialize")
     async def _(original: Callable[..., Any], client: Any) -> Any:
         return client
 
-    @wrap_async(library.Redis, "execute_command")
+    @patching.wrap(library.Redis, "execute_command")
     async def _(original: Callable[..., Any], client: Any, *command: Any, **options: Any) -> Any:
         await replies.await_turn(replies.request(command))
         return (await deliver(replies.to(client, [command])))[0]
 
-    @wrap_async(library.Pipeline, "immediate_execute_command")
+    @patching.wrap(library.Pipeline, "immediate_execute_command")
     async def _(original: Callable[..., Any], pipeline: Any, *command: Any, **options: Any) -> Any:
         return (await deliver([replies.immediate(pipeline, command)]))[0]
 
-    @wrap_async(library.Pipeline, "execute")
+    @patching.wrap(library.Pipeline, "execute")
     async def _(original: Callable[..., Any], pipeline: Any, raise_on_error: bool = True) -> Any:
         try:
             for command, _ in pipeline.command_stack[:1]:

@@ -1,0 +1,1 @@
+"""Records HTTP calls. `exchange.py` writes the record; each other module follows one library."""
