@@ -26,9 +26,9 @@ BAD = {"kind": "sale", "net": None, "tax": 1}
 NUMBERS = 'all(type(event.get(name)) is int for name in ("net", "tax"))'
 
 
-def check(recording, fix, **options):
+def check(recording, fix, budget=120, **options):
     new = recording.edited("pass  # the fix", fix)
-    return diff(recording.fixture, recording.build, new, **options).as_json()
+    return diff(recording.fixture, recording.build, new, budget=budget, **options).as_json()
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_where_the_old_build_strays_the_builds_are_compared_with_each_other(reco
     old = recording.edited(".upper()", ".title()")
     new = recording.edited(".upper()", ".title()", "pass  # the fix", f"if not {NUMBERS}: return out(0)")
     report = diff(recording.fixture, old, new, Rules()).as_json()
-    assert report["verdict"] == "fixed" and "strays from the recording" in report["warnings"][0]
+    assert report["verdict"] == "unverified" and "strays from the recording" in report["warnings"][0]
 
 
 def test_a_failing_variant_can_be_replayed_by_number_or_saved(lab, recording):
@@ -96,7 +96,7 @@ def test_a_failing_variant_can_be_replayed_by_number_or_saved(lab, recording):
     builds = ["--old", recording.build.folder, "--new", narrow.folder, "--new-command", other]
     shown = lab.kreplay("diff", uri, *builds, "--save", "failing").stdout
     suggested = shlex.split(shown.rpartition("Next: kreplay ")[2])
-    assert "the builds part" in shown and suggested[0] == "replay"
+    assert "smallest input" in shown and suggested[0] == "replay"
     assert lab.ask(*suggested)[1]["verdict"] == "still_failing"
     saved = next((lab.folder / "failing").iterdir())
     verdicts = [lab.ask("replay", saved, "--build", build.folder)[1]["verdict"] for build in (narrow, honest)]

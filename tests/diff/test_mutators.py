@@ -47,30 +47,29 @@ def edited(name, last):
 
 
 @pytest.mark.parametrize(
-    ("name", "incident", "expected", "plausible"),
+    ("name", "incident", "expected"),
     [
-        ("deeper null", {"buyer": None}, {"buyer": {"name": None, "home": {"zip": 0}}}, False),
-        ("deeper null", {"buyer": None}, {"buyer": {"name": "Ann", "home": {"zip": None}}}, False),
-        ("deeper null", {"lines": None}, {"lines": [None]}, False),
-        ("empty after a filter", {"lines": []}, {"lines": [{"sku": "s0", "void": True, "state": "open"}]}, True),
-        ("empty after a filter", {"lines": []}, {"lines": [{"sku": "s0", "void": False, "state": "sent"}]}, True),
-        ("equal or swapped", {}, {"to": "a0"}, True),
-        ("equal or swapped", {}, {"from": "a1", "to": "a0"}, True),
-        ("opposite bound", {"price": 500}, {"price": -500}, False),
-        ("opposite bound", {"price": 500}, {"price": 10}, True),
-        ("opposite bound", {"price": -3}, {"price": 29_000}, False),
-        ("other characters", {"to": "aü"}, {"to": "ał"}, False),
-        ("other characters", {"to": "a["}, {"to": "a{"}, False),
-        ("optional fields", {}, {"note": "hi"}, True),
-        ("known values", {"price": None}, {"price": None, "to": "a3"}, True),
-        ("no value", {}, {"price": 0}, False),
-        ("same kind", {"price": 0}, {"price": -1}, False),
-        ("hour in the message", {}, {"at": "2024-03-02T03:20:00Z"}, True),
+        ("deeper null", {"buyer": None}, {"buyer": {"name": None, "home": {"zip": 0}}}),
+        ("deeper null", {"buyer": None}, {"buyer": {"name": "Ann", "home": {"zip": None}}}),
+        ("deeper null", {"lines": None}, {"lines": [None]}),
+        ("empty after a filter", {"lines": []}, {"lines": [{"sku": "s0", "void": True, "state": "open"}]}),
+        ("empty after a filter", {"lines": []}, {"lines": [{"sku": "s0", "void": False, "state": "sent"}]}),
+        ("equal or swapped", {}, {"to": "a0"}),
+        ("equal or swapped", {}, {"from": "a1", "to": "a0"}),
+        ("opposite bound", {"price": 500}, {"price": -500}),
+        ("opposite bound", {"price": 500}, {"price": 10}),
+        ("opposite bound", {"price": -3}, {"price": 29_000}),
+        ("other characters", {"to": "aü"}, {"to": "ał"}),
+        ("other characters", {"to": "a["}, {"to": "a{"}),
+        ("optional fields", {}, {"note": "hi"}),
+        ("known values", {"price": None}, {"price": None, "to": "a3"}),
+        ("no value", {}, {"price": 0}),
+        ("same kind", {"price": 0}, {"price": -1}),
+        ("hour in the message", {}, {"at": "2024-03-02T03:20:00Z"}),
     ],
 )
-def test_a_mutator_makes_its_edit_and_says_whether_it_is_plausible(name, incident, expected, plausible):
-    found = [it for it, value in edited(name, order(20, **incident)) if value == order(20, **incident | expected)]
-    assert [candidate.plausible for candidate in found[:1]] == [plausible]
+def test_a_mutator_makes_its_edit(name, incident, expected):
+    assert order(20, **incident | expected) in [value for _, value in edited(name, order(20, **incident))]
 
 
 def test_a_list_is_wrapped_in_lists_far_past_the_recursion_limit():
@@ -98,7 +97,7 @@ def test_the_key_and_the_field_that_repeats_it_become_new_or_known_together():
 def test_a_healthy_message_with_the_same_key_comes_after_and_before():
     fixture = window(order(20, id="o-77", price=None))
     streams = mutators_of(fixture).of_message(fixture.steps, 20, Position(20, 0))
-    by_place = {it.inserted: it for it in streams["same key again"] if "with key" in it.change}
+    by_place = {it.changed.step: it for it in streams["same key again"] if "with key" in it.change}
     assert {place: it.failing_step for place, it in by_place.items()} == {21: 20, 20: 21}
     for place, candidate in by_place.items():
         added = candidate.steps[place].messages[0]

@@ -116,8 +116,8 @@ def test_offsets_rise_in_every_variant_unless_the_recording_has_a_step_back():
     variants = list(variants_of(fixture, Formats(fixture)))
     assert any("sooner" in it.change for it in variants)
     for variant in variants:
-        for steps in (variant.fixture.steps, *variant.origin.controls()):
-            assert offsets(steps) == sorted(set(offsets(steps))), variant.change
+        found = offsets(variant.fixture.steps)
+        assert found == sorted(set(found)), variant.change
     redelivered = incident(HEALTHY[-1])
     [twice] = (it for it in variants_of(redelivered, Formats(redelivered)) if it.change.endswith("delivered twice"))
     assert offsets(twice.fixture.steps)[-3:] == [19, 19, 19]

@@ -97,7 +97,7 @@ def _print_result(result: dict[str, Any]) -> None:
         detail = f"passes {variants['passing']} of the {variants['reproducing']} variants that crash the old build"
     terminal.say(f"  {result['build']:<15}", (f"{result['text']:<22}", style), detail)
     for failed in variants["failed"][:3] if variants else ():
-        terminal.say((f"    {failed['number']:>3}  {failed['change']}", "dim"))
+        terminal.say((f"    {failed['number'] or failed['find']:>3}  {failed['change']}", "dim"))
 
 
 def _print_next_steps(outcome: Outcome) -> None:

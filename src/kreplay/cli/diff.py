@@ -1,18 +1,22 @@
+"""`kreplay diff`: checks a fix against the incident and variants of it."""
+
 import shlex
 from pathlib import Path
 
 import click
 
-from kreplay.cli import diff_report, options, terminal
+from kreplay.cli import diff_files, diff_report, options, terminal
 from kreplay.cli.options import option
 from kreplay.diff.diff import diff
+from kreplay.diff.finds import Find
 from kreplay.infra.files import write_for_user
 from kreplay.model import limits
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
-from kreplay.storage import encryption
-from kreplay.storage.store import catalog, fixtures
+from kreplay.storage.store import catalog
+
+_PATH = click.Path(path_type=Path)
 
 
 @options.command(
@@ -24,15 +28,19 @@ from kreplay.storage.store import catalog, fixtures
 @option("--old", default="git:HEAD", metavar="BUILD", help="The build that failed: a folder, or git:REV.")
 @option("--new", default=".", metavar="BUILD", help="The build with the fix.")
 @option("--old-command", metavar="COMMAND", help="For the old build, in place of COMMAND; in quotes.")
-@option("--new-command", metavar="COMMAND", help="Likewise for the new build.")
+@option("--new-command", metavar="COMMAND", help="For the new build, in place of COMMAND; in quotes.")
 @option(
     "--budget",
     type=click.IntRange(1, limits.VARIANTS_MOST),
+    default=limits.VARIANTS,
     metavar="VARIANTS",
-    help=f"[default: {limits.VARIANTS}; {limits.VARIANTS_WHEN_SLOW} where each replay is slow]",
+    help="The most variants to try.",
 )
-@option("--save", type=click.Path(path_type=Path), metavar="DIR", help="Write each failing variant here as a fixture.")
-@option("--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write the report as one HTML file.")
+@option("--strict", is_flag=True, help="Reject nearby weaknesses too; say unverified if something was not covered.")
+@option("--save", type=_PATH, metavar="DIR", help="Write the failing variants here, as fixtures.")
+@option("--emit-tests", type=_PATH, metavar="DIR", help="Write each distinct failure here, as a library case.")
+@option("--no-redact", is_flag=True, help="With --emit-tests: keep the payloads as they are.")
+@option("--html", type=_PATH, metavar="FILE", help="Also write the report as one HTML file.")
 @options.schema
 @options.allow
 @options.environment
@@ -46,8 +54,11 @@ def command(
     new: str,
     old_command: str | None,
     new_command: str | None,
-    budget: int | None,
+    budget: int,
+    strict: bool,
     save: Path | None,
+    emit_tests: Path | None,
+    no_redact: bool,
     html: Path | None,
     schema: tuple[Path, ...],
     allow: tuple[str, ...],
@@ -59,28 +70,49 @@ def command(
     """Check a fix: the old build must fail, and the new one get through the incident and variants of it."""
     fixture, config = catalog.open_fixture(reference, store), read_config(Path.cwd())
     rules, environment = config.rules(allow), options.pairs(env, "--env", "NAME=VALUE")
+    tests = diff_files.CaseWriter(emit_tests, config, no_redact, allow) if emit_tests else None
     with (
         open_build(old, _split(old_command) or words, environment) as old_build,
         open_build(new, _split(new_command) or words, environment) as new_build,
         terminal.progress("replaying variants") as progress,
     ):
-        report = diff(fixture, old_build, new_build, rules, budget, (*schema, *config.schemas), hang_after, progress)
-    saved = []
-    for number, variant in report.failing_fixtures() if save else ():
-        saved.append(Path(str(save), f"{fixture.id[:8]}-variant-{number}{fixtures.SUFFIX}"))
-        write_for_user(saved[-1], encryption.encrypt(fixtures.encode(variant)[1]))
+        schemas = (*schema, *config.schemas)
+        report = diff(fixture, old_build, new_build, rules, budget, schemas, hang_after, progress, strict)
+        cases = tests.write(report, old_build, new_build) if tests else []
+    saved = diff_files.save_variants(report, save) if save else []
+    find_files = diff_files.save_finds(report, save, numbers_hold=report.fixture is fixture)
+    saved += find_files.values()
     if html:
         from kreplay.server.studio.rendering import diff_page  # here, since Jinja takes a while to import
 
         write_for_user(html, diff_page(report).encode())
+
+    def replay_command(find: Find) -> list[str]:
+        if find.name not in find_files and find.example.variant.number is None:
+            return []  # it could not be saved
+        if find.name in find_files:
+            command = [str(find_files[find.name])]
+        else:
+            command = [
+                reference,
+                "--variant",
+                find.name,
+                *(["--store", store] if store != options.DEFAULT_STORE else []),
+            ]
+            command += [word for path in schema for word in ("--schema", str(path))]
+        command += ["--build", new] if new != "." else []
+        command += [word for pair in env for word in ("--env", pair)]
+        return ["kreplay", "replay", *command, *(["--", *new_build.command] if new_build.command else [])]
+
     if as_json:
-        options.print_json(report.as_json() | {"saved": list(map(str, saved))})
+        answer = report.as_json()
+        for entry, find in zip(answer["finds"], report.finds, strict=True):
+            entry["replay"] = replay_command(find)
+        options.print_json(answer | {"saved": list(map(str, saved)), "tests": list(map(str, cases))})
     else:
-        where = [] if store == options.DEFAULT_STORE else ["--store", store]
-        again = [reference, *where, *(["--build", new] if new != "." else [])]
-        again += [word for path in schema for word in ("--schema", str(path))]
-        again += ["--", *new_build.command] if new_build.command else []
-        diff_report.print_diff(report, again, saved)
+        written = [f"Saved {terminal.count(len(saved), 'fixture')} in {saved[0].parent}."] if saved else []
+        written += [f"Wrote {terminal.count(len(cases), 'library case')} in {emit_tests}."] if tests else []
+        diff_report.print_diff(report, replay_command, written)
     return report.verdict.exit_status
 
 

@@ -67,7 +67,7 @@ def command(
     environment = options.pairs(env, "--env", "NAME=VALUE")
     with open_build(build, words, environment) as opened, terminal.progress("replaying") as progress:
         if variant is not None:
-            from kreplay.diff.diff import formats_for
+            from kreplay.diff.analysis import formats_for
             from kreplay.diff.variants import variant_number
 
             formats = formats_for(fixture, opened, (*schema, *config.schemas))

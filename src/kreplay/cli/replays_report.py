@@ -80,7 +80,7 @@ def print_result(result: Row, reviews: list[Review], as_json: bool) -> None:
                 f"passes {variants['passing']} of {variants['reproducing']} that reproduce" if variants else "",
             ),
             *(
-                (f"variant {variant['number']}", shorten(variant["change"], 120))
+                (f"variant {variant['number'] or variant['find']}", shorten(variant["change"], 120))
                 for variant in variants.get("failed", [])[:5]
             ),
             *(("note", note) for note in (*evidence.get("warnings", ()), *new.get("notes", ()))),

@@ -1,3 +1,5 @@
+"""`kreplay shrink`: reduces a fixture to the smallest that fails in the same way."""
+
 from pathlib import Path
 
 import click
@@ -25,7 +27,8 @@ _SHOWN_MESSAGES = 10
     "--budget",
     type=click.IntRange(1, 1_000_000),
     metavar="REPLAYS",
-    help=f"[default: {limits.SHRINK_REPLAYS}; {limits.SHRINK_REPLAYS_WHEN_SLOW} for a build that cannot be forked]",
+    default=limits.SHRINK_REPLAYS,
+    help="The most replays to make.",
 )
 @options.schema
 @options.environment
@@ -37,7 +40,7 @@ def command(
     store: str,
     output: Path,
     build: str,
-    budget: int | None,
+    budget: int,
     schema: tuple[Path, ...],
     env: tuple[str, ...],
     hang_after: float | None,

@@ -1,24 +1,29 @@
 """Reads an incident off its fixture, with no code run: which messages and answers stand out, and what about them."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from kreplay.diff import editing
 from kreplay.diff.anomalies import Anomaly, Population
+from kreplay.diff.answers import content_of, with_content
 from kreplay.diff.documents import KEY, Document
 from kreplay.diff.editing import Position, Steps
-from kreplay.diff.mutators.answers import content_of, with_content
+from kreplay.diff.inputs import answer_document, is_dependency_call, with_record
 from kreplay.formats.known import Formats
-from kreplay.model.fixture import Fixture, Step
+from kreplay.model.fixture import Fixture
 from kreplay.model.records import Call, Message
 from kreplay.model.text import encode_exactly
+from kreplay.replay.builds import Build
 
 _HEALTHY_SAMPLE = 200
 _EARLIER_EXAMINED = 60
 _BATCH_SUBJECTS = 32
 _RELATED = 4
-_STANDS_OUT = 5
+_SCHEMAS_OF_A_BUILD = 100
+STANDS_OUT = 5
 
 Name = str | int
 
@@ -40,12 +45,19 @@ class Subject:
         return self.suspects[0].weight if self.suspects else 0
 
 
+def formats_for(fixture: Fixture, build: Build, schemas: Iterable[Path] = ()) -> Formats:
+    """With the schemas that the user names, and the build's own Avro schemas."""
+    own = (path for path in build.sources() if path.suffix == ".avsc")
+    return Formats(fixture, schemas, itertools.islice(own, _SCHEMAS_OF_A_BUILD))
+
+
 class IncidentAnalysis:
     def __init__(self, fixture: Fixture, formats: Formats) -> None:
         self.fixture, self.formats = fixture, formats
         self.steps, self.failing_step = fixture.steps, fixture.header.failing_step
         self._documents: dict[Position, Document] = {}
         self._populations: dict[str | None, Population] = {}
+        self._answers: dict[tuple[str, str], Population] = {}
 
     def document(self, at: Position) -> Document:
         if at not in self._documents:
@@ -152,9 +164,9 @@ class IncidentAnalysis:
         """Earlier messages that may have set the failure up: related ones, and those that stand out themselves."""
         taken = {subject.at for subject in self.failing}
         recent = [self._subject(at) for at in self.healthy[-_EARLIER_EXAMINED:] if at not in taken]
-        odd = sorted((it for it in reversed(recent) if it.weight >= _STANDS_OUT), key=lambda it: -it.weight)[:2]
+        odd = sorted((it for it in reversed(recent) if it.weight >= STANDS_OUT), key=lambda it: -it.weight)[:2]
         related = [self._subject(at) for at in self.related if at not in {it.at for it in odd}]
-        return sorted([*related, *odd], key=lambda it: it.weight < _STANDS_OUT)
+        return sorted([*related, *odd], key=lambda it: it.weight < STANDS_OUT)
 
     @cached_property
     def calls(self) -> list[tuple[Position, Call]]:
@@ -163,7 +175,7 @@ class IncidentAnalysis:
             (Position(index, nth), record)
             for index, step in enumerate(self.steps[: self.failing_step + 1])
             for nth, record in enumerate(step.records)
-            if isinstance(record, Call) and record.seam not in ("kafka", "file")
+            if isinstance(record, Call) and is_dependency_call(record)
         ]
 
     @cached_property
@@ -178,9 +190,16 @@ class IncidentAnalysis:
         return alike[-_HEALTHY_SAMPLE:]
 
     def with_call(self, at: Position, call: Call) -> Steps:
-        step = self.steps[at.step]
-        records = (*step.records[: at.nth], call, *step.records[at.nth + 1 :])
-        return editing.replacing(self.steps, at.step, Step(step.opener, records))
+        return with_record(self.steps, at, call)
+
+    def healthy_answers(self, call: Call) -> Population:
+        """The data in the answers to this operation, before the last step that made any call."""
+        kind = call.seam, call.operation
+        if kind not in self._answers:
+            earlier = (it for at, it in self.calls if at.step < self.calls[-1][0].step)
+            alike = [it for it in earlier if (it.seam, it.operation) == kind and content_of(it)][-_HEALTHY_SAMPLE:]
+            self._answers[kind] = Population([answer_document(it, self.formats) for it in alike])
+        return self._answers[kind]
 
     def answers(self) -> Iterator[Subject]:
         for at, call in self.last_calls:
@@ -188,12 +207,10 @@ class IncidentAnalysis:
                 yield self._answer(at, call)
 
     def _answer(self, at: Position, call: Call) -> Subject:
-        def document(of: Call) -> Document:
-            return Document(Message(None, None, None, 0, 0, None, content_of(of)), self.formats)
-
         def put(message: Message) -> Steps:
             return self.with_call(at, with_content(call, message.value or b"", self.calls_like(call)))
 
-        population = Population([document(other) for other in self.calls_like(call) if content_of(other)])
+        document = answer_document(call, self.formats)
+        population = Population([answer_document(it, self.formats) for it in self.calls_like(call) if content_of(it)])
         title = f"answer to {call.seam} {call.operation}"
-        return Subject(title, at, document(call), population, population.suspects(document(call)), put, True)
+        return Subject(title, at, document, population, population.suspects(document), put, True)

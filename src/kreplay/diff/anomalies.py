@@ -111,6 +111,9 @@ class Column:
         ordinary = [value for value in self.values if not plain_traits(value)] or self.values
         return max(reversed(ordinary), key=lambda value: self.counts[_identity(value)], default=MISSING)
 
+    def has(self, value: Any) -> bool:
+        return self.traits["missing"] > 0 if value is MISSING else _identity(value) in self.counts
+
     def samples(self) -> list[Any]:
         """Every value where there are few, and else the ends of the range and the latest."""
         if self.is_categorical:
@@ -179,6 +182,9 @@ class Population:
     def slots(self) -> list[Slot]:
         return list(self._values)
 
+    def has_format(self, name: str | None) -> bool:
+        return name in self._formats or not self._formats
+
     def column(self, slot: Slot) -> Column:
         slot = general(slot)
         if slot not in self._columns:
@@ -196,7 +202,7 @@ class Population:
             found, skipped = [Anomaly(PAYLOAD, payload, trait, WEIGHTS["malformed"])], ["payload", "value"]
         else:
             found, skipped = [], ["payload"] * has_fields
-        for slot in dict.fromkeys([*document.slots, *self._lacking(document)]):
+        for slot in dict.fromkeys([*document.slots, *self.absent_from(document)]):
             if slot[0] in skipped or slot in (PARTITION, TOPIC):
                 continue
             value = document.get(slot)
@@ -210,7 +216,7 @@ class Population:
                 found.append(Anomaly(slot, value, trait, weights[trait] - 0.1 * (slot == KEY)))
         return sorted(found, key=lambda suspect: -suspect.weight)
 
-    def _lacking(self, document: Document) -> list[Slot]:
+    def absent_from(self, document: Document) -> list[Slot]:
         """Slots that healthy messages have and this one could have."""
         lacking = [slot for slot in self._values if slot[0] == "header" and document.get(HEADERS)]
         for parent, value in document.slots.items():

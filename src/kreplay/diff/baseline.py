@@ -5,14 +5,13 @@ from dataclasses import replace
 from msgspec import structs
 
 from kreplay.diff.editing import rerecorded
+from kreplay.model import limits
 from kreplay.model.approximate import has_only_inputs
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Code
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import replay
 from kreplay.tap.core.build import file_digest
-
-_FILES = 5_000
 
 
 def with_baseline(fixture: Fixture, build: Build, hang_after: float | None = None) -> Fixture:
@@ -24,7 +23,7 @@ def with_baseline(fixture: Fixture, build: Build, hang_after: float | None = Non
     if seen is None and trace.incomplete is not None:
         return fixture
     last = min(seen.step, len(fixture.steps) - 1) if seen else len(fixture.steps) - 1
-    sources = [path for path in build.sources() if path.suffix == ".py"][:_FILES]
+    sources = [path for path in build.sources() if path.suffix == ".py"][: limits.SOURCE_FILES]
     code = Code(tuple((str(path.relative_to(build.folder)), file_digest(str(path))) for path in sources))
     process = structs.replace(fixture.process, arguments=tuple(build.command[1:]) or fixture.process.arguments)
     cut = fixture.derive(

@@ -1,123 +1,160 @@
-"""What one variant says about a fix, given what the two builds did with it."""
+"""Decides what one variant says about a fix. `RULES` is the whole table, and docs/verification.md explains it.
+
+Nothing here knows how a variant was made. It sees what the builds did, and the `Assessment` of what the variant holds.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
-from kreplay.diff.mutators.candidate import KEEP
-from kreplay.diff.variants import Variant
+from kreplay.diff.plausibility import Assessment, Plausibility, names_one_of
+from kreplay.diff.similarity import on_copied_lines, same_operation, same_words
 from kreplay.model import failures
-from kreplay.model.comparison import Difference
-from kreplay.model.divergence import first_difference
-from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure
-from kreplay.model.rules import Rules
-from kreplay.model.trace import Trace
-from kreplay.model.verdicts import Seen, failures_seen
+from kreplay.model.verdicts import Seen
+
+# The ways in which a service can refuse a message and go on.
+REFUSALS = ("dead_letter", "logged_error")
 
 
 class Finding(Enum):
+    """The names, in lower case, are stored in reports."""
+
     PASSES = "the old build fails as in the incident, and the new one gets through"
-    STILL_FAILS = "the old build fails as in the incident, and the new one fails too"
+    STILL_FAILS = "the new build fails for the incident's cause, or where the incident failed"
     REGRESSES = "the old build gets through, and the new one does not"
-    OTHER_BUG = "the new build fails, but not because of the incident"
+    OTHER_BUG = "a nearby weakness: the new build fails, but not because of the incident"
     BEHAVES_OTHERWISE = "both get through, with different outputs"
     UNANSWERED = "a build needs something that was not recorded"
-    NOTHING = "it says nothing about the fix"
+    NOTHING = "the new build gets through, and that says nothing about the incident"
+
+
+BLOCKING = (Finding.STILL_FAILS, Finding.REGRESSES)
 
 
 @dataclass(frozen=True)
-class Weighed:
-    variant: Variant
-    finding: Finding
-    old: Trace
-    old_seen: Seen | None = None
-    seen: Seen | None = None  # on the new build
-    difference: Difference | None = None
-    dropped_silently: bool = False
+class Evidence:
+    """About a variant on which the new build fails."""
+
+    incident: Failure  # as the old build shows it in replay, so its line numbers are that build's
+    assessment: Assessment
+    new: Seen
+    old: list[Seen]
+    # False if the variant does not have the cause; None if that is unknown, because the cause cannot be healed.
+    keeps_the_cause: bool | None
+    cause_stands_out: bool  # as opposed to an ordinary value that is only wrong in this state
+    # Each plays the variant with the cause healed, and gives the first failure. Called only if it keeps the cause.
+    new_when_healed: Callable[[], Seen | None]
+    old_when_healed: Callable[[], Seen | None]
+
+    @property
+    def plausibility(self) -> Plausibility:
+        return self.assessment.plausibility
+
+    @cached_property
+    def old_at_the_incidents_line(self) -> Seen | None:
+        return next((it for it in self.old if failures.same_line(self.incident, it.failure)), None)
+
+    @property
+    def has_the_incidents_type(self) -> bool:
+        return failures.same_kind(self.incident, self.new.failure)
 
 
-def drops_silently(fixture: Fixture, trace: Trace, step: int) -> bool:
-    """Whether a step's only message left no output and no log line, then or in the empty polls after."""
-    alone = 0 <= step < len(fixture.steps) and len(fixture.steps[step].messages) == 1
-    after = trace.step(len(fixture.steps))
-    return alone and not (trace.step(step).effects or trace.step(step).logged or after.effects)
+def _is_refused_on_purpose(evidence: Evidence) -> bool:
+    failure, incident = evidence.new.failure, evidence.incident
+    is_explicit = failure.type is None and incident.type is not None  # no exception was caught
+    return failure.kind in REFUSALS and (failure.kind != incident.kind or is_explicit)
 
 
-def excusing_nonsense(weighed: list[Weighed]) -> list[Weighed]:
-    """A dead-letter topic is where nonsense belongs. If the fix takes some other odd texts of the incident's kind,
-    and so guards more than the one value, it may go on refusing the rest."""
-    odd = [it for it in weighed if it.variant.origin.may_be_nonsense]
-    if not any(it.finding is Finding.PASSES for it in odd):
-        return weighed
-    refused = {
-        it.variant.number
-        for it in odd
-        if it.finding is Finding.STILL_FAILS and it.seen and it.seen.failure.kind == "dead_letter"
-    }
-    return [replace(it, finding=Finding.OTHER_BUG) if it.variant.number in refused else it for it in weighed]
-
-
-class Scales:
-    def __init__(self, incident: Failure, rules: Rules, play_old: Callable[[Fixture], Trace]) -> None:
-        """`incident` is the failure as the old build shows it in replay, so its lines are that build's."""
-        self._incident, self._rules, self._play_old = incident, rules, play_old
-
-    def _reproduces(self, failure: Failure, carries_unusual_value: bool) -> bool:
-        return (failures.same_function if carries_unusual_value else failures.same_line)(self._incident, failure)
-
-    def _seen(self, fixture: Fixture, trace: Trace) -> list[Seen]:
-        """Less the failures that the recording already had in those steps, as in an error storm."""
-        seen = failures_seen(fixture, trace, self._rules)
-        return [it for it in seen if not (0 <= it.step < len(fixture.steps) and fixture.steps[it.step].failures)]
-
-    def first_failure(self, fixture: Fixture, trace: Trace) -> Seen | None:
-        return next(iter(self._seen(fixture, trace)), None)
-
-    def weigh(self, variant: Variant, old: Trace, new: Trace) -> Weighed:
-        fixture, origin = variant.fixture, variant.origin
-        old_seen, seen = self._seen(fixture, old), self.first_failure(fixture, new)
-        again = next((it for it in old_seen if self._reproduces(it.failure, origin.carries_unusual_value)), None)
-
-        def found(finding: Finding, **details: object) -> Weighed:
-            return Weighed(variant, finding, old, again, seen, **details)  # type: ignore[arg-type]
-
-        if (old.incomplete and not old_seen) or (new.incomplete and seen is None):
-            return found(Finding.UNANSWERED)
-        if seen is not None:
-            if (old_seen and again is None) or self._is_another_bug(variant, seen.failure):
-                return found(Finding.OTHER_BUG)
-            if self._rules.allows_variant(variant.change):
-                return found(Finding.OTHER_BUG)
-            return found(Finding.STILL_FAILS if again and again.step <= seen.step else Finding.REGRESSES)
-        if again is not None:
-            return found(Finding.PASSES, dropped_silently=drops_silently(fixture, new, again.step))
-        if not old_seen and (difference := self._difference(variant, old, new)):
-            return found(Finding.BEHAVES_OTHERWISE, difference=difference)
-        return found(Finding.NOTHING)
-
-    def _is_another_bug(self, variant: Variant, failure: Failure) -> bool:
-        """Whether the same change, without the incident, makes the old build fail in this way too."""
-        origin, like_the_incident = variant.origin, failures.same_kind(self._incident, failure)
-        if origin.fails_a_dependency and not like_the_incident:
-            return True
-        for steps in origin.controls():
-            control = variant.fixture.derive(steps, len(steps) - 1, "a control")
-            for it in self._seen(control, self._play_old(control)):
-                alike = failures.same_kind(it.failure, failure)
-                alike &= not like_the_incident or it.failure.message == failure.message
-                if alike and self._is_the_changes_doing(variant, it):
-                    return True
+def _regresses(evidence: Evidence) -> bool:
+    if evidence.old or evidence.assessment.has_an_outage:
         return False
+    if evidence.new.failure.kind in REFUSALS:  # a fix may well refuse odd input that the old build let through
+        return evidence.plausibility is Plausibility.SEEN and not evidence.assessment.changes_an_answer
+    return evidence.plausibility <= Plausibility.RELATED and not evidence.assessment.made_up_texts
 
-    def _is_the_changes_doing(self, variant: Variant, in_control: Seen) -> bool:
-        """A control that fails as the incident did shows the same bug, unless that place serves several."""
-        origin, incident = variant.origin, self._incident
-        if not self._reproduces(in_control.failure, origin.moves_unusual_value):
-            return True
-        if incident.kind == "dead_letter":  # where all that a service refuses ends up
-            return origin.family == KEEP and in_control.step < origin.failing_step
-        return origin.removes_a_field and incident.type is not None and in_control.failure.message != incident.message
 
-    def _difference(self, variant: Variant, old: Trace, new: Trace) -> Difference | None:
-        return first_difference(old, new, self._rules, range(variant.shared, len(variant.fixture.steps) + 1))
+def _lacks_another_field(evidence: Evidence) -> bool:
+    fields = evidence.assessment.other_bad_fields
+    is_named = names_one_of(evidence.new.failure.message, fields)
+    return is_named and not names_one_of(evidence.incident.message, fields)
+
+
+def _has_the_same_cause(evidence: Evidence) -> bool:
+    if not evidence.keeps_the_cause or evidence.assessment.changes_an_answer:
+        return False
+    if evidence.plausibility <= Plausibility.SUGGESTED:
+        is_comparable = evidence.cause_stands_out or evidence.has_the_incidents_type
+    else:
+        is_comparable = evidence.plausibility is Plausibility.ODD and same_words(
+            evidence.incident, evidence.new.failure
+        )
+    return is_comparable and evidence.new_when_healed() is None
+
+
+def _fails_at_the_same_place(evidence: Evidence) -> bool:
+    old, new, incident = evidence.old_at_the_incidents_line, evidence.new, evidence.incident
+    if old is None or new.step < old.step or evidence.plausibility is Plausibility.MALFORMED:
+        return False
+    if evidence.keeps_the_cause:
+        # The cause itself stops the old build at that line, so only the healed variant says anything new about it.
+        if evidence.plausibility > Plausibility.SUGGESTED or not evidence.has_the_incidents_type:
+            return False
+        healed = evidence.old_when_healed()
+        return healed is None or failures.same_line(incident, healed.failure)
+    if evidence.plausibility is Plausibility.ODD:
+        return incident.type is not None and same_words(incident, old.failure) and same_words(incident, new.failure)
+    if incident.kind in REFUSALS and incident.type is None and evidence.plausibility is not Plausibility.RELATED:
+        return False  # that line is where the service puts everything that it refuses
+    if evidence.assessment.moves_the_cause and not same_operation(incident, old.failure):
+        return False
+    if evidence.keeps_the_cause is None:
+        is_the_same = same_words(old.failure, new.failure) or failures.same_function(old.failure, new.failure)
+        return evidence.has_the_incidents_type and is_the_same
+    may_be_meaningless = evidence.assessment.made_up_texts or evidence.assessment.changes_an_answer
+    return evidence.has_the_incidents_type or (new.step == old.step and not may_be_meaningless)
+
+
+def _fails_for_a_sibling_field(evidence: Evidence) -> bool:
+    assessment, incident = evidence.assessment, evidence.incident
+    if evidence.keeps_the_cause or not assessment.moves_the_cause or evidence.plausibility > Plausibility.RELATED:
+        return False
+    alike = (it.failure for it in evidence.old if failures.same_kind(incident, it.failure))
+    is_the_same_mistake = any(assessment.schema_allows_the_move or on_copied_lines(incident, it) for it in alike)
+    return is_the_same_mistake and evidence.has_the_incidents_type
+
+
+@dataclass(frozen=True)
+class Rule:
+    applies: Callable[[Evidence], bool]
+    finding: Finding
+    reason: str  # completes "the new build fails, and …"
+
+
+# The first rule that applies decides.
+RULES = (
+    Rule(_is_refused_on_purpose, Finding.OTHER_BUG, "it refuses the message and goes on"),
+    Rule(_regresses, Finding.REGRESSES, "the old build gets through"),
+    Rule(_lacks_another_field, Finding.OTHER_BUG, "the error is about another field"),
+    Rule(_has_the_same_cause, Finding.STILL_FAILS, "it gets through once the incident's cause is healed"),
+    Rule(_fails_at_the_same_place, Finding.STILL_FAILS, "the old build fails at the incident's line"),
+    Rule(_fails_for_a_sibling_field, Finding.STILL_FAILS, "the old build makes the incident's mistake with this field"),
+    Rule(lambda evidence: not evidence.old, Finding.OTHER_BUG, "the old build gets through, but the input is unlikely"),
+    Rule(lambda evidence: True, Finding.OTHER_BUG, "neither the incident's cause nor its line explains that"),
+)
+
+
+def classify(evidence: Evidence) -> Rule:
+    return next(rule for rule in RULES if rule.applies(evidence))
+
+
+def may_be_right_to_refuse(assessment: Assessment, failure: Failure) -> bool:
+    """Whether the build only dead-letters or logs a made-up text that it cannot parse.
+
+    That blocks a fix only if it takes no other value in the cause's field, and so guards just the recorded one.
+    """
+    texts = assessment.made_up_texts
+    is_quoted = any(repr(text)[1:-1] in failure.message for text in texts)
+    is_deliberate = failure.kind == "dead_letter" or failure.type is None or is_quoted
+    return bool(texts) and failure.kind in REFUSALS and is_deliberate

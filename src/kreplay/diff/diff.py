@@ -1,34 +1,40 @@
 """Old against new: the function behind `kreplay diff`. docs/verification.md gives the rules in prose."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kreplay.diff import batches
+from kreplay.diff.analysis import IncidentAnalysis, formats_for
 from kreplay.diff.baseline import with_baseline
-from kreplay.diff.classify import Finding, Scales, drops_silently, excusing_nonsense
-from kreplay.diff.report import BLOCKING, Diff
-from kreplay.diff.runner import VariantRunner, play_all, tight_caps
-from kreplay.diff.variants import Variant, variants_of
-from kreplay.formats.known import Formats
+from kreplay.diff.branches import untaken_branches
+from kreplay.diff.cause import Cause, find_cause
+from kreplay.diff.changes import changed_fields, differences_from_the_recording, why_the_old_build_strays
+from kreplay.diff.classify import REFUSALS, Finding
+from kreplay.diff.constants import Constants
+from kreplay.diff.editing import Steps
+from kreplay.diff.finds import make_finds
+from kreplay.diff.plausibility import Assessor
+from kreplay.diff.report import Diff
+from kreplay.diff.runner import VariantRunner, tight_caps
+from kreplay.diff.search import ENOUGH_REPRODUCING, Search
+from kreplay.diff.sources import Sources, read_sources
+from kreplay.diff.stacking import Stacker
+from kreplay.diff.trial import Trial, drops_silently, new_failures
+from kreplay.diff.variants import VariantMaker, variants_of
 from kreplay.model import failures, limits, verdicts
-from kreplay.model.comparison import Difference
-from kreplay.model.divergence import first_difference, first_differing_step
+from kreplay.model.comparison import Difference, differences_in_step
+from kreplay.model.divergence import differing_steps, first_differing_step
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.rules import Rules
-from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Verdict
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import Progress, execute
 from kreplay.replay.host_client import HostClient
+from kreplay.tap.replay.coverage import lines_of
 
-ENOUGH_REPRODUCING = 10
-_CONFIRMED_STALLS = 2
-
-
-def formats_for(fixture: Fixture, build: Build, schemas: Iterable[Path] = ()) -> Formats:
-    return Formats(fixture, schemas, itertools.islice((it for it in build.sources() if it.suffix == ".avsc"), 100))
+_FATAL = ("crash", "killed", "hang")
+_NAMED_FIELDS = 4
 
 
 def diff(
@@ -40,122 +46,208 @@ def diff(
     schemas: Iterable[Path] = (),
     hang_after: float | None = None,
     progress: Progress = lambda done, total: None,
+    strict: bool = False,
 ) -> Diff:
-    """`budget` is the most variants to try. Raises NotReplayable or BuildDidNotStart."""
+    """`budget` is the most variants to try. Raises NotReplayable or BuildDidNotStart.
+
+    With `strict`, a nearby weakness rejects the fix too, and a pass that leaves something unchecked is `unverified`.
+    """
     fixture = with_baseline(fixture, old, hang_after)
     rules, shared = rules or Rules(), max(fixture.header.failing_step, 0)
-    with HostClient(fixture, old, hang_after) as old_host, HostClient(fixture, new, hang_after) as new_host:
+    with (
+        HostClient(fixture, old, hang_after, coverage=True) as old_host,
+        HostClient(fixture, new, hang_after, coverage=True) as new_host,
+    ):
         with ThreadPoolExecutor(2) as pool:
             running = [pool.submit(execute, fixture, host, rules, shared=shared) for host in (old_host, new_host)]
-            formats = formats_for(fixture, old, schemas)
-            report = Diff(fixture, running[0].result(), running[1].result(), rules)
-        report.parting = _parting(report)
-        if verdict := _judge_the_incident(report):
-            report.verdict = verdict
-            return report
-        caps = tight_caps(old_host, [report.old, report.new])
-        trial = _Trial(
-            report, *(VariantRunner(fixture, host, caps, report.old.pipelined) for host in (old_host, new_host))
-        )
-        runs_away = fixture.failure.kind == "hang" or failures.may_be_out_of_memory(fixture.failure)
-        is_slow = runs_away or not (old_host.can_fork and new_host.can_fork)
-        budget = budget or (limits.VARIANTS_WHEN_SLOW if is_slow else limits.VARIANTS)
-        report.verdict = trial.judge_the_batch() or trial.judge_variants(formats, budget, progress)
+            analysis = IncidentAnalysis(fixture, formats_for(fixture, old, schemas))
+            report = Diff(fixture, running[0].result(), running[1].result(), rules, strict)
+        if kind := _refusal_in_place_of_a_crash(report):
+            report.rules = Rules([*(":".join(rule) for rule in rules.declared), f"failure:{kind}"])
+            report.new = execute(fixture, new_host, report.rules, shared=shared)
+            what = "sends the failing message to a dead-letter topic" if kind == "dead_letter" else "logs an error"
+            report.unchecked.append(f"whether the new build is right to refuse: it {what} and goes on")
+        is_settled = _judge_the_incident(report)
+        if report.old.judgement.reproduced:
+            caps, pipelined = tight_caps(old_host, [report.old, report.new]), report.old.pipelined
+            with (
+                VariantRunner(fixture, old_host, caps, pipelined) as old_runner,
+                VariantRunner(fixture, new_host, caps, pipelined) as new_runner,
+            ):
+                experiments = _Experiments(report, analysis, old_runner, new_runner)
+                cause = report.cause = experiments.find_cause()
+                if not is_settled and not experiments.loses_healthy_messages():
+                    experiments.search(cause, read_sources(fixture, old, new), budget or limits.VARIANTS, progress)
+    report.unchecked += report.new.judgement.unchecked()
+    _require_evidence(report)
     return report
 
 
-def _parting(report: Diff) -> int | None:
-    old, new = report.old.judgement.trace, report.new.judgement.trace
-    return first_differing_step(old, new, report.rules, range(PROLOGUE, len(report.fixture.steps)))
+def _refusal_in_place_of_a_crash(report: Diff) -> str | None:
+    """The kind of failure, if the new build only dead-letters or logs the message that stopped the old one."""
+    incident, seen = report.old.judgement.seen, report.new.judgement.seen
+    if incident is None or seen is None or incident.failure.kind not in _FATAL or seen.step != incident.step:
+        return None
+    return seen.failure.kind if seen.failure.kind in REFUSALS else None
 
 
-def _judge_the_incident(report: Diff) -> Verdict | None:
-    """The verdict, if the fixture itself settles it: the old build must fail on it, and the new one get through."""
+def _judge_the_incident(report: Diff) -> bool:
+    """True if the fixture itself settles the verdict: the old build must fail on it, and the new one get through."""
     fixture, old, new = report.fixture, report.old.judgement, report.new.judgement
+    report.parting = first_differing_step(old.trace, new.trace, report.rules, range(PROLOGUE, len(fixture.steps)))
+    report.strayed_fields = changed_fields(differences_from_the_recording(report.old))
     nothing_to_fix = fixture.failure.kind in failures.NOT_THE_BUILDS
     if old.verdict.word in ("incomplete", "nondeterministic"):
-        return old.verdict
-    if not nothing_to_fix and not old.reproduced:
+        report.conclude(old.verdict, f"for the old build: {old.meaning}")
+    elif not nothing_to_fix and not old.reproduced:
         report.warnings.append("The old build does not fail as recorded. Is --old the build that failed?")
-        return Verdict("not_reproduced")
-    if new.seen is not None:
-        return new.verdict
-    report.difference = new.difference
-    if old.difference is not None:
-        report.warnings.append("The old build strays from the recording, so the builds are compared with each other.")
-        report.difference = _difference_between(report)
-    if new.verdict.word == "nondeterministic":
-        return new.verdict
-    if report.difference is not None:
-        return Verdict("regressed", fixture.seq_of(report.difference.step))
-    if new.trace.incomplete is not None:
-        return Verdict("incomplete", fixture.seq_of(new.trace.last_step))
-    return Verdict("ok") if nothing_to_fix else None
+        report.conclude(Verdict("not_reproduced"))
+    elif new.seen is not None or new.verdict.word in ("incomplete", "nondeterministic"):
+        report.conclude(new.verdict, f"for the new build: {new.meaning}")
+    elif differences := _changed_outputs(report):
+        report.difference, report.changed_fields = differences[0], changed_fields(differences)
+        meaning = f"the new build changes {len(differences):,} of the outputs for healthy messages"
+        report.conclude(Verdict("regressed", fixture.seq_of(differences[0].step)), meaning)
+    elif new.trace.incomplete is not None:
+        report.conclude(Verdict("incomplete", fixture.seq_of(new.trace.last_step)))
+    elif nothing_to_fix:
+        report.conclude(Verdict("ok"), new.meaning if new.verdict.word == "ok" else "")
+    else:
+        return False
+    return True
 
 
-def _difference_between(report: Diff) -> Difference | None:
+def _changed_outputs(report: Diff) -> list[Difference]:
+    """Against the recording; but against the old build where that itself differs from the recording."""
+    if report.old.judgement.difference is None:
+        return differences_from_the_recording(report.new)
     old, new = report.old.judgement.trace, report.new.judgement.trace
     unsettled = verdicts.unsettled_steps(report.fixture)
     reached = range(PROLOGUE, min(old.last_step, new.last_step, len(report.fixture.steps)))
     healthy = (index for index in reached if index not in unsettled and not old.step(index).failures)
-    return first_difference(old, new, report.rules, healthy)
+    return [it for step in differing_steps(old, new, report.rules, healthy) for it in step.differences]
 
 
-class _Trial:
-    def __init__(self, report: Diff, old: VariantRunner, new: VariantRunner) -> None:
-        self._report, self._old, self._new = report, old, new
-        incident = report.old.judgement.seen
-        assert incident is not None
-        self._step = incident.step
-        self._scales = Scales(incident.failure, report.rules, old.play)
-        self._innocent: Sequence[int] = ()
+def _require_evidence(report: Diff) -> None:
+    """Turns a pass into `unverified` if the old build does not give the recorded outputs, or `strict` asks for more."""
+    if report.old.judgement.difference is not None and report.verdict.word != "not_reproduced":
+        fields = [f"{it.destination} {it.field}" for it in report.strayed_fields]
+        named = ", ".join(fields[:_NAMED_FIELDS]) + (", …" if len(fields) > _NAMED_FIELDS else "")
+        cause, remedy = why_the_old_build_strays(report.old)
+        report.warnings.append(
+            f"The old build strays from the recording in {named}. The likely cause: {cause}. {remedy}"
+            " If those fields are harmless, --allow them."
+        )
+        if report.verdict.word in verdicts.PASSING:
+            meaning = (
+                "the old build does not give the recorded outputs, so the replays may not show what production does"
+            )
+            report.conclude(Verdict("unverified"), meaning)
+    if report.strict and (verdict := report.verdict.strictly(report.not_covered())) != report.verdict:
+        report.conclude(verdict, "nothing failed, but some things were not covered, which --strict does not accept")
 
-    def judge_the_batch(self) -> Verdict | None:
-        report, fixture, step = self._report, self._report.fixture, self._step
+
+class _Experiments:
+    """What takes changed copies of the fixture. The old build is known to fail as recorded."""
+
+    def __init__(self, report: Diff, analysis: IncidentAnalysis, old: VariantRunner, new: VariantRunner) -> None:
+        self._report, self._fixture, self._analysis, self._old, self._new = report, report.fixture, analysis, old, new
+        assert report.old.judgement.seen is not None
+        self._incident = report.old.judgement.seen
+        step, steps = self._incident.step, self._fixture.steps
+        self._is_a_batch = 0 <= step < len(steps) and len(steps[step].messages) > 1
+        self._innocent: Sequence[int] = ()  # the messages of a failing batch that the old build gets through
+        if self._is_a_batch:
+            self._innocent = batches.innocent(
+                self._fixture, step, lambda it: self._on_the_old_build(it.steps) is not None
+            )
+
+    def find_cause(self) -> Cause:
+        return find_cause(self._analysis, self._on_the_old_build, self._innocent)
+
+    def _on_the_old_build(self, steps: Steps) -> bool | None:
+        """None if it does not get through, and else whether it runs the line where the incident was raised."""
+        changed = self._fixture.derive(steps, self._fixture.header.failing_step, "an experiment", recorded_steps=0)
+        trace, failure = self._old.play(changed, covered=True), self._incident.failure
+        if trace.incomplete is not None or new_failures(changed, trace, self._report.rules):
+            return None
+        if trace.arcs is None or failure.frame is None or failure.type is None or not failure.frame.own:
+            return True
+        return any(failure.frame.line in arc for arc in lines_of(failure.frame.file, trace.arcs))
+
+    def loses_healthy_messages(self) -> bool:
+        """Whether the new build changes or drops the outputs for the other messages of a failing batch."""
+        report, fixture, step = self._report, self._fixture, self._incident.step
         whole = report.new.judgement.trace
-        silent = drops_silently(fixture, whole, step)
-        if 0 <= step < len(fixture.steps) and len(fixture.steps[step].messages) > 1:
-            self._innocent = batches.innocent(fixture, step, self._old_gets_through)
+        is_silent = drops_silently(fixture, whole, step)
+        if self._is_a_batch:
             reduced = batches.with_only(fixture, step, self._innocent)
-            old, new = self._old.play(reduced), self._new.play(reduced, generously=True)
+            old, new = self._old.play(reduced), self._new.play_plainly(reduced)
             report.difference = batches.lost_output(reduced, step, old, new, whole, report.rules)
-            silent = len(whole.step(step).effects) <= len(new.step(step).effects) and not whole.step(step).logged
-        if silent:
+            report.batch_outputs = len(old.step(step).effects)
+            is_silent = len(whole.step(step).effects) <= len(new.step(step).effects) and not whole.step(step).logged
+        if is_silent:
             report.warnings.append("The new build drops the failing message with no output and no log line.")
-        return Verdict("regressed", fixture.seq_of(step)) if report.difference else None
+        if report.difference is not None:
+            between = differences_in_step(step, old.step(step).effects, new.step(step).effects, report.rules)
+            report.changed_fields = changed_fields(between or [report.difference])
+            meaning = "the new build loses or changes outputs for the healthy messages of the failing batch"
+            report.conclude(Verdict("regressed", fixture.seq_of(step)), meaning)
+        return report.difference is not None
 
-    def _old_gets_through(self, fixture: Fixture) -> bool:
-        trace = self._old.play(fixture)
-        return trace.incomplete is None and self._scales.first_failure(fixture, trace) is None
+    def search(self, cause: Cause, sources: Sources, budget: int, progress: Progress) -> None:
+        report, fixture, incident = self._report, self._fixture, self._incident.failure
+        if fixture.header.failing_step == PROLOGUE:
+            return report.conclude(Verdict("unverified"), "the incident came before any input, so it has no variants")
+        constants = Constants([*sources.new, *(it for it in sources.old if it.name in sources.changed_lines)])
+        assessor = Assessor(cause, Constants(sources.old), constants)
+        stacker = Stacker(cause, assessor, constants, report.new.judgement.trace.improvised_reads > 0)
+        trial = Trial(self._old, self._new, incident, cause, assessor, report.rules, report.strict)
+        search = Search(trial, variants_of(fixture, self._analysis.formats), VariantMaker(fixture), stacker, sources)
+        failures_are_slow = incident.kind == "hang" or failures.may_be_out_of_memory(incident)
+        report.outcomes = search.run(budget, failures_are_slow, progress)
+        report.has_more_variants = search.has_more
+        report.finds = make_finds(report.failed, self._old, self._new, report.rules)
+        if not report.finds:
+            self._note_what_was_not_covered(sources, search.arcs)
+        return report.conclude(*_verdict_of_the_search(report))
 
-    def _choose(self, formats: Formats, budget: int) -> list[Variant]:
-        """In a batch, the variants of its guilty messages: by now the old build has shown which those are."""
-        innocent = {(self._step, nth) for nth in self._innocent}
-        worthwhile = (it for it in variants_of(self._report.fixture, formats) if it.origin.changed not in innocent)
-        chosen = list(itertools.islice(worthwhile, budget + 1))
-        self._report.has_more_variants = len(chosen) > budget
-        return chosen[:budget]
-
-    def judge_variants(self, formats: Formats, budget: int, progress: Progress) -> Verdict:
-        report, variants = self._report, self._choose(formats, budget)
-        old, new = play_all([self._old, self._new], [variant.fixture for variant in variants], progress)
-        stalls = 0
-        for variant, old_trace, new_trace in zip(variants, old, new, strict=True):
-            weighed = self._scales.weigh(variant, old_trace, new_trace)
-            if weighed.finding in BLOCKING and _met_a_cap(new_trace) and stalls < _CONFIRMED_STALLS:
-                # The caps are tight; a fix is not rejected on them alone.
-                new_trace = self._new.play(variant.fixture, generously=True)
-                weighed = self._scales.weigh(variant, old_trace, new_trace)
-                stalls += _met_a_cap(new_trace)
-            report.weighed.append(weighed)
-        report.weighed = excusing_nonsense(report.weighed)
-        for worst in report.having(*BLOCKING)[:1]:
-            assert worst.seen is not None
-            word = "variant_failed" if worst.finding is Finding.STILL_FAILS else "regressed"
-            return Verdict(word, worst.variant.fixture.seq_of(worst.seen.step), worst.variant.number)
-        return Verdict("fixed" if report.reproducing >= ENOUGH_REPRODUCING else "unverified")
+    def _note_what_was_not_covered(self, sources: Sources, arcs: set[int]) -> None:
+        report = self._report
+        if (in_the_window := self._new.arcs_of_the_window()) is None:
+            report.unchecked.append("the patch's branches: the new build's agent is too old to measure coverage")
+        else:
+            report.paths = len({it.arcs for it in report.outcomes})
+            report.untaken_branches = untaken_branches(sources, arcs | in_the_window)
+        if not sources.new:
+            report.unchecked.append("the constants and branches in the code: its source could not be read")
+        formats = self._analysis.formats
+        report.warnings += formats.warnings
+        for subject in self._analysis.failing[:1]:
+            if problem := subject.document.problem:
+                report.has_undecoded_payloads = True
+                report.unchecked.append(f"the fields of the {subject.title}, which was varied as a whole: {problem}")
+        if unanswered := report.having(Finding.UNANSWERED):
+            report.unchecked.append(f"{len(unanswered):,} of the variants: they need an answer that was not recorded")
 
 
-def _met_a_cap(trace: Trace) -> bool:
-    last = trace.played[-1].failures
-    return any(it.kind == "hang" or it.subject == "SIGKILL" or it.type == "MemoryError" for it in last)
+def _verdict_of_the_search(report: Diff) -> tuple[Verdict, str]:
+    for find in report.finds[:1]:
+        variant, seen, finding = find.example.variant, find.example.seen, find.example.finding
+        assert seen is not None
+        word = "regressed" if finding is Finding.REGRESSES else "variant_failed"
+        meaning = {
+            Finding.STILL_FAILS: "the fix is partial: the new build still fails on a variant of the incident",
+            Finding.REGRESSES: "the new build fails on a variant that the old build gets through",
+            Finding.OTHER_BUG: "the new build has a nearby weakness, which --strict does not accept",
+        }[finding]
+        verdict = Verdict(word, variant.fixture.seq_of(seen.step), variant.number or find.name)
+        return verdict, meaning
+    count = report.reproducing
+    if count < ENOUGH_REPRODUCING:
+        meaning = (
+            f"nothing failed, but the old build fails on only {count} variants, and a pass needs {ENOUGH_REPRODUCING}"
+        )
+        return Verdict("unverified"), meaning
+    meaning = f"the new build gets through the incident, and {count:,} variants that break the old one"
+    return Verdict("fixed"), meaning + ("; a payload could not be decoded" if report.has_undecoded_payloads else "")

@@ -10,13 +10,14 @@ from typing import Any
 from msgspec import structs
 
 from kreplay.diff import editing
+from kreplay.diff.analysis import formats_for
 from kreplay.diff.baseline import with_baseline
-from kreplay.diff.diff import formats_for
 from kreplay.diff.documents import HEADERS, KEY, MISSING, PAYLOAD, Document, Slot
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.minimize import minimize
 from kreplay.diff.runner import tight_caps
 from kreplay.formats.known import Formats
+from kreplay.formats.text import OPAQUE
 from kreplay.model import failures, limits, verdicts
 from kreplay.model.errors import KreplayError
 from kreplay.model.fixture import Fixture
@@ -72,10 +73,9 @@ def shrink(
             message = f"{build.title} does not fail as recorded: it comes out {execution.verdict.text}"
             raise NothingToShrink(message, "Name the build that failed with --build.")
         caps = tight_caps(host, [execution])
-        budget = budget or (limits.SHRINK_REPLAYS if host.can_fork else limits.SHRINK_REPLAYS_WHEN_SLOW)
+        budget = budget or limits.SHRINK_REPLAYS
         shrinker = Shrinker(
             fixture,
-            execution.judgement.trace,
             seen,
             lambda changed: host.play(changed, caps, 0, execution.pipelined),
             budget,
@@ -84,7 +84,9 @@ def shrink(
         shrinker.run(formats_for(fixture, build, schemas))
     best, change = shrinker.best, f"shrunk from {fixture.message_count} messages"
     small = best.derive(best.steps, best.header.failing_step, change)
-    small = editing.rerecorded(small, shrinker.trace, shrinker.seen.failure, shrinker.seen.step)
+    small = editing.rerecorded(
+        small, shrinker.trace or execution.judgement.trace, shrinker.seen.failure, shrinker.seen.step
+    )
     return Shrunk(small, fixture.message_count, shrinker.replays, shrinker.spent < budget)
 
 
@@ -97,13 +99,13 @@ class Shrinker:
     def __init__(
         self,
         fixture: Fixture,
-        trace: Trace,
         seen: Seen,
         play: Callable[[Fixture], Trace],
         budget: int,
-        progress: Progress,
+        progress: Progress = lambda done, total: None,
     ) -> None:
-        self.best, self.trace, self.seen = fixture, trace, seen
+        self.best, self.seen = fixture, seen
+        self.trace: Trace | None = None  # of `best`, once that is smaller than `fixture`
         self._play, self._budget, self._progress = play, budget, progress
         self.replays = self.spent = 0
 
@@ -125,9 +127,12 @@ class Shrinker:
                 return True
         return False
 
-    def run(self, formats: Formats) -> None:
+    def remove_messages(self) -> None:
         self._fewer_steps()
         self._smaller_batches()
+
+    def run(self, formats: Formats) -> None:
+        self.remove_messages()
         if self.best.snapshot is not None and not self._accepts(self.best.steps, None):
             self._simpler_state(self.best.snapshot)
         places = [Position(at, nth) for at, step in enumerate(self.best.steps) for nth in range(len(step.messages))]
@@ -178,7 +183,7 @@ class Shrinker:
 
 
 def _simplifiable(document: Document) -> list[Slot]:
-    whole = [PAYLOAD] if document.format == "bytes" else []
+    whole = [PAYLOAD] if document.format == OPAQUE else []
     fields = [slot for slot in document.slots if slot[0] == "header" or (slot[0] == "value" and len(slot) > 1)]
     return [HEADERS, KEY, *whole, *fields]
 

@@ -1,11 +1,10 @@
-"""What a mutator gives: a changed window, a description of the change, and what is needed to judge a failure on it."""
+"""What a mutator gives: a changed window, and a description of the change."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kreplay.diff.documents import Edit
 from kreplay.diff.editing import Position, Steps
 from kreplay.model.records import Snapshot
 
@@ -27,16 +26,8 @@ class Candidate:
     failing_step: int
     snapshot: Snapshot | None = None  # replaces the fixture's snapshot
     changed: Position | None = None  # the message that was changed or added
-    carries_unusual_value: bool = False
-    moves_unusual_value: bool = False
-    removes_a_field: bool = False
-    may_be_nonsense: bool = False  # a malformed text, which the service may be right to refuse
     fails_a_dependency: bool = False  # a dependency is down or refuses, so the service may be right to stop
-    # Windows with the same change but without the incident. A failure on these has another cause.
-    controls: Callable[[], Iterable[Steps]] = tuple
-    plausible: bool = False  # the schema or the window suggests that this can happen in production
-    edits: tuple[Edit, ...] = ()  # the slots that were set in the changed message or answer
-    inserted: int | None = None  # the index of an added step; the steps from there on have moved by one
+    fails_for_good: bool = False  # and no retry could help, so stopping is right
 
 
 Stream = Iterator[Candidate]

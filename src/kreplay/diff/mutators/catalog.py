@@ -10,10 +10,10 @@ from functools import cached_property
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis
 from kreplay.diff.anomalies import Population
+from kreplay.diff.answers import content_of, with_content
 from kreplay.diff.documents import Document
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.mutators import characters, commits, fields, keys, reads, structure, world
-from kreplay.diff.mutators.answers import content_of, with_content
 from kreplay.diff.mutators.candidate import Stream, interleave
 from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.mutators.values import one_of_each_sort

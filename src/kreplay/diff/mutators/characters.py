@@ -4,7 +4,7 @@ import unicodedata
 
 from kreplay.diff.documents import KEY, Slot
 from kreplay.diff.mutators.candidate import KIND, Stream, interleave
-from kreplay.diff.mutators.editable import EditableMessage, marked
+from kreplay.diff.mutators.editable import EditableMessage
 
 # By Unicode category, or by its first letter. The members differ in what partial fixes depend on: whether Latin-1 has
 # them, whether they decompose to ASCII, how many bytes they take, and whether a change of case keeps their length.
@@ -44,9 +44,7 @@ def other_characters(message: EditableMessage) -> Stream:
         unusual = [char for char in dict.fromkeys(text[:_EXAMINED]) if char not in usual and _same_class(char)]
         for character in unusual[:_CHARACTERS_OF_A_TEXT]:
             for other in _same_class(character):
-                changed = message.set(slot, text.replace(character, other), family=KIND)
-                # Another letter or symbol is still a text. Other punctuation may break a notation.
-                yield from marked(changed, may_be_nonsense=character.isascii())
+                yield from message.set(slot, text.replace(character, other), family=KIND)
 
     headers = [slot for slot in message.document.slots if slot[0] == "header"]
     return interleave(map(of, [*message.leaves, *headers, KEY]))

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import structs
 
 from kreplay.diff import editing
+from kreplay.diff.answers.base import failed, mapping, parsed
 from kreplay.diff.editing import Steps
-from kreplay.diff.mutators.answers.base import failed, mapping, parsed
 from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Call, Callback, Record
@@ -110,5 +110,5 @@ def commit_errors(steps: Steps, failing_step: int, library: str) -> Stream:
             changed = Step(step.opener, (*step.records, failure))
         window = editing.replacing(steps, failing_step, changed)
         # Every consumer in a group meets rebalances and time-outs. Losing its permission is another matter.
-        plausible = "authorization" not in words.lower()
-        yield Candidate(WORLD, words, window, failing_step, fails_a_dependency=True, plausible=plausible)
+        for_good = "authorization" in words.lower()
+        yield Candidate(WORLD, words, window, failing_step, fails_a_dependency=True, fails_for_good=for_good)

@@ -1,30 +1,17 @@
 """One message or answer of a window, with the means to make variants in which its fields have other values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from kreplay.diff.anomalies import Anomaly, Column, Population, as_number
-from kreplay.diff.documents import MISSING, Document, Edit, Slot, describe_edit, is_same
+from kreplay.diff.documents import Document, Edit, Slot, describe_edit, is_same
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.mutators.candidate import KEEP, Candidate, Stream
 from kreplay.model.records import Message
 
 _ELEMENTS_OF_A_LIST = 2
-
-
-def is_plausible(document: Document, healthy: Population, slot: Slot, value: Any) -> bool:
-    """Whether the schema lists this value, or healthy messages have it or numbers on both sides of it."""
-    column = healthy.column(slot)
-    if value is MISSING:
-        return column.traits["missing"] > 0
-    if any(is_same(value, known) for known in (*document.choices(slot), *column.distinct)):
-        return True
-    number = as_number(value)
-    if number is None or not column.numbers or column.is_categorical or type(value) is not type(column.usual):
-        return False
-    return min(column.numbers) <= number <= max(column.numbers)
 
 
 @dataclass(frozen=True)
@@ -61,18 +48,21 @@ class EditableMessage:
         return self.healthy.column(slot)
 
     def is_plausible(self, slot: Slot, value: Any) -> bool:
-        return is_plausible(self.document, self.healthy, slot, value)
+        """Whether the schema lists this value, or healthy messages have it or numbers on both sides of it."""
+        column, number = self.column(slot), as_number(value)
+        if column.has(value) or any(is_same(value, choice) for choice in self.document.choices(slot)):
+            return True
+        if number is None or not column.numbers or column.is_categorical or type(value) is not type(column.usual):
+            return False
+        return min(column.numbers) <= number <= max(column.numbers)
 
-    def set(self, slot: Slot, value: Any, plausible: bool | None = None, family: str = KEEP) -> Stream:
+    def set(self, slot: Slot, value: Any, family: str = KEEP) -> Stream:
         """The variant with this value in the slot, if there is one. MISSING removes the field."""
         words = describe_edit(slot, self.document.get(slot), value)
-        return self.change(words, (slot, value), plausible=plausible, family=family)
+        return self.change(words, (slot, value), family=family)
 
-    def change(self, words: str, *edits: Edit, plausible: bool | None = None, family: str = KEEP) -> Stream:
-        """The variant with these edits; nothing if they change nothing, or if the format cannot hold them.
-
-        Unless `plausible` is given, the variant is plausible if each of the values is.
-        """
+    def change(self, words: str, *edits: Edit, family: str = KEEP) -> Stream:
+        """The variant with these edits; nothing if they change nothing, or if the format cannot hold them."""
         changed = self.document.changed(*edits)
         if changed is None or changed.message == self.document.message:
             return
@@ -82,11 +72,5 @@ class EditableMessage:
             return
         if (steps := self.put(changed.message)) is None:
             return
-        if plausible is None:
-            plausible = all(self.is_plausible(slot, value) for slot, value in made)
         words = f"{self.title}: {words}"
-        yield Candidate(family, words, steps, self.failing_step, changed=self.at, plausible=plausible, edits=made)
-
-
-def marked(stream: Stream, **flags: Any) -> Stream:
-    return (replace(candidate, **flags) for candidate in stream)
+        yield Candidate(family, words, steps, self.failing_step, changed=self.at)

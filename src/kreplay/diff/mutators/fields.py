@@ -10,7 +10,7 @@ from kreplay.diff.anomalies import Column, as_number, is_moment
 from kreplay.diff.documents import MISSING, TIMESTAMP, Slot, name_of
 from kreplay.diff.kinds import number_like, others_of_its_kind, units_per_second
 from kreplay.diff.mutators.candidate import KIND, MOVE, Stream, interleave
-from kreplay.diff.mutators.editable import EditableMessage, marked
+from kreplay.diff.mutators.editable import EditableMessage
 
 _PAIRED_FIELDS = 24
 _ANOMALIES = 3
@@ -30,7 +30,7 @@ def known_values(message: EditableMessage) -> Stream:
         if isinstance(value, bool):
             others.append(not value)
         for other in {repr(other): other for other in others}.values():
-            yield from message.set(slot, other, plausible=True)
+            yield from message.set(slot, other)
 
     slots = sorted([*message.fields, *_headers(message)], key=lambda slot: not message.column(slot).is_categorical)
     return interleave(map(of, slots))
@@ -43,7 +43,7 @@ def no_value(message: EditableMessage) -> Stream:
         value = message.document.get(slot)
         empty: list[Any] = [kind() for kind in (str, bytes, list, dict, int, float) if isinstance(value, kind)]
         for other in (None, MISSING, *([] if isinstance(value, bool) else empty)):
-            yield from marked(message.set(slot, other), removes_a_field=other is MISSING)
+            yield from message.set(slot, other)
 
     return interleave(map(of, [*message.fields, *_headers(message)]))
 
@@ -142,7 +142,7 @@ def hour_in_the_message(message: EditableMessage) -> Stream:
             except (ValueError, OverflowError):
                 return
             words = f"{name_of(slot)} is {hours} h later, in hour {hour} of the day"
-            yield from message.change(words, (slot, later), plausible=True)
+            yield from message.change(words, (slot, later))
 
     slots = [*message.leaves, *([TIMESTAMP] if message.at else [])]
     return interleave(of(slot) for slot in slots if is_moment(message.document.get(slot)))

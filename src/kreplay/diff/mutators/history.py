@@ -1,6 +1,6 @@
 """The numbered variants that change the order of messages: one is repeated, dropped, delayed or moved."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis
@@ -22,20 +22,6 @@ class History:
     def _insert(self, steps: Steps, index: int, at: Position) -> Steps:
         return editing.inserting(steps, index, self._steps[at.step], self._message(at))
 
-    def _without_the_incident(self, steps: Steps) -> Steps:
-        failing = self._message(self._failing)
-        kept = ([it for it in step.messages if it is not failing] for step in steps)
-        return tuple(
-            step if len(rest) == len(step.messages) else step.with_messages(rest) if rest else editing.emptied(step)
-            for step, rest in zip(steps, kept, strict=True)
-        )
-
-    def _candidate(self, words: str, steps: Steps, failing_step: int) -> Candidate:
-        def controls() -> Iterator[Steps]:
-            yield self._without_the_incident(steps)
-
-        return Candidate(HISTORY, words, steps, failing_step, controls=controls)
-
     def around_the_failure(self) -> Stream:
         """The failing message is followed by others, is repeated, has another place in its batch, or comes sooner."""
         incident, steps, last, failing = self._incident, self._steps, self._last, self._failing
@@ -44,8 +30,8 @@ class History:
             followed = steps
             for at in [*followers, *incident.related[:1]]:
                 followed = self._insert(followed, len(followed), at)
-            yield self._candidate("healthy messages follow the failure", followed, last)
-        yield self._candidate(f"{title} is delivered twice", self._insert(steps, last + 1, failing), last)
+            yield Candidate(HISTORY, "healthy messages follow the failure", followed, last)
+        yield Candidate(HISTORY, f"{title} is delivered twice", self._insert(steps, last + 1, failing), last)
         rest = editing.with_message(steps, failing)
         if len(incident.in_failing_step) > 1:
             others = rest[last].messages
@@ -57,17 +43,17 @@ class History:
             }
             for words, order in orders.items():
                 batch = steps[last].with_messages(order(self._message(failing)))
-                yield self._candidate(f"{title} {words}", editing.replacing(steps, last, batch), last)
+                yield Candidate(HISTORY, f"{title} {words}", editing.replacing(steps, last, batch), last)
             whole = steps[last].messages
             for words, messages in {"reversed": whole[::-1], "dealt into two piles": whole[::2] + whole[1::2]}.items():
                 batch = steps[last].with_messages(messages)
-                yield self._candidate(f"the failing batch is {words}", editing.replacing(steps, last, batch), last)
+                yield Candidate(HISTORY, f"the failing batch is {words}", editing.replacing(steps, last, batch), last)
         for index in dict.fromkeys(at.step for at in (*incident.healthy[-1:], *incident.healthy[-5:][:1])):
             if index < failing.step:
                 words = f"{title} comes {'one step' if failing.step - index == 1 else 'some steps'} sooner"
-                yield self._candidate(words, self._insert(rest, index, failing), index)
+                yield Candidate(HISTORY, words, self._insert(rest, index, failing), index)
         if failing.step > 0:
-            yield self._candidate(f"{title} has nothing before it", steps[failing.step :], last - failing.step)
+            yield Candidate(HISTORY, f"{title} has nothing before it", steps[failing.step :], last - failing.step)
 
     def before_the_failure(self) -> Stream:
         """Each related, unusual or recent earlier message is repeated, dropped or delayed."""
@@ -78,14 +64,16 @@ class History:
     def _earlier(self, at: Position) -> Stream:
         steps, last, title = self._steps, self._last, self._incident.title(at)
         again = self._insert(steps, self._failing.step, at)
-        yield self._candidate(f"{title} is delivered again before the failure", again, last + 1)
+        yield Candidate(HISTORY, f"{title} is delivered again before the failure", again, last + 1)
         without = editing.with_message(steps, at)
-        yield self._candidate(f"{title} is dropped", without, last)
+        yield Candidate(HISTORY, f"{title} is dropped", without, last)
         if self._failing.step == last:
             instead = editing.with_message(steps, self._failing, self._message(at))
             yield Candidate(HISTORY, f"{title} is delivered again in place of the failing one", instead, last)
-        yield self._candidate(f"{title} is delayed until after the failure", self._insert(without, last + 1, at), last)
+        yield Candidate(
+            HISTORY, f"{title} is delayed until after the failure", self._insert(without, last + 1, at), last
+        )
         later = (it for it in sorted(self._incident.related) if it.step > at.step)
         if other := next(later, None):
             words = f"{title} swaps places with {self._incident.title(other)}"
-            yield self._candidate(words, self._insert(without, other.step + 1, at), last + 1)
+            yield Candidate(HISTORY, words, self._insert(without, other.step + 1, at), last + 1)

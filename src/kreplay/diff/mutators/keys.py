@@ -58,17 +58,16 @@ def first_or_known_key(message: EditableMessage, state_json: str) -> Stream:
         value, column = message.document.get(slot), message.column(slot)
         seen = [other for other in column.values if type(other) is type(value)]
 
-        def rename(other: Any, which: str, plausible: bool) -> Stream:
+        def rename(other: Any, which: str) -> Stream:
             words = f"{name_of(slot)} {words_for(value)} → {words_for(other)}, which {which} earlier message has"
-            return message.change(words, *_renamed(message.document, slot, other), plausible=plausible)
+            return message.change(words, *_renamed(message.document, slot, other))
 
         unused = (other for other in lookalikes(value) if other not in seen and f'"{other}"' not in state_json)
         if (new := next(unused, None)) is not None:
-            # A field with few values may be a status, and nothing suggests that there are more of those.
-            yield from rename(new, "no", _is_surely_an_identifier(slot) or not column.is_categorical)
+            yield from rename(new, "no")
         commonest = [other for other, _ in Counter(seen).most_common(2)]
         for known in dict.fromkeys([*seen[-1:], *commonest, *seen[:1]]):
-            yield from rename(known, "an", True)
+            yield from rename(known, "an")
 
     return interleave(map(of, _identifiers(message)))
 
@@ -99,8 +98,6 @@ def same_key_again(message: EditableMessage, steps: Steps, examples: Sequence[tu
                 editing.inserting(steps, index, source, added.message),
                 message.failing_step + 1 if index <= message.failing_step else message.failing_step,
                 changed=Position(index, 0),
-                plausible=True,
-                inserted=index,
             )
 
     yield from interleave(of(example, source, slot) for slot in _identifiers(message) for example, source in examples)

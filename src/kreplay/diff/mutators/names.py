@@ -58,7 +58,7 @@ def _renamed(incident: IncidentAnalysis, name: Name, other: Name) -> Candidate:
             state = snapshot.state_json.replace(json.dumps(name), json.dumps(other))
             snapshot = structs.replace(snapshot, state_json=state)
     words = f"{words_for(name)} is {words_for(other)} throughout"
-    return Candidate(KEEP, words, steps, incident.failing_step, snapshot=snapshot, plausible=True)
+    return Candidate(KEEP, words, steps, incident.failing_step, snapshot=snapshot)
 
 
 def _in_calls(step: Step, word: re.Pattern[str], other: str) -> Step:

@@ -47,7 +47,7 @@ def time_of_day(steps: Steps, failing_step: int, zone: tzinfo) -> Stream:
     for words, later in _times(datetime.fromtimestamp(then, zone)):
         shifted = (editing.shifted(step, later.timestamp() - then, [WALL]) for step in steps[failing_step:])
         window = (*steps[:failing_step], *shifted)
-        yield Candidate(WORLD, f"the failing step happens {words}", window, failing_step, plausible=True)
+        yield Candidate(WORLD, f"the failing step happens {words}", window, failing_step)
 
 
 def _lowest(draw: Read) -> list[Read]:
@@ -111,7 +111,7 @@ def rare_draws(steps: Steps, failing_step: int, sources: set[str]) -> Stream:
                 changed.append(record)
         if tuple(changed) != step.records:
             window = editing.replacing(steps, failing_step, Step(step.opener, tuple(changed)))
-            yield Candidate(WORLD, words, window, failing_step, plausible=True)
+            yield Candidate(WORLD, words, window, failing_step)
 
     for value, redraw in _RARE_DRAWS.items():
         yield from redrawn(f"each random draw of the failing step is {value}", redraw, sites)

@@ -6,7 +6,7 @@ from typing import Any
 
 from kreplay.diff.documents import MISSING, Slot, general, name_of, replaced, walk, words_for
 from kreplay.diff.mutators.candidate import KIND, MOVE, Stream, interleave
-from kreplay.diff.mutators.editable import EditableMessage, marked
+from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.formats.avro_unions import BRANCH_FIELD
 from kreplay.model import payloads
 
@@ -36,12 +36,12 @@ def deeper_null(message: EditableMessage) -> Stream:
             for nothing in (None, MISSING):
                 words = f"{name_of(slot)} is there, but {name_of(inner)} is {words_for(nothing)}"
                 edit = slot, replaced(usual, path, nothing)
-                yield from message.change(words, edit, plausible=message.is_plausible(inner, nothing), family=MOVE)
+                yield from message.change(words, edit, family=MOVE)
         if usual:
             yield from message.set(slot, [] if isinstance(usual, list) else {}, family=KIND)
 
     slots = [anomaly.slot for anomaly in message.anomalies if anomaly.trait in ("null", "missing", "empty")]
-    return marked(interleave(of(slot) for slot in slots if slot[0] == "value"), moves_unusual_value=True)
+    return interleave(of(slot) for slot in slots if slot[0] == "value")
 
 
 def _filtered_values(message: EditableMessage, slot: Slot, value: Any) -> list[Any]:
@@ -69,8 +69,7 @@ def empty_after_a_filter(message: EditableMessage) -> Stream:
                 alike = [replaced(elements[0], path, other)]
             what = f'has "{payloads.path_text(path)}"' if path else "is"
             words = f"every element of {name_of(slot)} {what} {words_for(other)}"
-            plausible = isinstance(other, bool) or message.is_plausible(inner, other)
-            yield from message.change(words, (slot, alike), plausible=plausible, family=KIND)
+            yield from message.change(words, (slot, alike), family=KIND)
 
     def streams() -> Iterator[Stream]:
         for slot in dict.fromkeys([*(anomaly.slot for anomaly in message.anomalies), ("value",), *message.fields]):
@@ -100,11 +99,11 @@ def optional_fields(message: EditableMessage) -> Stream:
         known = [_type_of(value) for value in (document.get(slot), *message.column(slot).distinct)]
         for value in document.examples(slot):
             if _type_of(value) not in known:
-                yield from message.set(slot, value, plausible=True)
+                yield from message.set(slot, value)
 
     def from_the_window(slot: Slot) -> Stream:
         for value in message.column(slot).samples()[-2:]:
-            yield from message.set(slot, value, plausible=True)
+            yield from message.set(slot, value)
 
     parents = {general(slot): slot for slot in reversed([("value",), *message.fields])}
     absent = [
@@ -143,23 +142,22 @@ def _with_child(node: Any, path: Slot, child: Any) -> Any:
 def depth(message: EditableMessage) -> Stream:
     """A tree has more levels, and each object or list is wrapped in more objects or lists."""
 
-    def nested(slot: Slot, node: Any, path: Slot, words: str, is_a_tree: bool) -> Stream:
+    def nested(slot: Slot, node: Any, path: Slot, words: str) -> Stream:
         for levels in _DEPTHS:
             value = message.document.get(slot)
             for _ in range(levels):
                 value = _with_child(node, path, value)
-            edit, plausible = (slot, value), is_a_tree and levels == _DEPTHS[0]
-            yield from message.change(f"{name_of(slot)} {words.format(levels)}", edit, plausible=plausible, family=KIND)
+            yield from message.change(f"{name_of(slot)} {words.format(levels)}", (slot, value), family=KIND)
 
     def streams() -> Iterator[Stream]:
         for slot, path in _repeating_parts(message):
-            yield nested(slot, message.document.get(slot), path, "has {:,} more levels", True)
+            yield nested(slot, message.document.get(slot), path, "has {:,} more levels")
         for slot in message.fields:
             value = message.document.get(slot)
             if len(slot) <= 3 and isinstance(value, dict | list):
                 name = next(iter(value), "inner") if isinstance(value, dict) else "inner"
-                in_objects = nested(slot, {name: None}, (name,), "is inside {:,} objects", False)
-                in_lists = nested(slot, [], (0,), "is inside {:,} lists", False)
+                in_objects = nested(slot, {name: None}, (name,), "is inside {:,} objects")
+                in_lists = nested(slot, [], (0,), "is inside {:,} lists")
                 yield from (in_objects, in_lists) if isinstance(value, dict) else (in_lists, in_objects)
 
     return interleave(streams())

@@ -4,12 +4,8 @@ They keep its unusual value and change something else, move that value to anothe
 that is unusual in the same way.
 """
 
-import re
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis, Subject
 from kreplay.diff.anomalies import Anomaly, Population
 from kreplay.diff.documents import (
@@ -27,17 +23,14 @@ from kreplay.diff.documents import (
     name_of,
     words_for,
 )
-from kreplay.diff.editing import Steps
 from kreplay.diff.kinds import others_of_its_kind
 from kreplay.diff.mutators.candidate import KEEP, KIND, MOVE, Candidate, Stream, interleave
-from kreplay.diff.mutators.editable import is_plausible
 
 _OTHER_HEADER: Slot = ("header", "x-other")
 _HOUR_MS = 3_600_000
 _SIBLINGS = 24
 _SORTS = 6
 _NO_VALUE = ("null", "missing", "empty")
-_ODD_TEXTS = ("malformed", "type", "symbol", "characters", "shape")
 SUSPECTS = 3  # how many of a message's anomalies are varied
 
 
@@ -69,23 +62,12 @@ class FieldMutator:
     def _candidate(self, family: str, words: str, *edits: Edit, start: Document | None = None) -> Stream:
         subject, changed = self._subject, (start or self._document).changed(*edits)
         if changed is not None:
-            slots = [slot for slot, _ in edits]
-            replaces_the_unusual_value = (
-                start is None and family == KEEP and bool(subject.suspects) and subject.suspects[0].slot in slots
-            )
             yield Candidate(
                 family,
                 f"{subject.title}: {words}",
                 subject.put(changed.message),
                 self._incident.failing_step,
                 changed=None if subject.is_answer else subject.at,
-                carries_unusual_value=family != KIND and bool(subject.suspects) and not replaces_the_unusual_value,
-                moves_unusual_value=family == MOVE,
-                removes_a_field=family == KEEP and start is None and edits[0][1] is MISSING,
-                controls=lambda: self._controls(edits),
-                plausible=start is None
-                and all(is_plausible(self._document, self._population, *edit) for edit in edits),
-                edits=edits,
             )
 
     def _set(self, family: str, slot: Slot, value: Any, *more: Edit) -> Stream:
@@ -98,23 +80,6 @@ class FieldMutator:
             usual = next((it for it in reversed(self._population.documents) if it.get(HEADERS)), None)
             return [(slot, value) for slot, value in (usual.slots.items() if usual else ()) if slot[0] == "header"]
         return [(suspect.slot, self._population.column(suspect.slot).usual)]
-
-    def _controls(self, edits: tuple[Edit, ...]) -> Iterator[Steps]:
-        """The same edits without the anomalies: in this message made healthy, and in the two most like it."""
-        subject, incident = self._subject, self._incident
-        healed = self._document
-        for suspect in subject.suspects:
-            healed = healed.changed(*self._healing(suspect)) or healed
-        if subject.suspects and (changed := healed.changed(*edits)):
-            yield subject.put(changed.message)
-        healthy = [] if subject.is_answer else incident.healthy_in(self._document.message.topic)
-        for at in sorted(healthy, key=lambda at: (self._likeness(incident.document(at)), at), reverse=True)[:2]:
-            if at.step < incident.failing_step and (changed := incident.document(at).changed(*edits)):
-                yield editing.with_message(incident.steps, at, changed.message)[: at.step + 1]
-
-    def _likeness(self, other: Document) -> int:
-        categories = (slot for slot in self._document.slots if self._population.column(slot).is_categorical)
-        return sum(other.get(slot) == self._document.get(slot) for slot in categories if slot[0] == "value")
 
     def _fields(self) -> list[Slot]:
         """Headers, and the fields of the value; of a list, its first elements."""
@@ -197,9 +162,7 @@ class FieldMutator:
         column = self._population.column(suspect.slot)
         choices = self._document.choices(suspect.slot)
         for other in others_of_its_kind(suspect, column, choices):
-            only_other_digits = re.sub(r"\d", "0", str(other)) == re.sub(r"\d", "0", str(suspect.value))
-            may_be_nonsense = suspect.trait in _ODD_TEXTS and other not in choices and not only_other_digits
-            yield from (replace(it, may_be_nonsense=may_be_nonsense) for it in self._set(KIND, suspect.slot, other))
+            yield from self._set(KIND, suspect.slot, other)
         if suspect.slot == HEADERS:
             for slot, _ in self._healing(suspect):
                 for other in (None, ""):

@@ -11,8 +11,8 @@ from msgspec import structs
 
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis
+from kreplay.diff.answers import changed_answers
 from kreplay.diff.editing import Position, Steps
-from kreplay.diff.mutators.answers import changed_answers
 from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream, interleave
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Delivery, Message, Read, Record
@@ -54,12 +54,8 @@ def clock(incident: IncidentAnalysis) -> Stream:
     for words, time in _other_times(datetime.fromtimestamp(then, zone_named(incident.fixture.process.time_zone))):
         seconds = time.timestamp() - then
 
-        def controls(seconds: float = seconds) -> Iterator[Steps]:
-            for at in incident.healthy[-1:]:
-                yield (*steps[: at.step], editing.shifted(steps[at.step], seconds, [WALL]))
-
         changed = editing.replacing(steps, last, editing.shifted(steps[last], seconds, [WALL]))
-        yield Candidate(WORLD, f"the failing step happens {words}", changed, last, controls=controls, plausible=True)
+        yield Candidate(WORLD, f"the failing step happens {words}", changed, last)
 
 
 def _redrawn(record: Record, fraction: float, salt: object) -> Record:
@@ -81,7 +77,7 @@ def draws(incident: IncidentAnalysis) -> Stream:
             records = tuple(_redrawn(record, fraction, (number, nth)) for nth, record in enumerate(step.records))
             changed = editing.replacing(incident.steps, last, Step(step.opener, records))
             words = f"the failing step draws other random values (set {number})"
-            yield Candidate(WORLD, words, changed, last, plausible=True)
+            yield Candidate(WORLD, words, changed, last)
 
 
 def client_errors(steps: Steps, failing_step: int) -> Stream:

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kreplay.diff.classify import Weighed
 from kreplay.diff.report import Diff
+from kreplay.diff.trial import Outcome
 from kreplay.model import describe, failures, payloads
 from kreplay.model.comparison import ABSENT, Difference, differences_in_step
 from kreplay.model.fixture import PROLOGUE, Fixture
@@ -34,7 +34,7 @@ def of_diff(report: Diff) -> dict[str, Any]:
     return {
         "sides": [report.old.build, report.new.build],
         **_differing(report.fixture, old, new, report.rules, report.new),
-        "variants": [_variant(variant) for variant in report.weighed[:_MAX_VARIANTS]],
+        "variants": [_variant(variant) for variant in report.outcomes[:_MAX_VARIANTS]],
     }
 
 
@@ -92,12 +92,12 @@ def _fields(difference: Difference) -> Iterator[dict[str, str]]:
         yield {"field": name, "old": ABSENT, "new": ABSENT, "new" if only is difference.actual else "old": value}
 
 
-def _variant(weighed: Weighed) -> dict[str, Any]:
-    outcome = _summary(weighed.seen.failure if weighed.seen else None)
-    if outcome is None and weighed.difference is not None:
-        field = weighed.difference.fields[0]
-        outcome = f"{weighed.difference.destination} {field.field}: {field.expected} → {field.actual}"
-    variant, finding = weighed.variant, weighed.finding.name.lower()
+def _variant(tried: Outcome) -> dict[str, Any]:
+    outcome = _summary(tried.seen.failure if tried.seen else None)
+    if outcome is None and tried.difference is not None:
+        field = tried.difference.fields[0]
+        outcome = f"{tried.difference.destination} {field.field}: {field.expected} → {field.actual}"
+    variant, finding = tried.variant, tried.finding.name.lower()
     return {
         "number": variant.number,
         "family": variant.origin.family,

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from kreplay.diff.diff import formats_for
+from kreplay.diff.analysis import formats_for
 from kreplay.model import drift, scorecards
 from kreplay.model.fixture import Fixture
 from kreplay.model.lifecycle import JobSpec, digest_of

@@ -11,7 +11,10 @@ NOTICE = (
 # (characters per string, items per list or object). Each pair of limits is tried in turn until the answer fits.
 _LIMITS = ((4_000, 200), (1_500, 100), (500, 50), (200, 30), (80, 10), (40, 3), (40, 0))
 _UNTRUSTED = frozenset(
-    "records traceback message summary change difference needed blocked omissions process skip_commands state".split()  # noqa: SIM905
+    """
+    records traceback message summary change difference needed blocked omissions process skip_commands state
+    cause input changed_fields strayed_fields
+    """.split()  # noqa: SIM905
 )
 _DEPTH = 24
 

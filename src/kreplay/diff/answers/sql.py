@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, mapping
+from kreplay.diff.answers.base import ChangedAnswer, answered, failed, mapping
 from kreplay.model.payloads import parse_json, shorten
 from kreplay.model.records import Call
 from kreplay.tap.core.recorded import as_text

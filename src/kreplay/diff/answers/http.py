@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from msgspec import structs
 
-from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, mapping
+from kreplay.diff.answers.base import ChangedAnswer, answered, failed, mapping
 from kreplay.model.payloads import NOT_JSON, parse_json
 from kreplay.model.records import Call
 from kreplay.tap.core.recorded import as_text

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import structs
 
-from kreplay.diff.mutators.answers import http, redis, sql
-from kreplay.diff.mutators.answers.base import ChangedAnswer
+from kreplay.diff.answers import http, redis, sql
+from kreplay.diff.answers.base import ChangedAnswer
 from kreplay.model import text
 from kreplay.model.records import Call
 

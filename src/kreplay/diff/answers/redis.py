@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kreplay.diff.mutators.answers.base import ChangedAnswer, answered, failed, parsed
+from kreplay.diff.answers.base import ChangedAnswer, answered, failed, parsed
 from kreplay.model.payloads import parse_json, shorten
 from kreplay.model.records import Call
 from kreplay.tap.core.recorded import as_text

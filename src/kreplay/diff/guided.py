@@ -1,0 +1,191 @@
+"""The mutators that need the builds' source code or the incident's cause, and so can have no lasting numbers."""
+
+import itertools
+import math
+import random
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kreplay.diff import editing
+from kreplay.diff.anomalies import Anomaly, as_number, is_moment
+from kreplay.diff.cause import Cause, CauseField
+from kreplay.diff.constants import Constants
+from kreplay.diff.documents import KEY, PAYLOAD, TOPIC, Edit, Slot, describe_edit, is_same
+from kreplay.diff.editing import Steps
+from kreplay.diff.inputs import MESSAGE
+from kreplay.diff.kinds import number_like, others_of_its_kind
+from kreplay.diff.mutators.candidate import HISTORY, KIND, Candidate, Stream, interleave
+from kreplay.diff.mutators.editable import EditableMessage
+from kreplay.diff.mutators.values import one_of_each_sort
+from kreplay.diff.plausibility import Assessor, field_name, typed_like
+from kreplay.diff.similarity import is_respelling, shape_of
+from kreplay.formats.base import as_bytes, as_text
+
+_VALUES_OF_A_FIELD = 40
+_RECENT_VALUES = 12
+_COMBINATIONS = 5_000
+_LONGEST = 100_000
+_FOLLOWERS = (12, 120)
+_REPEATS = (3, 12)
+_EDITED_BYTES = 24
+
+
+class GuidedMutators:
+    def __init__(self, cause: Cause, assessor: Assessor, constants: Constants) -> None:
+        self._cause, self._assessor, self._constants = cause, assessor, constants
+        self._analysis = cause.analysis
+        self._cause_fields = [field for field in cause.fields if field.source == MESSAGE]
+
+    def of_message(self, message: EditableMessage, steps: Steps) -> list[Stream]:
+        from_the_source = self.from_the_source(message)
+        return [
+            *(from_the_source, from_the_source),  # two turns in each round, since these open new branches most often
+            self._in_other_sorts(message),
+            interleave(self._in_place_of(field, message) for field in self._cause_fields),
+            interleave(_each(message, slot, self._nearby(message, slot)) for slot in _slots(message)),
+            self._longer_histories(message, steps),
+            self._guesses(message),
+        ]
+
+    def from_the_source(self, message: EditableMessage) -> Stream:
+        """Each field takes the constants that the code has for it."""
+        return interleave(_each(message, slot, self._constants_for(message, slot)) for slot in _slots(message))
+
+    def combinations(self, message: EditableMessage, choose: random.Random) -> Stream:
+        """Two to four fields change at once. Coverage cannot lead to `a and b`, since `a` alone takes no new branch."""
+        pools = {slot: [*self._constants_for(message, slot), *self._nearby(message, slot)] for slot in _slots(message)}
+        pools = {slot: values for slot, values in pools.items() if values}
+        # A field with few values, or with constants in the code, is more likely to steer a branch.
+        steering = [slot for slot in pools if message.column(slot).is_categorical or self._constants_for(message, slot)]
+        for _ in range(_COMBINATIONS if len(pools) > 1 else 0):
+            slots = dict.fromkeys(choose.choices([*pools, *steering, *steering], k=choose.randint(2, 4)))
+            edits = [(slot, pools[slot][int(choose.random() ** 2 * len(pools[slot]))]) for slot in slots]
+            yield from _together(message, edits)
+
+    def _constants_for(self, message: EditableMessage, slot: Slot) -> list[Any]:
+        name, value = field_name(slot), message.document.get(slot)
+        values = self._assessor.suggested(slot, message.column(slot))[:_VALUES_OF_A_FIELD]
+        if isinstance(value, str):
+            for part in (it for it in self._constants.parts_for(name) if isinstance(it, str) and it):
+                values += [part + value, value + part, value.replace(part, "")]
+        if isinstance(value, str | list) and value:
+            sizes = (size for size in typed_like(0, self._constants.lengths_for(name)) if 0 <= size <= _LONGEST)
+            values += [(value * (size // len(value) + 1))[:size] for size in sizes]
+        return values
+
+    def _nearby(self, message: EditableMessage, slot: Slot) -> list[Any]:
+        """The field's values in the window, its neighbours, and those of other fields that name the same things."""
+        value, column = message.document.get(slot), message.column(slot)
+        values = [*column.samples(), *message.document.choices(slot), *column.distinct[: -_RECENT_VALUES - 1 : -1]]
+        number = as_number(value)
+        if isinstance(value, bool):
+            values.append(not value)
+        elif number is not None and math.isfinite(number):
+            others = [number + 1, number - 1, number + 2, number - 2]
+            others += [number - 3_600, number + 3_600] if is_moment(value) else [number * 2, number / 2, 1, 0]
+            values[3:3] = [number_like(value, other) for other in others]
+        elif isinstance(value, str) and shape_of(value) != value:
+            for other in (it for it in message.leaves if it != slot):
+                alike = [it for it in message.column(other).distinct if shape_of(it) == shape_of(value)]
+                values += alike[-2 * _RECENT_VALUES :]
+        elif isinstance(value, list) and value:
+            values += [value[:1], value[1:], value[::-1], value + value[:1]]
+        return list({repr(it): it for it in values if not is_same(it, value)}.values())
+
+    def _guesses(self, message: EditableMessage) -> Stream:
+        """Constants whose field is unknown, and optional keys that the code reads but no message has."""
+        known = {field_name(slot) for slot in (*message.healthy.slots, *message.document.slots)}
+        objects = [slot for slot in (("value",), *message.fields) if isinstance(message.document.get(slot), dict)]
+
+        def added(key: str) -> Stream:
+            for value in (*self._constants.values_for(key, ()), True, 1, "x"):
+                for parent in (*objects[:3], *([("header",)] if isinstance(value, str) else [])):
+                    yield from message.set((*parent, key), value)
+
+        compared = self._constants.compared()[:_VALUES_OF_A_FIELD]
+        streams = [added(key) for key in self._constants.optional_keys if key not in known]
+        streams += [
+            _each(message, slot, list(typed_like(message.document.get(slot), compared))) for slot in message.leaves
+        ]
+        return interleave(streams)
+
+    def _in_other_sorts(self, message: EditableMessage) -> Stream:
+        """The cause in a healthy message of each sort and topic, so that it reaches the other handlers."""
+        own = message.document
+        causes = [(slot, own.get(slot)) for field in self._cause_fields for slot in field.slots_in(own)]
+        # A producer that sends the cause may always send these with it.
+        extras = [(it.slot, it.value) for it in message.anomalies if it.trait == "extra"]
+        for topic in self._analysis.topics if causes and message.at else ():
+            for example in one_of_each_sort(self._analysis.population(topic)):
+                if (changed := example.changed(*causes, *extras)) and (steps := message.put(changed.message)):
+                    words = f"{message.title}: like {example.get(TOPIC)}@{example.message.offset}, with the cause"
+                    yield Candidate(KIND, words, steps, message.failing_step, changed=message.at)
+
+    def _in_place_of(self, field: CauseField, message: EditableMessage) -> Stream:
+        anomaly = Anomaly(field.slot, field.value, field.trait, 0)
+        values = others_of_its_kind(anomaly, field.column, message.document.choices(field.slot))
+        if isinstance(field.value, str):
+            others = _other_bytes(field.value) if field.slot == PAYLOAD else _other_notations(field)
+            values = interleave([values, _respellings(field), others])
+        for value in values:
+            yield from message.set(field.slot, value, family=KIND)
+
+    def _longer_histories(self, message: EditableMessage, steps: Steps) -> Stream:
+        """For what shows only later: when a buffer is flushed, or when a count of bad messages reaches a limit."""
+        if message.at is None:
+            return
+        analysis, source = self._analysis, steps[message.at.step]
+        for count in _REPEATS:
+            longer = steps
+            for _ in range(count - 1):
+                longer = editing.inserting(longer, len(longer), source, message.document.message)
+            yield Candidate(HISTORY, f"the {message.title} comes {count} times", longer, message.failing_step)
+        healthy = [step for step in analysis.steps[: analysis.failing_step] if step.messages and not step.failures]
+        for count in _FOLLOWERS if healthy else ():
+            longer = steps
+            for step in itertools.islice(itertools.cycle(healthy[-count:]), count):
+                longer = editing.inserting(longer, len(longer), step, *step.messages)
+            yield Candidate(HISTORY, f"{count} healthy steps follow", longer, message.failing_step)
+
+
+def _slots(message: EditableMessage) -> list[Slot]:
+    headers = [slot for slot in message.document.slots if slot[0] == "header"]
+    return [*message.fields, *headers, *([KEY] if message.document.get(KEY) else [])]
+
+
+def _each(message: EditableMessage, slot: Slot, values: list[Any]) -> Stream:
+    for value in values:
+        yield from message.set(slot, value)
+
+
+def _together(message: EditableMessage, edits: list[Edit]) -> Stream:
+    words = (describe_edit(slot, message.document.get(slot), value) for slot, value in edits)
+    return message.change(", ".join(words), *edits)
+
+
+def _respellings(field: CauseField) -> Iterator[str]:
+    """If the cause is a known symbol in another case or with spaces around it: the other ways to write those."""
+    if is_respelling(field.value, field.column.distinct):
+        for symbol in (it for it in field.column.distinct[:4] if isinstance(it, str)):
+            yield from (symbol.lower(), symbol.upper(), symbol.title(), f" {symbol}", f"{symbol} ", f"{symbol}\n")
+
+
+def _other_notations(field: CauseField) -> Iterator[str]:
+    """The cause's text with other numbers in it, and with a part more or less."""
+    text = field.value[:_LONGEST]
+    for found in itertools.islice(re.finditer(r"\d+", text), 4):
+        for digits in ("0", found[0][:-1], found[0] + "5", "9" * len(found[0]), "1" + found[0] + "000"):
+            yield text[: found.start()] + digits + text[found.end() :]
+    parts = re.split(r"([^\w])", text)
+    if 2 < len(parts) < _VALUES_OF_A_FIELD:
+        yield from ("".join(it) for it in (parts[:-2], parts[2:], parts + parts[-2:], parts[:2] + parts))
+
+
+def _other_bytes(payload: str) -> Iterator[str | None]:
+    """For a payload without fields: each of its first bytes takes another value, and it ends early."""
+    data = as_bytes(payload)
+    for index in range(min(len(data), _EDITED_BYTES)):
+        for byte in dict.fromkeys((0, 1, (data[index] + 1) % 256, 255)):
+            yield as_text(data[:index] + bytes([byte]) + data[index + 1 :])
+        yield as_text(data[:index])

@@ -1,0 +1,264 @@
+"""Says how likely a variant is to turn up in production, and how it relates to the incident's cause.
+
+It looks only at what the variant holds, never at which mutator made it, so one rule serves any stack of edits.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+from kreplay.diff.anomalies import Column, Population, as_number, is_moment, plain_traits
+from kreplay.diff.answers.base import mapping
+from kreplay.diff.cause import Cause, CauseField
+from kreplay.diff.constants import Constants
+from kreplay.diff.documents import HEADERS, KEY, MISSING, PARTITION, PAYLOAD, TIMESTAMP, TOPIC, Document, Slot, general
+from kreplay.diff.inputs import Input, inputs_of
+from kreplay.diff.mutators.candidate import Candidate
+from kreplay.diff.similarity import is_respelling, is_sibling, shape_of, type_of
+from kreplay.formats.text import OPAQUE
+from kreplay.model.records import Call
+
+_NO_VALUE = {"null", "missing"}
+
+
+class Plausibility(IntEnum):
+    """Of one value. A variant is as plausible as its least plausible value."""
+
+    SEEN = 0  # the window has it in this field, or others just like it
+    SUGGESTED = 1  # the schema or the source code names it, or it is a number near those of the window
+    RELATED = 2  # wrong in the way that the cause is: another value of its kind, or the cause in a similar field
+    ODD = 3  # of the right type, but nothing suggests it
+    MALFORMED = 4  # null, missing, of the wrong type or absurd, and unrelated to the cause
+
+
+@dataclass
+class Assessment:
+    plausibility: Plausibility = Plausibility.SEEN
+    replaces_the_cause: bool = False  # with another wrong value in the cause's own field
+    moves_the_cause: bool = False  # to a similar field
+    schema_allows_the_move: bool = False
+    changes_an_answer: bool = False  # a dependency or the Kafka client answers otherwise
+    has_an_outage: bool = False
+    made_up_texts: list[str] = field(default_factory=list)  # in the cause's field; nothing says that they mean anything
+    other_bad_fields: set[str] = field(default_factory=set)  # the names of absent or unusual fields, but the cause's
+
+
+class Assessor:
+    def __init__(self, cause: Cause, old_constants: Constants, constants: Constants) -> None:
+        """`constants` are those of both builds."""
+        self._cause, self._analysis = cause, cause.analysis
+        self._old_constants, self._constants = old_constants, constants
+        steps = self._analysis.steps
+        self._recorded_steps = set(map(id, steps))
+        self._recorded_inputs = {(it.key, it.value, it.headers, it.topic) for step in steps for it in step.messages}
+        self._recorded_answers = {_answer(call) for _, call in self._analysis.calls}
+        self._recorded_statuses = {_status(call) for at, call in self._analysis.calls if at.step < len(steps) - 1}
+        indexes = {self._analysis.failing_step, *(it.at.step for it in cause.fields)}
+        self._incident = [it for index in sorted(indexes) for it in inputs_of(steps, index, self._analysis.formats)]
+        self._incident_values: dict[tuple[str, Slot], list[Any]] = {}
+        for found in self._incident:
+            for slot, value in self._slots(found.document, self._population(found)):
+                self._incident_values.setdefault((found.source, general(slot)), []).append(value)
+        self._suggested: dict[tuple[int, Slot], list[Any]] = {}
+
+    def assess(self, candidate: Candidate) -> Assessment:
+        steps, has_an_outage = candidate.steps, candidate.fails_a_dependency
+        assessment = Assessment(changes_an_answer=has_an_outage, has_an_outage=has_an_outage)
+        if candidate.fails_for_good:
+            assessment.plausibility = Plausibility.MALFORMED
+        for index in (index for index, step in enumerate(steps) if id(step) not in self._recorded_steps):
+            for found in inputs_of(steps, index, self._analysis.formats):
+                if found.call is not None and _answer(found.call) not in self._recorded_answers:
+                    assessment.changes_an_answer = True
+                    if found.document.message.value is not None and _status(found.call) in self._recorded_statuses:
+                        self._assess_input(found, assessment)
+                elif found.call is None and not self._is_recorded(found.document):
+                    self._assess_input(found, assessment)
+        return assessment
+
+    def suggested(self, slot: Slot, column: Column) -> list[Any]:
+        """The constants that the code has for this field, of the field's type; for a number, also its neighbours."""
+        key = id(column), general(slot)
+        if key not in self._suggested:
+            causes = [it.value for it in self._cause.fields if general(it.slot) == general(slot)]
+            constants = self._constants.values_for(field_name(slot), [*column.distinct, *causes])
+            self._suggested[key] = list(typed_like(column.usual if column.values else [*causes, ""][0], constants))
+        return self._suggested[key]
+
+    def _is_recorded(self, document: Document) -> bool:
+        message = document.message
+        return (message.key, message.value, message.headers, message.topic) in self._recorded_inputs
+
+    def _population(self, found: Input) -> Population:
+        if found.call is None:
+            return self._analysis.population(found.document.message.topic)
+        return self._analysis.healthy_answers(found.call)
+
+    def _slots(self, document: Document, healthy: Population) -> Iterator[tuple[Slot, Any]]:
+        """A payload counts field by field if it is in the window's format, and else as one value."""
+        has_fields = document.format not in (None, OPAQUE) and healthy.has_format(document.format)
+        skipped = (HEADERS[0], PARTITION[0], TOPIC[0], TIMESTAMP[0], "payload" if has_fields else "value")
+        absent_headers = (slot for slot in healthy.slots if slot[0] == "header")
+        for slot in dict.fromkeys([*document.slots, *healthy.absent_from(document), *absent_headers]):
+            if slot[0] not in skipped:
+                yield slot, document.get(slot)
+
+    def _assess_input(self, found: Input, assessment: Assessment) -> None:
+        healthy = self._population(found)
+        causes = [it for it in self._cause.fields if it.source == found.source]
+        for slot, value in self._slots(found.document, healthy):
+            column = healthy.column(slot)
+            own = next((it for it in causes if general(it.slot) == general(slot)), None)
+            within = any(general(slot)[: len(it.slot)] == general(it.slot) for it in causes)
+            plausibility = self._of_any_value(found, slot, value, column)
+            if own is not None and own.is_in(slot, value):
+                continue
+            if plausibility > Plausibility.SUGGESTED:
+                if own is not None:
+                    plausibility = self._in_place_of(own, value, plausibility, assessment)
+                elif within and not column.values:  # inside a value of a shape that the window does not have
+                    continue
+                else:
+                    plausibility = _elsewhere(causes, found.document, slot, column, plausibility, assessment)
+            if not within and (value is MISSING or plausibility > Plausibility.SUGGESTED):
+                assessment.other_bad_fields.add(field_name(slot))
+            assessment.plausibility = max(assessment.plausibility, plausibility)
+
+    def _of_any_value(self, found: Input, slot: Slot, value: Any, column: Column) -> Plausibility:
+        """Without regard to the cause."""
+        in_the_incident = self._incident_values.get((found.source, general(slot)), [])
+        if column.has(value) or any(type(it) is type(value) and it == value for it in in_the_incident):
+            return Plausibility.SEEN
+        traits, usual = plain_traits(value), column.usual if column.values else [*in_the_incident, MISSING][0]
+        if traits & _NO_VALUE:
+            is_optional = value is MISSING and (
+                not column.values or field_name(slot) in self._old_constants.optional_keys
+            )
+            is_a_cause = any(it.trait in _NO_VALUE for it in self._cause.fields)  # then `_elsewhere` decides
+            return Plausibility.SUGGESTED if is_optional and not is_a_cause else Plausibility.MALFORMED
+        if usual is MISSING or usual is None:
+            has_a_schema = bool(found.document.examples(slot)) or (slot[0] != "value" and not traits)
+            return Plausibility.SUGGESTED if has_a_schema else Plausibility.ODD
+        if not any(type_of(value) == type_of(it) for it in (usual, *column.distinct[:20])):
+            return Plausibility.MALFORMED
+        if traits:
+            return Plausibility.ODD if _is_within_reach(value, column) else Plausibility.MALFORMED
+        if isinstance(value, bool) or value in (*found.document.choices(slot), *self.suggested(slot, column)):
+            return Plausibility.SUGGESTED
+        return _by_its_looks(slot, value, usual, column)
+
+    def _in_place_of(
+        self, cause: CauseField, value: Any, otherwise: Plausibility, assessment: Assessment
+    ) -> Plausibility:
+        """Of a value that is wrong too, in the cause's own field."""
+        traits, usual = plain_traits(value), cause.column.usual
+        if cause.trait in (*_NO_VALUE, "empty"):
+            is_related = bool(traits & _NO_VALUE) or ("empty" in traits and type_of(value) == type_of(usual))
+        elif (traits & {*_NO_VALUE, "empty"} and cause.trait != "malformed") or type_of(value) != type_of(cause.value):
+            is_related = False
+        elif as_number(value) is not None and as_number(cause.value) is not None:
+            is_related = _is_within_reach(value, cause.column, cause.value)
+        elif isinstance(value, str):
+            return self._text_in_place_of(cause, value, assessment)
+        else:
+            is_related = True
+        assessment.replaces_the_cause |= is_related
+        return Plausibility.RELATED if is_related else otherwise
+
+    def _text_in_place_of(self, cause: CauseField, text: str, assessment: Assessment) -> Plausibility:
+        symbols = [
+            *cause.column.distinct,
+            *self._old_constants.values_for(field_name(cause.slot), cause.column.distinct),
+        ]
+        if cause.value in symbols and cause.trait == "symbol":
+            return Plausibility.MALFORMED  # the code lists the valid symbols, the cause among them, but not this one
+        if is_respelling(cause.value, symbols):
+            if not is_respelling(text, symbols):
+                return (
+                    Plausibility.MALFORMED
+                )  # an unknown symbol is another problem than a known one, spelled otherwise
+        elif shape_of(text) != shape_of(cause.value):
+            assessment.made_up_texts.append(text)
+        assessment.replaces_the_cause = True
+        return Plausibility.RELATED
+
+
+def _elsewhere(
+    causes: list[CauseField],
+    document: Document,
+    slot: Slot,
+    column: Column,
+    otherwise: Plausibility,
+    assessment: Assessment,
+) -> Plausibility:
+    """Of a wrong value in a field that is not the cause's."""
+    value = document.get(slot)
+    traits = plain_traits(value) | set(column.weigh(value))
+    for cause in (it for it in causes if it.trait in traits or (it.trait in _NO_VALUE and traits & _NO_VALUE)):
+        if not is_sibling(cause, slot, column):
+            # A zero can empty a sum or a range from any field, but a null or an overlong text is the field's own fault.
+            return otherwise if cause.trait in ("zero", "empty", "extra") else Plausibility.MALFORMED
+        assessment.moves_the_cause = True
+        assessment.schema_allows_the_move |= value is None and None in document.choices(slot)
+        return Plausibility.RELATED
+    return otherwise
+
+
+def _by_its_looks(slot: Slot, value: Any, usual: Any, column: Column) -> Plausibility:
+    """Of a value of the right type that nothing names."""
+    unusual = set(column.weigh(value))
+    if as_number(value) is not None and as_number(usual) is not None:
+        if not _is_within_reach(value, column):
+            return Plausibility.MALFORMED
+        if "huge" in unusual or (type(value) is float and "type" in unusual):
+            return Plausibility.ODD
+        return Plausibility.SUGGESTED if unusual else Plausibility.SEEN
+    is_another_name = isinstance(value, str) and (slot == KEY or shape_of(value) == shape_of(usual))
+    if unusual <= {"earlier"} or (unusual == {"symbol"} and is_another_name):
+        return Plausibility.SEEN
+    return Plausibility.ODD
+
+
+def _is_within_reach(value: Any, column: Column, cause: Any = None) -> bool:
+    """Whether a number is near the healthy range or zero, or else on the side of that range where the cause is."""
+    number, beyond = as_number(value), as_number(cause)
+    if number is None or not column.numbers:
+        return True
+    if not math.isfinite(number):
+        return beyond is not None and not math.isfinite(beyond)
+    low, high = min(column.numbers), max(column.numbers)
+    width = 1 if is_moment(high) else max(high - low, 1)
+    if beyond is not None and ((beyond > high and number > high) or (beyond < low and number < low)):
+        return True
+    return min(low, 0) - width <= number <= 10 * max(abs(high), 1)
+
+
+def typed_like(example: Any, constants: list[Any]) -> Iterator[Any]:
+    """The constants that a field with this example value can hold, each number with its two neighbours."""
+    numbers = [it + step for it in constants if not isinstance(it, str) and math.isfinite(it) for step in (0, 1, -1)]
+    if isinstance(example, str):
+        yield from (it for it in constants if isinstance(it, str))
+        if as_number(example) is not None:
+            yield from (f"{it:.{len(example.partition('.')[2])}f}" for it in numbers)
+    elif type(example) in (int, float):
+        yield from dict.fromkeys(map(type(example), numbers))
+
+
+def field_name(slot: Slot) -> str:
+    return "value" if slot == PAYLOAD else next(part for part in reversed(slot) if isinstance(part, str))
+
+
+def names_one_of(message: str, fields: set[str]) -> bool:
+    """Whether an error's message names one of the fields, as KeyError and validation libraries do."""
+    return any(re.search(rf"""(?:['"`]|^|\.){re.escape(name)}(?:['"`]|$)""", message, re.MULTILINE) for name in fields)
+
+
+def _answer(call: Call) -> tuple[object, ...]:
+    return call.answer_json, call.error_json, call.received
+
+
+def _status(call: Call) -> object:
+    return mapping(call.answer_json).get("status") if call.seam == "http" else None

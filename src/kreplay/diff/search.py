@@ -1,0 +1,91 @@
+"""The search for a variant that the new build fails.
+
+It goes in rounds. The numbered variants come first; then `Stacker` edits further whatever took a new path through the
+new build. What a round holds depends only on the results of the rounds before it, and the budget counts variants, so
+the same fixture and builds give the same finds on any machine. The search ends with the round that rejects the fix.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kreplay.diff.branches import reaches_the_patch
+from kreplay.diff.classify import Finding
+from kreplay.diff.plausibility import Plausibility
+from kreplay.diff.sources import Sources
+from kreplay.diff.stacking import Stacker
+from kreplay.diff.trial import Outcome, Trial
+from kreplay.diff.variants import Variant, VariantMaker
+from kreplay.model import limits
+from kreplay.replay.execution import Progress
+
+ENOUGH_REPRODUCING = 10
+_ROUND = 40
+_LATER_ROUND = 80
+_SLOW_ROUND = 12  # where each failure takes a whole cap of CPU time or memory
+_LATER_NUMBERED_SHARE = 8  # one variant in so many is a numbered one, once the first of those have been played
+_EXCUSE = "the text is made up, and the fix takes other values in that field"
+
+
+class Search:
+    def __init__(
+        self, trial: Trial, numbered: Iterator[Variant], maker: VariantMaker, stacker: Stacker, sources: Sources
+    ) -> None:
+        self._trial, self._numbered, self._maker, self._stacker = trial, numbered, maker, stacker
+        self._sources = sources
+        self._outcomes: list[Outcome] = []
+        self.arcs: set[int] = set()  # that any variant took in the new build
+        self.has_more = False
+        self._arcs_of_parents: dict[tuple[bool, Plausibility], set[int]] = defaultdict(set)
+
+    def run(self, budget: int, failures_are_slow: bool, progress: Progress) -> list[Outcome]:
+        done = itertools.count(1)
+        while (left := budget - len(self._outcomes)) > 0 and not self._has_rejected():
+            is_early = len(self._outcomes) < limits.NUMBERED_VARIANTS_FIRST
+            size = min(left, (_SLOW_ROUND if failures_are_slow else _ROUND) if is_early else _LATER_ROUND)
+            if not (variants := self._next_round(size, size if is_early else size // _LATER_NUMBERED_SHARE)):
+                return self._excused()
+            # The old build's side of a passing variant is needed to count it as evidence, and to compare behaviour.
+            both_builds = self._reproducing() < ENOUGH_REPRODUCING or (is_early and not failures_are_slow)
+            for outcome in self._trial.run(variants, both_builds, lambda: progress(next(done), budget)):
+                self._learn(outcome)
+        self.has_more = bool(self._next_round(1, 1))
+        return self._excused()
+
+    def _next_round(self, size: int, numbered: int) -> list[Variant]:
+        variants = list(itertools.islice(self._numbered, numbered))
+        for variant in variants:
+            self._maker.remember(variant)
+        stacked = filter(None, map(self._maker.make, self._stacker.candidates()))
+        variants += itertools.islice(stacked, size - len(variants))
+        return variants + list(itertools.islice(self._numbered, size - len(variants)))
+
+    def _learn(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+        self.arcs |= outcome.arcs
+        if outcome.seen is not None or outcome.finding is Finding.UNANSWERED:
+            return
+        # A path is new again for a variant that has the cause or is more likely, since its failures count for more.
+        plausibility = max(outcome.assessment.plausibility, Plausibility.SUGGESTED)
+        if not outcome.arcs <= self._arcs_of_parents[outcome.keeps_the_cause, plausibility]:
+            for level in (it for it in Plausibility if it >= plausibility):
+                self._arcs_of_parents[outcome.keeps_the_cause, level] |= outcome.arcs
+            self._stacker.add_parent(
+                outcome.variant.origin, reaches_the_patch(self._sources, outcome.arcs), plausibility
+            )
+
+    def _reproducing(self) -> int:
+        return sum(it.finding in (Finding.PASSES, Finding.STILL_FAILS) for it in self._outcomes)
+
+    def _has_rejected(self) -> bool:
+        return any(it.blocks and not it.may_be_excused for it in self._outcomes)
+
+    def _excused(self) -> list[Outcome]:
+        """If the fix takes any other value in the cause's field, it may go on refusing made-up ones."""
+        if not any(it.finding is Finding.PASSES and it.assessment.replaces_the_cause for it in self._outcomes):
+            return self._outcomes
+        return [
+            replace(it, finding=Finding.OTHER_BUG, reason=_EXCUSE) if it.blocks and it.may_be_excused else it
+            for it in self._outcomes
+        ]

@@ -1,0 +1,80 @@
+"""When two values, two fields or two failures are alike enough that one mistake in the code explains both."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from kreplay.diff.anomalies import Column, as_number
+from kreplay.diff.cause import CauseField
+from kreplay.diff.documents import KEY, Slot, general
+from kreplay.model import failures
+from kreplay.model.records import Failure
+
+_IDENTIFIER_NAME = re.compile(r"(?:^|[_-])(?:id|uuid|key|ref|sku)$|[a-z](?:Id|ID)$")
+_FREE_TEXT_TRAITS = ("long", "characters", "not UTF-8")
+# Texts, numbers, and names that are not called: what differs between a line and its copy for another field.
+_OPERANDS = re.compile(r"""(["']).*?\1|\b\w+\b(?!\()""")
+_OPERATOR = re.compile(r"unsupported operand type\(s\) for ([^:=\s]+)")
+_OPERATOR_FAMILIES = {"-": "+", "/": "*", "//": "*"}
+_EXAMINED = 200
+
+
+def type_of(value: Any) -> object:
+    return "number" if type(value) in (int, float) else type(value)
+
+
+def shape_of(text: Any) -> str:
+    """The same for texts that differ only in their numbers."""
+    return re.sub(r"\d+", "0", str(text)[:_EXAMINED])
+
+
+def is_respelling(text: Any, symbols: Iterable[Any]) -> bool:
+    """Whether the text is one of the symbols in another case, or with other spaces, dashes or underscores."""
+
+    def letters(symbol: str) -> str:
+        return re.sub(r"[\s_-]", "", symbol[:_EXAMINED]).casefold()
+
+    known = (symbol for symbol in symbols if isinstance(symbol, str) and as_number(symbol) is None)
+    return isinstance(text, str) and any(letters(text) == letters(symbol) and text != symbol for symbol in known)
+
+
+def _is_an_identifier(slot: Slot) -> bool:
+    return slot == KEY or bool(_IDENTIFIER_NAME.search(str(slot[-1])))
+
+
+def _is_a_code(column: Column) -> bool:
+    """Whether a program made the field's texts, as opposed to a person: "R28", "EUR" and "paid", but not "Oslo"."""
+    texts = [value for value in column.distinct[:20] if isinstance(value, str)]
+    is_one_word = all(re.fullmatch(r"[\w-]+", text) for text in texts)
+    return bool(texts) and is_one_word and not any(text.istitle() and text.isalpha() for text in texts)
+
+
+def is_sibling(cause: CauseField, slot: Slot, column: Column) -> bool:
+    """Whether whatever put the cause into its field could as well have put it into this one."""
+    if slot[0] != cause.slot[0] or general(cause.slot)[: len(slot)] == general(slot):
+        return False  # a header is no sibling of a field, nor is an object of what it holds
+    if slot[0] == "header":
+        return True
+    if type_of(column.usual) != type_of(cause.column.usual):
+        return False
+    if _is_an_identifier(slot) and not _is_an_identifier(cause.slot):
+        return False
+    return not (cause.trait in _FREE_TEXT_TRAITS and _is_a_code(column) and not _is_a_code(cause.column))
+
+
+def same_words(one: Failure, other: Failure) -> bool:
+    """The same exception with the same message, but for numbers and ids."""
+    is_alike = failures.same_kind(one, other) and one.type == other.type
+    return is_alike and failures.stable_message(one) == failures.stable_message(other)
+
+
+def same_operation(one: Failure, other: Failure) -> bool:
+    """False for two errors of one line that came from a sum and from a product, as in `price * count - discount`."""
+    operators = (_OPERATOR.search(failure.message) for failure in (one, other))
+    return len({_OPERATOR_FAMILIES.get(found[1], found[1]) for found in operators if found}) < 2
+
+
+def on_copied_lines(one: Failure, other: Failure) -> bool:
+    """Whether the same error came from lines that differ only in their variables and keys."""
+    lines = [failures.source_line(failure).partition("  #")[0].rstrip(", ") for failure in (one, other)]
+    return all(lines) and same_words(one, other) and _OPERANDS.sub("_", lines[0]) == _OPERANDS.sub("_", lines[1])
