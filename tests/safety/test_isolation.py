@@ -180,3 +180,23 @@ def test_the_build_sees_none_of_the_controllers_credentials(recording, tmp_path,
     code = f"print(dict(os.environ), [libc.open(path.encode(), 0) >= 0 for path in {paths}])"
     _, log = replay_with(recording, code, "landlock")
     assert "made-up" not in log and "[True, False, False]" in log
+
+
+def test_the_machines_shared_memory_is_not_written_and_multiprocessing_still_works(recording):
+    name = f"kreplay-test-{os.getpid()}"
+    code = f"""import multiprocessing
+    from multiprocessing.shared_memory import SharedMemory
+    lock, slots, inbox = multiprocessing.Lock(), multiprocessing.Semaphore(1), multiprocessing.Queue()
+    with lock:
+        inbox.put(7)
+        print("locks", lock.acquire(timeout=0.01), slots.acquire(False), slots.acquire(False), inbox.get())
+    block = SharedMemory("{name}-python", create=True, size=1)
+    block.buf[0] = 9
+    again = SharedMemory("{name}-python")
+    print("memory", again.buf[0], libc.open(b"/dev/shm/{name}-native", os.O_CREAT | os.O_WRONLY, 0o600))"""
+    try:
+        report, log = replay_with(recording, code, "landlock")
+    finally:
+        written = [os.unlink(f"/dev/shm/{entry}") for entry in os.listdir("/dev/shm") if entry.startswith(name)]
+    assert (report["verdict"], written) == ("fixed", [])
+    assert "locks False True False 7\nmemory 9 -1" in log

@@ -9,7 +9,7 @@ from kreplay.model.comparison import destination
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Call, Delivery, Effect, Failure, Message, Output, Poll, Read, Record, is_effect
 from kreplay.model.trace import Trace
-from kreplay.tap.replay.reads import CLOCKS, UPTIME, WALL
+from kreplay.tap.core.clocks import CLOCKS, UPTIME, WALL
 
 Steps = tuple[Step, ...]
 

@@ -1,68 +1,52 @@
-"""The controller's handle on one host. See `kreplay.tap.replay.fork_server` for the other end."""
+"""The controller's handle on one host: a sandboxed process that runs a build, and replays fixtures on it.
+
+A host plays many variants of one fixture, and they share most of its window. `checkpoints.py` lets them skip the shared
+steps by forking, and `resume_points.py` does so for a build that cannot be forked.
+"""
 
 import os
-import select
-import socket
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+import threading
+from dataclasses import dataclass, field
 
 import msgspec
 
 from kreplay.model import failures, limits
 from kreplay.model.approximate import has_only_inputs, is_approximate
-from kreplay.model.errors import BuildDidNotStart, NotReplayable
-from kreplay.model.fixture import Fixture, Step, is_relative
-from kreplay.model.records import Call, Callback, Delivery, Output, Read, Snapshot
+from kreplay.model.errors import NotReplayable
+from kreplay.model.fixture import Fixture, is_relative
+from kreplay.model.records import Call, Callback, Delivery, Output, Read
 from kreplay.model.trace import Trace
 from kreplay.model.wire import to_tap
 from kreplay.replay.builds import Build
-from kreplay.replay.spawn import start_process
-from kreplay.tap.core import channel, wire
+from kreplay.replay.checkpoints import Checkpoints
+from kreplay.replay.host_connection import Environment, HostConnection, ProbeRequest
+from kreplay.replay.resume_points import ResumePoint, Resumer
 from kreplay.tap.core.build import entry_point
-from kreplay.tap.replay.fork_server import HANG_SIGNAL
+from kreplay.tap.core.host_protocol import Plan, Setup
 
-_HELLO_SECONDS = 20
-_WORTH_HOLDING_STEPS = 4
-_LEVELS = 32
-_ANSWER = tuple[bool, int, bytes, bytes, bytes]
+_SERVED_IN_START_UP = (Read, Call, Output, Delivery, Callback)
 
 
 @dataclass(frozen=True)
 class Caps:
     """What one step may use before it counts as hung, or as out of memory."""
 
-    step_seconds: float
-    cpu_seconds: float = 0  # 0 for no cap beside the one on real time
+    step_seconds: float  # real time, less the time spent waiting for a core
+    cpu_seconds: float = 0  # 0 for no cap beside `step_seconds`
     memory_bytes: int = limits.REPLAY_MEMORY_BYTES
 
-
-@dataclass(frozen=True)
-class Probe:
-    """What the host is to look at, and who hears its topic and content. An answer goes over the link."""
-
-    settings: dict[str, Any]
-    hear: Callable[[str, Any, socket.socket], object]
+    def as_plan(self) -> Plan:
+        """A plan with these limits, and nothing to play yet."""
+        return Plan(None, [], self.step_seconds, self.cpu_seconds, self.memory_bytes)
 
 
-class _Environment(msgspec.Struct):
-    python: str
-    files: dict[str, str]
-    packages: dict[str, str]
+@dataclass
+class _Shortcuts:
+    """How a build can skip the shared steps. One host finds that out, for all hosts of the build."""
 
-
-@dataclass(frozen=True)
-class _Level:
-    """A process that stands still after this snapshot and these steps, ready to be forked."""
-
-    snapshot: Snapshot | None
-    steps: tuple[Step, ...]
-    trace: Trace
-
-    def leads_to(self, fixture: Fixture) -> bool:
-        at_first_poll = self.snapshot is None and not self.steps
-        same_start = at_first_poll or self.snapshot is fixture.snapshot
-        return same_start and self.steps == fixture.steps[: len(self.steps)]
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    can_fork: bool | None = None  # all the way to the failing step
+    resume_points: dict[bool, list[ResumePoint]] = field(default_factory=dict)  # by whether the play is pipelined
 
 
 class HostClient:
@@ -73,7 +57,7 @@ class HostClient:
         fixture: Fixture,
         build: Build,
         hang_after: float | None = None,
-        probe: Probe | None = None,
+        probe: ProbeRequest | None = None,
         coverage: bool = False,
     ) -> None:
         """Only a host that is started with `coverage` can measure it; see `play`."""
@@ -81,50 +65,56 @@ class HostClient:
             hint = "The ring was full, or no snapshot fitted the window. `kreplay inspect` shows what there is."
             raise NotReplayable(f"the fixture lacks records at seq {fixture.seq_of(fixture.gap)}", hint)
         self.build, self._fixture, self._probe = build, fixture, probe
-        self._hang_after = hang_after or fixture.process.hang_after
+        self._hang_after, self._coverage = hang_after, coverage
         self.caps = Caps(hang_after or min(max(fixture.process.hang_after, 1), limits.STEP_SECONDS))
-        self._levels: list[_Level] = []
         if failures.may_be_out_of_memory(fixture.failure):
             # The container's limit is not known, so any large growth within the window stands for it.
             self.caps = Caps(hang_after or limits.STEP_SECONDS, memory_bytes=limits.VARIANT_MEMORY_BYTES)
-        self.can_fork = True  # at its first poll; known once a play has asked for that
-        self._can_hold = True
-        self._given_hang_after, self._coverage = hang_after, coverage
-        self._environment: _Environment | None = None
-        self.layers: list[str] = []
-        self._process = start_process(fixture, build)
+        self._environment: Environment | None = None
+        self._shortcuts = _Shortcuts()
+        self._connection = HostConnection(fixture, build, probe)
+        self._checkpoints = Checkpoints(self._connection)
+        self._resumer = Resumer(self._connection, self._checkpoints)
 
     def another(self) -> "HostClient":
-        return HostClient(self._fixture, self.build, self._given_hang_after, coverage=self._coverage)
+        """A second host of the same build, for another thread to use."""
+        host = HostClient(self._fixture, self.build, self._hang_after, coverage=self._coverage)
+        host._shortcuts = self._shortcuts
+        return host
 
     def __enter__(self) -> "HostClient":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._process.close()
+        self._connection.close()
 
-    def _greet(self) -> _Environment:
-        """Put off until needed, so that several hosts start side by side."""
+    @property
+    def layers(self) -> list[str]:
+        """The layers of isolation that are in force. Empty until the host has been asked something."""
+        return self._connection.layers
+
+    @property
+    def can_fork(self) -> bool:
+        """False once a play has found that the build cannot be forked in its window."""
+        return self._shortcuts.can_fork is not False
+
+    def _greet(self) -> Environment:
+        """Put off until it is needed, so that several hosts can start side by side."""
         if self._environment is None:
-            self.layers = ["seams", *self._receive(list[str], _HELLO_SECONDS)]
             fixture = self._fixture
-            names = [name for name, _ in fixture.code.files if is_relative(name)]
-            served = (Read, Call, Output, Delivery, Callback)
-            self._send(
-                {
-                    "root": self._process.root,
-                    "scratch": self._process.scratch,
-                    "process": msgspec.to_builtins(fixture.process),
-                    "prologue": [to_tap(record) for record in fixture.prologue if isinstance(record, served)],
-                    "files": names,
-                    "environment": dict(self.build.environment),
-                    "hang_after": self._hang_after,
-                    "probe": self._probe and self._probe.settings,
-                    "approximate": is_approximate(fixture),
-                    "coverage": self._coverage,
-                }
+            setup = Setup(
+                root=self._connection.root,
+                scratch=self._connection.scratch,
+                process=msgspec.to_builtins(fixture.process),
+                prologue=[to_tap(record) for record in fixture.prologue if isinstance(record, _SERVED_IN_START_UP)],
+                files=[name for name, _ in fixture.code.files if is_relative(name)],
+                environment=dict(self.build.environment),
+                hang_after=self._hang_after or fixture.process.hang_after,
+                probe=None if self._probe is None else self._probe.settings,
+                approximate=is_approximate(fixture),
+                coverage=self._coverage,
             )
-            self._environment = self._receive(_Environment, _HELLO_SECONDS)
+            self._environment = self._connection.greet(setup)
         return self._environment
 
     def changes(self) -> list[str]:
@@ -161,101 +151,58 @@ class HostClient:
         pipelined: bool = False,
         cover_from: int | None = None,
     ) -> Trace:
-        """Replay a fixture, or a variant of this host's.
+        """Replay this host's fixture, or a variant of it.
 
-        `shared` is how many steps at its start later plays will have in common with it. Where the build can be
-        forked there, they do not play those again. `cover_from` is the index of the step from which the trace's
-        `arcs` are measured, and is not less than `shared`.
+        `shared` is how many steps at its start later plays will have in common with it; those are not played again.
+        Above 0 it allows a resume point, which unlike a fork may lack some hidden state. `cover_from` is the index of
+        the step from which the trace's `arcs` are measured, and is not less than `shared`.
         """
         self._greet()
-        while self._levels and (not self._levels[-1].leads_to(fixture) or (pipelined and self._levels[-1].steps)):
-            self._levels.pop()
-            self._send(None)
+        checkpoints, is_variant = self._checkpoints, fixture.recorded_steps is not None
+        base = (caps or self.caps).as_plan()._replace(pipelined=pipelined)
+        wanted = base._replace(variant=is_variant, cover_from=cover_from)
         if shared is not None:
-            self._hold(None, ())
-            if not pipelined:
-                self._hold(fixture.snapshot, fixture.steps[:shared])
-        modes = {"pipelined": pipelined, "variant": fixture.recorded_steps is not None}
-        return self._run(fixture.snapshot, fixture.steps, caps or self.caps, cover_from, **modes)[1]
-
-    def _hold(self, snapshot: Snapshot | None, steps: tuple[Step, ...]) -> None:
-        top = self._levels[-1] if self._levels else None
-        restores = top is None or (snapshot is not None and top.snapshot is None)
-        is_further = top is not None and len(steps) >= len(top.steps) + _WORTH_HOLDING_STEPS
-        if (restores or is_further) and self._can_hold and len(self._levels) < _LEVELS:
-            held, trace = self._run(snapshot, steps, self.caps, hold=True)
-            if held:
-                self._levels.append(_Level(snapshot, steps, trace))
-            else:
-                self._can_hold, self.can_fork = False, top is not None and top.trace.started
-
-    def _run(
-        self,
-        snapshot: Snapshot | None,
-        steps: tuple[Step, ...],
-        caps: Caps,
-        cover_from: int | None = None,
-        **modes: bool,
-    ) -> tuple[bool, Trace]:
-        top = self._levels[-1] if self._levels else _Level(None, (), Trace())
-        plan = {
-            "snapshot": (snapshot.client, snapshot.state_json) if snapshot and top.snapshot is None else None,
-            "steps": [step.for_host for step in steps[len(top.steps) :]],
-            **dict.fromkeys(("hold", "pipelined", "variant"), False),
-            "cover_from": cover_from,
-            **modes,
-            **vars(caps),
-        }
-        self._send(plan)
-        held, status, events, stacks, log = self._answer()
-        try:
-            trace = top.trace.continued(events, log.decode(errors="replace"))
-        except wire.WireError as error:
-            raise self._gone(f"its host reported nonsense ({error})") from None
-        if not held:
-            self._note_end(trace, status, stacks.decode(errors="replace"), caps)
-        return held, trace
-
-    def _answer(self) -> Any:
-        while self._probe is not None:
-            message = self._receive(list[Any], None)
-            try:
-                if len(message) != 2:
-                    return msgspec.convert(message, _ANSWER, builtin_types=(bytes,))
-                self._probe.hear(message[0], message[1], self._process.link)
-            except (msgspec.MsgspecError, TypeError, LookupError, ValueError):
-                raise self._gone("its host reported nonsense") from None
-        return self._receive(_ANSWER, None)
-
-    def _note_end(self, trace: Trace, status: int, stacks: str, caps: Caps) -> None:
-        code, root = os.waitstatus_to_exitcode(status), self._process.root
-        if code == -HANG_SIGNAL:
-            seconds = caps.cpu_seconds or caps.step_seconds if trace.started else limits.BUILD_START_SECONDS
-            trace.end(code, failures.hung(f"no poll for {seconds:.3g} s", stacks, root))
+            checkpoints.add_in_start_up(self.caps.as_plan())
+            point = self._resume_point_for(fixture, shared, base) if shared else None
+            if point is not None and (trace := self._resumer.play(fixture, point, wanted)) is not None:
+                return trace
+        if pipelined:  # the records of all steps are served from the first step on, so no step can be shared
+            checkpoints.go_back_to_start_up()
         else:
-            trace.end(code, failures.killed(-code, stacks, root) if code < 0 else None)
+            checkpoints.go_back_for(fixture, len(fixture.steps) if cover_from is None else cover_from)
+            if shared is not None and self.can_fork and not checkpoints.advance(fixture, shared, self.caps.as_plan()):
+                self._learn_whether_it_forks()
+                checkpoints.go_back_for(fixture, shared)
+        plan = checkpoints.rest_of(fixture, wanted)
+        return self._connection.trace_of(plan, self._connection.run(plan), checkpoints.top.trace)
 
-    def _send(self, message: object) -> None:
-        try:
-            channel.send(self._process.link.fileno(), message)
-        except OSError:
-            raise self._gone("its host has ended") from None
+    def _learn_whether_it_forks(self) -> None:
+        """Always by the host's own fixture, so that the answer does not depend on which variant comes first."""
+        own = self._fixture
+        with self._shortcuts.lock:
+            if self._shortcuts.can_fork is None:
+                self._checkpoints.go_back_for(own, len(own.steps))
+                failing_step = max(own.header.failing_step, 0)
+                self._shortcuts.can_fork = self._checkpoints.advance(own, failing_step, self.caps.as_plan())
 
-    def _receive(self, shape: Any, seconds: float | None) -> Any:
-        if not select.select([self._process.link], [], [], seconds)[0]:
-            raise self._gone(f"no Python interpreter loaded the tap within {seconds} s")
-        try:
-            data = channel.receive(self._process.link.fileno(), 2 * limits.REPLAY_FILE_BYTES)
-            return msgspec.convert(next(wire.decode(data))[1], shape, builtin_types=(bytes,))
-        except (EOFError, OSError, StopIteration, wire.WireError, msgspec.ValidationError):
-            raise self._gone("its host has ended" if self.layers else "the command did not load the tap") from None
-
-    def _gone(self, cause: str) -> BuildDidNotStart:
-        last_words = self._process.log().strip().splitlines()[-1:]
-        message = ": ".join([f"{self.build.title} did not start", cause, *(line[:300] for line in last_words)])
-        return BuildDidNotStart(message, "The command must start Python 3.10 or later, as in `-- python service.py`.")
+    def _resume_point_for(self, fixture: Fixture, shared: int, base: Plan) -> ResumePoint | None:
+        """The latest one within the shared steps. None where forking does the job, or the points failed their check."""
+        own, shortcuts = self._fixture, self._shortcuts
+        if not base.pipelined:
+            self._learn_whether_it_forks()
+            if shortcuts.can_fork:
+                return None
+        with shortcuts.lock:
+            if base.pipelined not in shortcuts.resume_points:
+                shortcuts.resume_points[base.pipelined] = self._resumer.find_points(own, base)
+        if fixture.snapshot is own.snapshot:
+            for point in reversed(shortcuts.resume_points[base.pipelined]):
+                if point.index <= shared and fixture.steps[: point.index] == own.steps[: point.index]:
+                    return point
+        return None
 
 
 def _invocation(arguments: list[str]) -> list[str]:
+    """The script or module that an interpreter's arguments name, and the arguments after it."""
     kind, index = entry_point(arguments)
     return [os.path.basename(arguments[index]), *arguments[index + 1 :]] if kind else []

@@ -1,6 +1,6 @@
 """Replays with a probe inside the build, for a debugger or to read its state or invariants.
 
-See `kreplay.tap.replay.debug.probes` for the other end.
+See `kreplay.tap.replay.debug.probe` for the other end.
 """
 
 import bisect
@@ -17,7 +17,8 @@ from kreplay.model.rules import Rules
 from kreplay.model.verdicts import Judgement
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import Execution, execute, require_start
-from kreplay.replay.host_client import Caps, HostClient, Probe
+from kreplay.replay.host_client import Caps, HostClient
+from kreplay.replay.host_connection import ProbeRequest
 
 _State = tuple[list[tuple[str, str]], int, list[tuple[str, str | None, str | None]], int, bool]
 
@@ -35,7 +36,7 @@ def step_at(fixture: Fixture, seq: int) -> int:
     return bisect.bisect_right(starts, seq) - 1
 
 
-def play_probed(fixture: Fixture, build: Build, probe: Probe, patient: bool = False) -> Judgement:
+def play_probed(fixture: Fixture, build: Build, probe: ProbeRequest, patient: bool = False) -> Judgement:
     """One replay. With `patient` it has no time limits, for a person at a debugger."""
     pipelined = False
     if fixture.header.threaded:
@@ -51,7 +52,7 @@ def play_probed(fixture: Fixture, build: Build, probe: Probe, patient: bool = Fa
 def replay_with_invariants(fixture: Fixture, build: Build, rules: Rules) -> tuple[Execution, list[str]]:
     """A replay, and the names of the invariants that the build declared in it."""
     names: set[str] = set()
-    probe = Probe({"kind": "invariants"}, lambda topic, name, link: names.add(str(name)))
+    probe = ProbeRequest({"kind": "invariants"}, lambda topic, name, link: names.add(str(name)))
     with HostClient(fixture, build, probe=probe) as host:
         return execute(fixture, host, rules), sorted(names)
 
@@ -85,7 +86,7 @@ def state_at(fixture: Fixture, build: Build, index: int, matching: str = "", mos
             reported.append(msgspec.json.decode(content, type=_State))
 
     judgement = play_probed(
-        fixture, build, Probe({"kind": "state", "step": index, "matching": matching, "most": most}, on_message)
+        fixture, build, ProbeRequest({"kind": "state", "step": index, "matching": matching, "most": most}, on_message)
     )
     if not reported:
         seen, seq = judgement.seen, fixture.seq_of(index)

@@ -14,9 +14,10 @@ from kreplay.model.errors import UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.verdicts import Judgement
 from kreplay.replay.builds import Build
-from kreplay.replay.host_client import Probe
+from kreplay.replay.host_connection import ProbeRequest
 from kreplay.replay.probing import play_probed, step_at
 from kreplay.tap.core import channel
+from kreplay.tap.core.host_protocol import ProbeSettings
 
 # These failures raise no exception to stop at, so the debugger stops before their step.
 _WITHOUT_EXCEPTION = ("killed", "hang", "lost", "manual")
@@ -49,13 +50,13 @@ def debug(
     if step is None and fixture.failure.kind in _WITHOUT_EXCEPTION and fixture.steps:
         step = max(fixture.header.failing_step, 0)
     with ExitStack() as stack:
-        settings: dict[str, Any] = {"kind": "pdb", "step": step}
+        settings: ProbeSettings = {"kind": "pdb", "step": step}
         session = _Session(console)
         if editor_port is not None:
             settings |= {"kind": "editor", "debugpy": _debugpy_folder()}
             session.listener = stack.enter_context(_listen(editor_port))
         try:
-            return play_probed(fixture, build, Probe(settings, session.handle), patient=True)
+            return play_probed(fixture, build, ProbeRequest(settings, session.handle), patient=True)
         except _Quit:
             return None
 

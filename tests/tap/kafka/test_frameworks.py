@@ -5,7 +5,6 @@ from support.clients import with_clients, with_quix
 from support.lab import BARE_PRELUDE
 
 from kreplay.model.records import Call
-from kreplay.replay.host_client import HostClient
 
 QUIX = (
     BARE_PRELUDE
@@ -152,20 +151,3 @@ def test_faststream(lab, client, window):
     fixed = recording.edited('    return add("in"', '    return {} if isinstance(amount, str) else add("in"')
     report = recording.replay(fixed).as_json()
     assert report["verdict"] == "fixed", report
-
-
-def test_a_build_with_an_event_loop_is_forked_after_its_imports(lab):
-    recording = lab.record("""
-        import asyncio
-        print("started", flush=True)
-
-        async def main():
-            for event in events():
-                out(event)
-
-        asyncio.run(main())
-    """)
-    with HostClient(recording.fixture, recording.build) as host:
-        traces = [host.play(recording.fixture, shared=2) for _ in range(2)]
-        assert [len(trace.effects) for trace in traces] == [3, 3]
-        assert [(level.steps, level.trace.log) for level in host._levels] == [((), "started\n")]

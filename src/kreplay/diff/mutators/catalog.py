@@ -19,7 +19,7 @@ from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.mutators.values import one_of_each_sort
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Message, Read
-from kreplay.tap.replay.reads import WALL
+from kreplay.tap.core.clocks import WALL
 
 FIELD_MUTATORS: dict[str, Callable[[EditableMessage], Stream]] = {
     "known values": fields.known_values,

@@ -11,7 +11,7 @@ from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream
 from kreplay.diff.mutators.world import DRAWS, LATEST_TIME
 from kreplay.model.fixture import Step
 from kreplay.model.records import Read, Record
-from kreplay.tap.replay.reads import WALL
+from kreplay.tap.core.clocks import WALL
 
 # No build has this call site, so replay gives these values to any draw that has no recorded value of its own.
 _ANY_SITE = "<variant>:draw#0"

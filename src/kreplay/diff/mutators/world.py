@@ -16,7 +16,7 @@ from kreplay.diff.editing import Position, Steps
 from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream, interleave
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Delivery, Message, Read, Record
-from kreplay.tap.replay.reads import WALL
+from kreplay.tap.core.clocks import WALL
 
 DRAWS = ("random", "getrandbits", "urandom")
 LATEST_TIME = 1e10  # in seconds since 1970; dates near the end of the calendar cannot be shifted

@@ -1,4 +1,4 @@
-"""Lets the build's other threads finish what they are doing, so that each step happens alone."""
+"""Lets the build's other threads finish what they are doing, so that each replayed step runs alone."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ import threading
 from .build import source_of
 from .real import clock_gettime_ns, getpid, monotonic, sleep
 
-# A thread that uses this much, or stays runnable for this long, may never come to rest.
+# A thread that uses this much CPU time, or stays runnable for this long, may never come to rest.
 _PATIENCE_CPU_NS, _PATIENCE_SECONDS = 10**9, 4.0
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0001, 0.002  # looking takes the GIL from those who are looked at
-_restless: set[int] = set()  # such threads; they are not waited for again until they have
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0001, 0.002  # each look takes the GIL from the others
+_always_busy: set[int] = set()  # such threads; nobody waits for one again until it has been seen at rest
 
 
 def others() -> list[int]:
+    """The kernel's ids of all Python threads but the caller."""
     me, main = threading.get_native_id(), threading.main_thread()
     # After a fork, the main thread may still claim its parent's id.
     ids = (getpid() if thread is main else thread.native_id for thread in threading.enumerate())
@@ -21,20 +22,20 @@ def others() -> list[int]:
 
 
 def _busy(threads: list[int]) -> set[int]:
-    """Reading /proc frees the GIL, which wakes any thread that can run."""
+    """Those that are running or ready to. Reading /proc frees the GIL, so a thread that only waited for it shows."""
     before = {thread: _cpu_time(thread) for thread in threads}
     runnable = set()
     for thread in threads:
-        if _is_runnable(thread):
+        if state_of("self", thread) in (b"R", b"D"):
             runnable.add(thread)
-            if not _restless:  # one is enough
+            if not _always_busy:  # one is enough
                 break
     return runnable | {thread for thread in threads if _cpu_time(thread) != before[thread]}
 
 
 def are_at_rest() -> bool:
     threads = others()
-    return _busy(threads) <= _restless and others() == threads
+    return _busy(threads) <= _always_busy and others() == threads
 
 
 def settle() -> None:
@@ -46,15 +47,15 @@ def settle() -> None:
     pause = _FIRST_PAUSE_SECONDS
     while threads := others():
         busy = _busy(threads)
-        _restless.intersection_update(busy)
-        if busy <= _restless and others() == threads:
+        _always_busy.intersection_update(busy)
+        if busy <= _always_busy and others() == threads:
             return
         for thread in busy:
             used = _cpu_time(thread)
             if used - first_seen.setdefault(thread, used) > _PATIENCE_CPU_NS:
-                _restless.add(thread)
+                _always_busy.add(thread)
         if monotonic() > deadline:
-            _restless.update(busy)
+            _always_busy.update(busy)
             return
         sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
@@ -67,5 +68,6 @@ def _cpu_time(thread: int) -> int:
         return 0
 
 
-def _is_runnable(thread: int) -> bool:
-    return source_of(f"/proc/self/task/{thread}/stat", 512).rpartition(b")")[2].split()[:1] in ([b"R"], [b"D"])
+def state_of(process: int | str, thread: int | str) -> bytes:
+    """The letter that `ps` shows: R is running or ready, and D waits for a disk. Empty if the thread is gone."""
+    return source_of(f"/proc/{process}/task/{thread}/stat", 512).rpartition(b")")[2][1:2]

@@ -1,7 +1,9 @@
 """One way to wait, for threads and for asyncio tasks.
 
-Code that has to wait is written once, as a generator. It yields SETTLE to let all else come to rest, or a bell and
-the longest real time to wait for it. `run` drives it in a thread, and `run_async` in a task.
+Replay code that has to wait is written once, as a generator. It yields SETTLE to let all other threads and tasks come
+to rest, or a `Wakeup` and the most real seconds to wait for it. `run` drives it in a thread, and `run_async` in a task.
+
+asyncio is never imported here: it is used only once the build has imported it.
 """
 
 from __future__ import annotations
@@ -9,20 +11,23 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from . import threads
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Future, Task
 
 Result = TypeVar("Result")
 Waits = Generator["tuple[Wakeup, float] | None", None, Result]
 
 SETTLE = None
 _LOOP_TURNS = 1_000  # a task may spin for ever
-_BLIND_LOOP_TURNS = 20  # for a loop that does not show what is ready, such as uvloop's
+_BLIND_LOOP_TURNS = 20  # for a loop that does not show which tasks are ready, such as uvloop's
 
 
 class Wakeup:
-    """Wakes one waiter, once. Any thread may ring it."""
+    """Wakes one waiter, once. Any thread may notify it."""
 
     def __init__(self) -> None:
         self.notified = False
@@ -33,18 +38,26 @@ class Wakeup:
         self.wake()
 
 
-def running_loop() -> Any:
-    asyncio = sys.modules.get("asyncio")
-    return getattr(asyncio, "_get_running_loop", lambda: None)()
+def running_loop() -> AbstractEventLoop | None:
+    get = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)  # absent while asyncio is being imported
+    return None if get is None else get()
 
 
-def current_task() -> Any:
+def is_loop_idle() -> bool:
+    """Whether no other task of the caller's event loop is ready to run, as far as the loop shows that."""
+    return not getattr(running_loop(), "_ready", None)
+
+
+def current_task() -> Task[object] | None:
     return sys.modules["asyncio"].current_task() if running_loop() else None
 
 
-def whoever() -> object:
-    """The running task, or else the running thread."""
+def current_task_or_thread() -> Task[object] | threading.Thread:
     return current_task() or threading.current_thread()
+
+
+def name_of(runner: Task[object] | threading.Thread) -> str:
+    return runner.name if isinstance(runner, threading.Thread) else runner.get_name()
 
 
 def run(waits: Waits[Result]) -> Result:
@@ -53,10 +66,7 @@ def run(waits: Waits[Result]) -> Result:
             if (wait := next(waits)) is None:
                 threads.settle()
             else:
-                event = threading.Event()
-                wait[0].wake = event.set
-                if not wait[0].notified:
-                    event.wait(wait[1])
+                _block_on(*wait)
     except StopIteration as end:
         result: Result = end.value
         return result
@@ -64,11 +74,18 @@ def run(waits: Waits[Result]) -> Result:
         waits.close()
 
 
+def _block_on(wakeup: Wakeup, seconds: float) -> None:
+    event = threading.Event()
+    wakeup.wake = event.set
+    if not wakeup.notified:
+        event.wait(seconds)
+
+
 async def run_async(waits: Waits[Result]) -> Result:
     try:
         while True:
             wait = next(waits)
-            await (settle_loop() if wait is None else _hear(*wait))
+            await (settle_loop() if wait is None else _await(*wait))
     except StopIteration as end:
         result: Result = end.value
         return result
@@ -87,13 +104,13 @@ async def settle_loop() -> None:
                 return
 
 
-def _end(future: Any) -> None:
+def _end(future: Future[None]) -> None:
     if not future.done():
         future.set_result(None)
 
 
-async def _hear(wakeup: Wakeup, seconds: float) -> None:
-    loop = running_loop()
+async def _await(wakeup: Wakeup, seconds: float) -> None:
+    loop: AbstractEventLoop = sys.modules["asyncio"].get_running_loop()
     future = loop.create_future()
     wakeup.wake = lambda: loop.is_closed() or loop.call_soon_threadsafe(_end, future)
     if not wakeup.notified:
@@ -105,7 +122,7 @@ async def _hear(wakeup: Wakeup, seconds: float) -> None:
 
 
 def seconds_to_next_timer() -> float | None:
-    """Of the running loop, leaving out the ones of this module."""
+    """When the running loop's next timer is due, leaving out this module's own. None if it has none."""
     loop = running_loop()
     timers = [it for it in getattr(loop, "_scheduled", ()) if not it.cancelled() and it._callback is not _end]
-    return max(0.0, min(timer.when() for timer in timers) - loop.time()) if timers else None
+    return max(0.0, min(timer.when() for timer in timers) - loop.time()) if loop and timers else None

@@ -24,17 +24,11 @@ THREAD = 20  # (THREAD, thread id, record): a record from another thread than th
 SNAPSHOT_NOTE = 30
 FAILURE_NOTE = 31
 
-# Events: what a host reports beside the outputs, calls, failures and omissions of the build.
-STARTED = 40  # (tag,): the build has reached its first poll
-STEP = 41  # (tag, bytes logged so far, CPU seconds so far)
-FINISHED = 42  # as STEP: the build came back for more after the last step
-INCOMPLETE = 43  # (tag, what was needed)
-BLOCKED = 44  # (tag, what was stopped)
-IMPROVISED = 45  # (tag, source of a read that the recording did not hold)
-AT = 46  # (tag, step number, FAILURE record): a failure that came to light after its step
+# Events: what a host reports to the controller. `host_protocol.py` has their constructors.
+STARTED, STEP, FINISHED, INCOMPLETE, BLOCKED, IMPROVISED, AT = range(40, 47)
 STOPPED = 47  # (tag, what): the sandbox refused native code something that it needs, so no later event counts
-BORROWED = 55  # (tag, seam, operation, request, sent, the answer's own request, its sent, reason)
-ARCS = 60  # (tag, the arcs that were taken, as unsigned 64-bit numbers); see replay/coverage.py
+BORROWED = 55
+ARCS, RESUME_POINT, RESUMED = range(60, 63)
 
 _INT, _FLOAT = Struct("<i").unpack_from, Struct("<d").unpack_from
 _CONSTANTS = {ord("N"): None, ord("T"): True, ord("F"): False}

@@ -1,62 +1,62 @@
-"""Finds the recorded answer to a call."""
+"""Finds the recorded answer to a call that the build makes to a database, a web service or the like.
+
+The methods that seams call are described in `core.interfaces.replaying.Calls`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..core.recorded import Call
+from ..core.recorded import Call, CallKey
 
 
 class Calls:
     def __init__(self, prologue: list[Call]) -> None:
-        recorded = prologue
-        self.lasting = [call for call in recorded if call.lasting]
+        self.lasting = [call for call in prologue if call.lasting]
         self._unused_lasting = list(self.lasting)
-        self._waiting = [call for call in recorded if not call.lasting]
-        self._latest = {call.key: call for call in recorded}
-        # What is known of the outside, oldest first: the calls that were answered, and those that the build left out.
+        self.unused = [call for call in prologue if not call.lasting]  # of the current step, in recorded order
+        self.latest = {call.key: call for call in prologue}  # of all steps so far
         self.history: list[Call] = []
-        self._step_began = 0
+        self.step_began = 0  # where the current step starts in `history`
         self.in_variant = False
 
-    def begin(self, records: list[Call]) -> None:
-        if not (records or self._waiting):
-            self._step_began = len(self.history)
-            return
-        # The build's own writes come last, for they outdate the reads that it left out.
-        self.history[self._step_began : self._step_began] = self._waiting
-        self._step_began = len(self.history)
-        self._waiting = records
-        self._latest.update((call.key, call) for call in self._waiting)
+    def begin(self, calls: list[Call]) -> None:
+        """Start a step. The last step's unused calls join the history, since they too say what the outside held."""
+        # They go before the calls that the build did make, whose writes may have outdated them.
+        self.history[self.step_began : self.step_began] = self.unused
+        self.step_began, self.unused = len(self.history), calls
+        for call in calls:
+            self.latest[call.key] = call
 
-    def exact(self, seam: str, operation: str, request: str, sent: bytes | None) -> Call | None:
-        """The step's next answer to this very request, or one that lasts."""
-        key = seam, operation, request, sent
-        for calls in (self._waiting, self._unused_lasting):
+    def exact(self, key: CallKey) -> Call | None:
+        """Use up the step's next answer to this very request, or else the next lasting one. The last of those stays."""
+        for calls in (self.unused, self._unused_lasting):
             for index, call in enumerate(calls):
                 if call.key == key:
                     return calls.pop(index)
-        latest = self._latest.get(key)
+        latest = self.latest.get(key)
         return latest if latest and latest.lasting else None
 
     def similar(self, seam: str, operation: str) -> Call | None:
-        """The step's next answer to this operation, whatever its arguments were."""
+        """Use up the step's next answer to this operation, whatever its arguments were."""
         return self.claim(lambda call: (call.seam, call.operation) == (seam, operation))
 
+    def earlier(self, key: CallKey) -> Call | None:
+        """The latest answer to this request in any step so far. For answers that do not depend on when one asks."""
+        return self.latest.get(key)
+
     def claim(self, fits: Callable[[Call], bool]) -> Call | None:
-        """Take the first of the step's unused calls that fits."""
-        for index, call in enumerate(self._waiting):
+        for index, call in enumerate(self.unused):
             if fits(call):
-                return self._waiting.pop(index)
+                return self.unused.pop(index)
         return None
 
     def awaits(self, seam: str, operation: str) -> bool:
-        return any((call.seam, call.operation) == (seam, operation) for call in self._waiting)
+        return any((call.seam, call.operation) == (seam, operation) for call in self.unused)
 
     def ahead_of(self, wanted: Call) -> list[Call]:
-        """The seam's unused calls that ended before the answer to this request came."""
         ahead: list[Call] = []
-        for call in self._waiting:
+        for call in self.unused:
             if call.key == wanted.key:
                 return ahead
             if call.seam == wanted.seam and not call.lasting:
@@ -64,12 +64,7 @@ class Calls:
         return []
 
     def next_write(self, seam: str) -> Call | None:
-        return next((call for call in self._waiting if call.effect and call.seam == seam), None)
+        return next((call for call in self.unused if call.effect and call.seam == seam), None)
 
     def served_in_step(self) -> list[Call]:
-        """Latest first."""
-        return self.history[self._step_began :][::-1]
-
-    def earlier(self, seam: str, operation: str, request: str, sent: bytes | None) -> Call | None:
-        """The last answer to this request up to now, for one that does not depend on when it is asked."""
-        return self._latest.get((seam, operation, request, sent))
+        return self.history[self.step_began :][::-1]

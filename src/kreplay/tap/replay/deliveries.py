@@ -1,66 +1,77 @@
-"""Decides when a replayed producer hears back about an output: at the recorded place, with the recorded result."""
+"""Decides when a replayed producer gets the delivery report of an output: at the recorded place in the step.
+
+A *ticket* is the number that pairs an output with its report. The methods that seams call are described in
+`core.interfaces.replaying.Deliveries`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
 
-from ..core import wire
+from ..core.recorded import Delivery
+from .step_queue import Step
 
-Report = Callable[[Any], None]  # gets the DELIVERY record, or None for an output that the recording does not hold
+Report = Callable[[Delivery | None], None]
 
-_STEPS_AHEAD = 2_000
+_STEPS_SEARCHED = 2_000  # for a report that the build waits for earlier than the recorded run got it
 
 
 class Deliveries:
-    def __init__(self, later_steps: Callable[[], Iterator[list[Any]]]) -> None:
-        self._later_steps = later_steps
-        self._waiting: dict[int, tuple[object, Report]] = {}  # ticket → producer, and how to tell it
-        self._due: dict[int, tuple[int, Any]] = {}  # ticket → outputs of the step that came first, and the record
-        self._ahead: dict[int, Any] = {}  # ticket → its record in a later step, or None where there is none
-        self._invented = 0  # tickets for outputs that the recording does not hold count down
-        self.outputs_made = 0
+    """Each dict is by ticket."""
 
-    def begin(self, due: list[tuple[int, Any]]) -> None:
+    def __init__(self, later_steps: Callable[[], Iterator[Step]]) -> None:
+        self._later_steps = later_steps
+        self._awaited: dict[int, tuple[object, Report]] = {}  # the producer, and how to tell it
+        self._due: dict[int, tuple[int, Delivery | None]] = {}  # after how many outputs of this step, and the report
+        self._found_ahead: dict[int, Delivery | None] = {}  # None where the later steps were searched in vain
+        self._last_invented = 0  # outputs that the recording does not have get the tickets -1, -2, …
+        self.outputs_made = 0  # in this step
+
+    def begin(self, due: list[tuple[int, Delivery]]) -> None:
+        """Start a step. Reports that the build did not poll for in the last one are due at once."""
         if due or self._due:
-            overdue = {ticket: (0, record) for ticket, (_, record) in self._due.items() if ticket in self._waiting}
-            self._due = overdue | {record[1]: (before, record) for before, record in due}
+            self._due = {ticket: (0, report) for ticket, (_, report) in self._due.items() if ticket in self._awaited}
+            for outputs_before, report in due:
+                self._due[report.ticket] = outputs_before, report
         self.outputs_made = 0
 
     def expect(self, producer: object, ticket: int, report: Report) -> int:
-        if not ticket or ticket in self._waiting:
-            ticket = self._invented = self._invented - 1
+        if not ticket or ticket in self._awaited:
+            ticket = self._last_invented = self._last_invented - 1
             self._due[ticket] = 0, None
-        self._waiting[ticket] = producer, report
+        self._awaited[ticket] = producer, report
         return ticket
 
     def count(self, producer: object) -> int:
-        return sum(owner is producer for owner, _ in tuple(self._waiting.values()))
+        return sum(owner is producer for owner, _ in tuple(self._awaited.values()))
 
     def serve(self, producer: object, blocking: bool, everything: bool = False) -> int:
-        """Give the reports that are ready, and return how many. A blocking call gets all those of the step."""
         count = 0
-        while (ticket := self._next(producer, blocking, everything)) is not None:
+        while (ticket := self._next_ticket(producer, blocking, everything)) is not None:
             count += 1
             self.hasten(ticket)
         return count
 
-    def _next(self, producer: object, blocking: bool, everything: bool) -> int | None:
-        for ticket, (before, _) in tuple(self._due.items()):
-            if self._waiting.get(ticket, (None,))[0] is producer and (blocking or before <= self.outputs_made):
+    def _next_ticket(self, producer: object, blocking: bool, everything: bool) -> int | None:
+        for ticket, (outputs_before, _) in tuple(self._due.items()):
+            awaited = self._awaited.get(ticket)
+            if awaited is not None and awaited[0] is producer and (blocking or outputs_before <= self.outputs_made):
                 return ticket
-        late = tuple(self._waiting.items()) if everything else ()
-        return next((ticket for ticket, (owner, _) in late if owner is producer), None)
+        if not everything:
+            return None
+        return next((ticket for ticket, (owner, _) in tuple(self._awaited.items()) if owner is producer), None)
 
     def hasten(self, ticket: int) -> None:
-        """Give a report now, wherever the recording has it."""
-        if (entry := self._waiting.pop(ticket, None)) is not None:
-            entry[1](self._due.pop(ticket)[1] if ticket in self._due else self._look_ahead(ticket))
+        if (awaited := self._awaited.pop(ticket, None)) is not None:
+            _, report = awaited
+            report(self._due.pop(ticket)[1] if ticket in self._due else self._look_ahead(ticket))
 
-    def _look_ahead(self, ticket: int) -> Any:
-        for step in islice(self._later_steps(), 0 if ticket < 0 else _STEPS_AHEAD):
-            if ticket in self._ahead:
+    def _look_ahead(self, ticket: int) -> Delivery | None:
+        if ticket < 0:
+            return None
+        for step in islice(self._later_steps(), _STEPS_SEARCHED):
+            if ticket in self._found_ahead:
                 break
-            self._ahead.update((record[1], record) for record in step if record[0] == wire.DELIVERY)
-        return self._ahead.setdefault(ticket, None)
+            self._found_ahead.update((it.ticket, it) for it in step.records if isinstance(it, Delivery))
+        return self._found_ahead.setdefault(ticket, None)

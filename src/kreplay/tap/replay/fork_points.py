@@ -1,27 +1,31 @@
-"""Holds before the first poll where that is the last chance to fork.
+"""Offers a checkpoint just before the build starts a thread or makes an event loop.
 
-A build that starts a thread or an event loop cannot be forked afterwards. By then it has done its imports, which are
-most of a framework's start-up; so a plan that asks to hold at the first poll holds just before either instead.
+A build cannot be forked once it has a second thread, nor inside every kind of event loop. By then it has done its
+imports, which are most of a framework's start-up. So a plan that asks for a checkpoint at the first poll gets one at
+the first of these places instead, and the controller may ask again from there.
 """
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
 
 from ..core import patching
-
-if TYPE_CHECKING:
-    from .player import Player
+from .event_loops import EventLoops
 
 
-def hold_at_the_last_chance(player: Player) -> None:
-    def holding_first(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        if player.scheduler.waits_for_a_start and player.server.can_checkpoint():
-            player.load(player.server.checkpoint())
+def install(offer_checkpoint: Callable[[], None], loops: EventLoops) -> None:
+    def offer_first(original: Callable[..., object], *arguments: object, **keywords: object) -> object:
+        offer_checkpoint()
         return original(*arguments, **keywords)
 
-    patching.wrap(threading.Thread, "start")(holding_first)
-    patching.on_import("asyncio.base_events", lambda it: patching.wrap(it.BaseEventLoop, "__init__")(holding_first))
-    patching.on_import("uvloop", lambda it: patching.wrap(it, "new_event_loop")(holding_first))
+    def patch_asyncio(base_events: ModuleType) -> None:
+        @patching.wrap(base_events.BaseEventLoop, "__init__")
+        def _(original: Callable[..., None], loop: object) -> None:
+            offer_first(original, loop)
+            loops.add(loop)
+
+    patching.wrap(threading.Thread, "start")(offer_first)
+    patching.on_import("asyncio.base_events", patch_asyncio)
+    patching.on_import("uvloop", lambda uvloop: patching.wrap(uvloop, "new_event_loop")(offer_first))

@@ -89,7 +89,7 @@ def _confine_files(libc: ctypes.CDLL, scratch: str) -> bool:
     if ruleset < 0:
         return False
     hidden = {os.path.realpath(path) for path in map(os.path.expanduser, _CREDENTIALS) if os.path.exists(path)}
-    rules = [(scratch, handled), ("/dev/shm", handled), ("/dev/null", on_files), (".", _READ_FILE)]
+    rules = [(scratch, handled), ("/dev/null", on_files), (".", _READ_FILE)]
     if any(path.startswith(os.path.join(os.getcwd(), "")) for path in hidden):  # the build is the home folder
         rules.pop()
     for path, access in (*rules, *((path, _READ_FILE) for path in _all_but(hidden, "/"))):

@@ -13,7 +13,7 @@ ALWAYS = (
     "runtime.processes",
 )
 RECORD_ONLY = ("runtime.unsupported", "runtime.wrappers")
-REPLAY_ONLY = ("runtime.network",)
+REPLAY_ONLY = ("runtime.network", "runtime.shared_memory")
 DOCTOR_ONLY = ("runtime.doctor_audit",)
 
 # A library's module → the seam to install as soon as the service has imported that module.

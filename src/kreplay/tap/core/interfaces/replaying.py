@@ -136,8 +136,11 @@ class Replaying(Tap, Protocol):
     given_environment: dict[str, str]  # variables that the user set for this replay
     lineage: list[tuple[str, int]]  # the forks and child programs still to follow to reach the recorded process
     scratch_files: str  # the one folder that the build may write to; each play starts with it as it was
-    step_number: int  # 0 in start-up, and 1 in the first step
     at_step_end: list[Callable[[], object]]  # called in the polling thread, before the invariants are checked
+
+    @property
+    def step_number(self) -> int:
+        """0 in start-up, and 1 in the first step."""
 
     @property
     def scheduler(self) -> Scheduler: ...

@@ -9,7 +9,8 @@ from typing import Any
 
 from ...core import limits
 from ...core.build import TAP_FOLDER
-from .probes import Probe
+from ..reporter import innermost_own_frame
+from .probe import Probe
 
 
 class _Terminal:
@@ -113,7 +114,7 @@ class ConsoleProbe(Probe):
     def fails(self, what: str, error: BaseException | None, fatal: bool) -> None:
         while error is not None and type(error).__name__.endswith("ExceptionGroup"):
             error = error.exceptions[0]  # type: ignore[attr-defined]
-        traceback, frame = error and error.__traceback__, self.own_frame()
+        traceback, frame = error and error.__traceback__, innermost_own_frame(self.player.code)
         if traceback is None and frame is None:
             return
         sys.settrace(None)

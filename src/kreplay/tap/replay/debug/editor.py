@@ -9,7 +9,8 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from ...core.build import TAP_FOLDER
-from .probes import Probe
+from ..reporter import innermost_own_frame
+from .probe import Probe
 
 
 class EditorProbe(Probe):
@@ -52,7 +53,7 @@ class EditorProbe(Probe):
         from types import TracebackType
 
         self.tell("stop", (self.player.step_number - 1, what))
-        frame = self.own_frame()
+        frame = innermost_own_frame(self.player.code)
         if error is None and frame is not None:  # an editor stops after the fact only at an exception
             error = RuntimeError(what).with_traceback(TracebackType(None, frame, frame.f_lasti, frame.f_lineno))
         if error is not None and hasattr(self._debugpy, "trigger_exception_handler"):

@@ -12,7 +12,7 @@ from ...core.masking import MASK
 from ...core.state.scopes import Frame, HookScope, Scope
 from ...core.state.walk import FOREIGN, FUNCTION, SCOPE, Walk
 from ...core.values.encoding import PLAIN
-from .probes import Probe
+from .probe import Probe
 
 ENTRIES = 2_000_000
 _VALUE_CHARS = 400
