@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from .build import OwnCode
 from .failures import Failures
@@ -17,6 +17,8 @@ from .values.encoding import Encoder
 
 ACTIVE = "_kreplay_active_tap"  # the attribute of `sys` by which any installed kreplay finds the running tap
 _TOPICS_REMEMBERED = 10_000
+
+Session = TypeVar("Session")
 
 
 class Request:
@@ -59,7 +61,12 @@ class BaseTap:
         self.invariants: dict[str, Callable[[], object]] = {}
         self._broken_invariants: set[str] = set()
         self._is_dead_letter: dict[str, bool] = {}
+        self._sessions: dict[object, Any] = {}
         setattr(sys, ACTIVE, self)
+
+    def session(self, cls: Callable[[Any], Session]) -> Session:
+        session: Session = self._sessions.get(cls) or self._sessions.setdefault(cls, cls(self))
+        return session
 
     def call(self, request: Request, perform: Callable[[], Any]) -> Any:
         raise NotImplementedError

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .build import source_of
 from .real import clock_gettime_ns, getpid, monotonic, sleep
@@ -11,6 +13,17 @@ from .real import clock_gettime_ns, getpid, monotonic, sleep
 _PATIENCE_CPU_NS, _PATIENCE_SECONDS = 10**9, 4.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0001, 0.002  # each look takes the GIL from the others
 _always_busy: set[int] = set()  # such threads; nobody waits for one again until it has been seen at rest
+_waiting_for_native_threads: set[int] = set()
+
+
+@contextmanager
+def counted_as_busy() -> Iterator[None]:
+    """For a thread that waits for a library's native threads. Those are not looked at, so it would seem to be idle."""
+    _waiting_for_native_threads.add(thread := threading.get_native_id())
+    try:
+        yield
+    finally:
+        _waiting_for_native_threads.discard(thread)
 
 
 def others() -> list[int]:
@@ -24,7 +37,7 @@ def others() -> list[int]:
 def _busy(threads: list[int]) -> set[int]:
     """Those that are running or ready to. Reading /proc frees the GIL, so a thread that only waited for it shows."""
     before = {thread: _cpu_time(thread) for thread in threads}
-    runnable = set()
+    runnable = _waiting_for_native_threads.intersection(threads)
     for thread in threads:
         if state_of("self", thread) in (b"R", b"D"):
             runnable.add(thread)

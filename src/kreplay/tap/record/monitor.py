@@ -46,7 +46,7 @@ class MonitorThread:
         fields[ring.MESSAGES] = recorder.schedule.messages
         if recorder.reporter is None or recorder.snapshots is None:
             return
-        watches = [watch for watch in recorder.consumers if not watch.closed]
+        watches = [watch for watch in recorder.consumers if watch.guard.on and not watch.closed]
         recorder.notice_crash()
         recorder.report_failed_tasks()
         if fields[ring.PULSE] % 5 == 0:

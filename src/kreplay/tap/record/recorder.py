@@ -78,8 +78,8 @@ class Recorder(BaseTap):
     def has_ring(self) -> bool:
         return self.ring is not None
 
-    def add_consumer(self, client: int, max_poll_seconds: float) -> ConsumerState:
-        consumer = ConsumerState(client, self.settings.hang_after or max_poll_seconds)
+    def add_consumer(self, client: int, max_poll_seconds: float, seam_guard: Guard) -> ConsumerState:
+        consumer = ConsumerState(client, self.settings.hang_after or max_poll_seconds, seam_guard)
         self.consumers = [*(other for other in self.consumers if not other.closed), consumer]
         if self.ring is None and not self.sink.stopped:
             try:

@@ -92,6 +92,9 @@ class Player(BaseTap):
                 self.check_dead_letter(topic)
         return found
 
+    def take_refusal(self, topic: str) -> str | None:
+        return self._records.take_refusal(topic)
+
     def callback_for(self, client: int) -> Callback | None:
         return self._records.take_callback(client)
 

@@ -54,6 +54,12 @@ class StepRecords:
                 return self._outputs.pop(index)
         return None
 
+    def take_refusal(self, topic: str) -> str | None:
+        error = next((output.error for output in self._outputs if output.topic == topic), None)
+        if error is not None:
+            self.take_output(topic)
+        return error
+
     def take_callback(self, client: int) -> Callback | None:
         for index, callback in enumerate(self._callbacks):
             if callback.client == client:

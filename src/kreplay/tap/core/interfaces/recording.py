@@ -86,7 +86,7 @@ class Recording(Tap, Protocol):
     def guard(self, seam: str) -> Guard:
         """The guard of the seam with this name, which warnings and metrics show. Never raises."""
 
-    def add_consumer(self, client: int, max_poll_seconds: float) -> ConsumerState:
+    def add_consumer(self, client: int, max_poll_seconds: float, seam_guard: Guard) -> ConsumerState:
         """Called when the service has made a consumer. The first call creates the ring and the monitor thread."""
 
     def snapshot_is_next(self) -> bool:

@@ -160,6 +160,12 @@ class Replaying(Tap, Protocol):
         If that has an `error`, nothing was reported, and the seam raises the error. Callers hold a lock.
         """
 
+    def take_refusal(self, topic: str) -> str | None:
+        """Called when the seam refuses an output. Uses up the next recorded one to the topic if that was refused too.
+
+        Returns its error, as JSON. Callers hold the lock that they hold for `output`.
+        """
+
     def callback_for(self, client: int) -> Callback | None:
         """Use up this client's next callback that was made outside a consumer's poll. The seam makes the call."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Protocol
 
-from ..base import Request
+from ..base import Request, Session
 from ..build import OwnCode
 from ..masking import Masker
 from ..records import Mark
@@ -43,6 +43,9 @@ class Tap(Hashable, Protocol):
 
     async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
         """As `call`, for a coroutine."""
+
+    def session(self, cls: Callable[[Any], Session]) -> Session:
+        """The state that several seams share: the one instance of `cls`, made with `cls(tap)` when first asked for."""
 
     def mark(self) -> Mark:
         """The current step, to give to `fail` if a failure of this step comes to light later."""

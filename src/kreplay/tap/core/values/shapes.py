@@ -48,12 +48,12 @@ class Shape:
 
     def attributes(self, instance: object) -> dict[str, Any]:
         found = dict(instance_dict(instance) or ())
-        found.pop("_kreplay", None)
         for name, member in self.slots.items():
             try:
                 found[name] = member.__get__(instance)
             except AttributeError:
                 pass
+        found.pop("_kreplay", None)
         return found
 
     def assign(self, instance: object, name: str, value: object) -> None:

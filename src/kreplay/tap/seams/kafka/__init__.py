@@ -1,11 +1,10 @@
-"""What the seams of all Kafka clients share, so that each of them writes and reads the same records.
+"""The seams of the Kafka clients. All three clients write and read the same records.
 
-clients    a client's number and settings, and which recorded client a replayed one is
-consumers  polls and rebalances
-producers  outputs and delivery reports
-calls      commands and questions
-moments    when a snapshot would catch the service between two messages
-strands    whose step a record belongs to, among asyncio tasks
-futures    delivery reports as asyncio futures
-fetched    messages of the clients that deserialize while they fetch: aiokafka and kafka-python
+    common.py, in_flight.py, python_clients.py   what recording and replay both need
+    recording/                                   what all clients share while recording
+    replaying/                                   what all clients share in replay
+    confluent/, aiokafka/, kafka_python/, quix/  one package a library, each split in the same way
+
+A library's `__init__` has `record` and `replay`, and each imports only its own half. So a recorded service loads no
+replay code. These packages may import `tap.core`, and never a Kafka client: they are handed the service's own copy.
 """

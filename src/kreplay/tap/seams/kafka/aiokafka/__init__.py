@@ -1,14 +1,16 @@
-"""aiokafka. Its classes are patched in place. In replay they are made as ever, and never started."""
+"""aiokafka. Its classes are patched in place. In replay they are constructed as usual, but never connect.
+
+This package may import `kafka`'s shared modules and `tap.core`.
+"""
 
 from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ....core import patching
 from ....core.values.shapes import LIBRARY_CLASSES, class_name
-from .. import clients, contexts, fetched
-from . import admin, consumer, producer
+from ..common import allow_clients_in_state
+from ..python_clients import allow_named_tuples
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
@@ -16,29 +18,24 @@ if TYPE_CHECKING:
 
 
 def record(recorder: Recording, library: Any) -> None:
+    from . import recording
+
     _allow_values(library)
-    contexts.tell_tasks_apart(recorder)
-    consumer.record(recorder, library)
-    producer.record(recorder, library)
-    patching.on_import("aiokafka.admin.client", lambda module: admin.record(recorder, module))
+    allow_clients_in_state(library.AIOKafkaConsumer, library.AIOKafkaProducer)
+    recording.install(recorder, recorder.guard("aiokafka"), library)
 
 
 def replay(player: Replaying, library: Any) -> None:
+    from ..replaying.session import Session
+    from .replaying import admin, consumer, producer
+
     _allow_values(library)
-    consumer.replay(player, library)
-    producer.replay(player, library)
-    patching.on_import("aiokafka.admin.client", lambda module: admin.replay(player, module))
-
-    async def no_broker(*_: Any, **__: Any) -> None:
-        pass
-
-    # For tracers, which ask the connection about the cluster.
-    connection = sys.modules["aiokafka.client"].AIOKafkaClient
-    connection._wait_on_metadata = connection.force_metadata_update = no_broker
-    connection.get_random_node = lambda _: None
+    allow_clients_in_state(library.AIOKafkaConsumer, library.AIOKafkaProducer, find=player.session(Session).instance_of)
+    consumer.install(player, library)
+    producer.install(player, library)
+    admin.install(player)
 
 
 def _allow_values(library: Any) -> None:
-    fetched.allow_values("aiokafka", sys.modules["aiokafka.structs"])
+    allow_named_tuples("aiokafka", sys.modules["aiokafka.structs"])
     LIBRARY_CLASSES.add(class_name(library.ConsumerRecord))
-    clients.allow_in_state(library.AIOKafkaConsumer, library.AIOKafkaProducer)

@@ -1,8 +1,8 @@
-"""Messages and the client's other values, to and from records."""
+"""Takes confluent-kafka's messages and other values apart for records, and makes them again."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,111 +12,106 @@ from ....core.values.shapes import LIBRARY_CLASSES
 if TYPE_CHECKING:
     from ....core.interfaces.tap import Tap
 
+# The methods of a `Message`, in the order in which snapshots store them.
 _FIELDS = ("topic", "partition", "offset", "timestamp", "key", "value", "headers", "leader_epoch", "error")
-_METADATA = ("ClusterMetadata", "BrokerMetadata", "TopicMetadata", "PartitionMetadata")
+_METADATA_CLASSES = ("ClusterMetadata", "BrokerMetadata", "TopicMetadata", "PartitionMetadata")
 
 
 class StandIn:
-    """A Message where the real one cannot be made (before 2.13), or cannot be asked for its headers again."""
+    """A `Message` where a real one cannot be made (before 2.13), or cannot be asked for its headers again.
 
-    _stands_for: type
+    It has the methods that the installed version's `Message` has, and `isinstance` takes it for one.
+    """
 
-    def __init__(self, fields: Any, headers_error: BaseException | None = None, real: Any = None) -> None:
-        self._fields = dict(zip(_FIELDS, fields, strict=True), latency=None, delivery_count=None)
-        self._headers_error, self.real = headers_error, real
+    def __init__(
+        self, cls: type, fields: dict[str, Any], headers_error: BaseException | None = None, real: object = None
+    ) -> None:
+        self._class, self._fields, self._headers_error = cls, fields, headers_error
+        self.real = real  # while recording, the message to give to `commit` and `store_offsets`
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # for `isinstance`
-        return self._stands_for
+    def __class__(self) -> type:
+        return self._class
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        field = name.removeprefix("set_").removeprefix("deserialized_")
-        if name.startswith("_") or field not in self._fields:
+        if name.startswith("_") or not hasattr(self._class, name):
             raise AttributeError(f"'cimpl.Message' object has no attribute {name!r}")
+        field = name.removeprefix("set_").removeprefix("deserialized_")
         if name.startswith("set_"):
             return lambda value: self._fields.update({field: value})
-        return lambda: self._fields[field]
+        return lambda: self._fields.get(field)
 
     def headers(self) -> Any:
-        if self._headers_error is not None and self._fields["headers"] is None:
+        if self._headers_error is not None and self._fields.get("headers") is None:
             raise self._headers_error
-        return self._fields["headers"]
+        return self._fields.get("headers")
 
     def __len__(self) -> int:
-        return len(self._fields["value"] or b"")
-
-
-def taking_stand_ins(real: Callable[..., Any]) -> Callable[..., Any]:
-    """For a method of the real consumer that may be given a message."""
-
-    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        if type(keywords.get("message")) is StandIn:
-            keywords["message"] = keywords["message"].real
-        elif arguments and type(arguments[0]) is StandIn:
-            arguments = (arguments[0].real, *arguments[1:])
-        return real(self, *arguments, **keywords)
-
-    return method
-
-
-def fields_of(message: Any, headers: Any) -> list[Any]:
-    return [headers if name == "headers" else getattr(message, name)() for name in _FIELDS]
+        return len(self._fields.get("value") or b"")
 
 
 def with_unreadable_headers(message: Any, error: BaseException) -> StandIn:
-    """A header key that is not UTF-8 makes the first `headers()` raise, and the second return a list that crashes
-    the interpreter. The tap has had the first, so the service gets a stand-in that raises the same."""
+    """What to give the service in place of a message whose `headers()` has raised in the tap.
+
+    A header key that is not UTF-8 makes the first `headers()` raise, and the second return a list that crashes the
+    interpreter. The tap has made the first call, so the stand-in raises the same error for the service.
+    """
     message.set_headers([])
-    return StandIn(fields_of(message, None), error.with_traceback(None), message)
+    return StandIn(type(message), _fields_of(message, None), error.with_traceback(None), message)
 
 
-def make(
-    cimpl: Any, fields: list[Any], headers_error: BaseException | None = None, latency: float | None = None
-) -> Any:
-    fields[3] = tuple(fields[3])
-    fields[6] = None if fields[6] is None else [tuple(header) for header in fields[6]]
+def make(cimpl: Any, headers_error: BaseException | None = None, **fields: Any) -> Any:
+    """A message for the build. `fields` go by the names of its methods."""
+    if fields.get("headers") is not None:
+        fields["headers"] = [tuple(header) for header in fields["headers"]]
+    fields["timestamp"] = tuple(fields["timestamp"])
     if headers_error is None and "__init__" in vars(cimpl.Message):
-        given = {name: value for name, value in zip(_FIELDS, fields, strict=True) if value is not None}
-        return cimpl.Message(**given) if latency is None else cimpl.Message(**given, latency=latency)
-    stand_in = StandIn(fields, headers_error)
-    stand_in._fields["latency"] = latency
-    return stand_in
+        return cimpl.Message(**{name: value for name, value in fields.items() if value is not None})
+    return StandIn(cimpl.Message, fields, headers_error)
+
+
+def _fields_of(message: Any, headers: object) -> dict[str, Any]:
+    """`leader_epoch` is None before 2.1, which does not have it."""
+    present = (name for name in _FIELDS if name != "headers" and hasattr(message, name))
+    return dict.fromkeys(_FIELDS) | {name: getattr(message, name)() for name in present} | {"headers": headers}
 
 
 def allow_values(tap: Tap, cimpl: Any) -> None:
-    StandIn._stands_for = cimpl.Message
+    """Let records and snapshots hold the client's own types. The tags and the order of the parts are stored."""
 
     def names(name: str) -> str:
         return f"cimpl:{name} confluent_kafka.cimpl:{name}"
 
-    def message_apart(message: Any) -> list[Any]:
-        headers = message._fields["headers"] if type(message) is StandIn else message.headers()
-        return fields_of(message, headers and tuple(tap.masker.headers(headers)))
+    def message_parts(message: Any) -> list[object]:
+        headers = message._fields.get("headers") if type(message) is StandIn else message.headers()
+        return [*_fields_of(message, headers and tuple(tap.masker.headers(headers))).values()]
 
-    def error_together(parts: list[Any]) -> Any:
+    def message_from(parts: Sequence[Any]) -> object:
+        return make(cimpl, **dict(zip(_FIELDS, parts, strict=True)))
+
+    def error_parts(error: Any) -> list[object]:
+        return [error.code(), error.str(), error.fatal(), error.retriable(), error.txn_requires_abort()]
+
+    def error_from(parts: Sequence[object]) -> object:
         code, text, fatal, retriable, abort = parts
         return cimpl.KafkaError(code, text, fatal=fatal, retriable=retriable, txn_requires_abort=abort)
 
-    def partition_together(parts: list[Any]) -> Any:
-        topic, partition, offset, metadata, epoch = parts
-        optional = {"metadata": metadata, "leader_epoch": epoch}
-        return cimpl.TopicPartition(topic, partition, offset, **{k: v for k, v in optional.items() if v is not None})
+    def partition_parts(given: Any) -> list[object]:
+        optional = [getattr(given, name, None) for name in ("metadata", "leader_epoch")]
+        return [given.topic, given.partition, given.offset, *optional]
 
-    leaves.register("message", f"{names('Message')} {__name__}:StandIn", message_apart, lambda it: make(cimpl, it))
+    def partition_from(parts: Sequence[object]) -> object:
+        topic, number, offset, metadata, epoch = parts
+        return topic_partition(cimpl, topic, number, offset, metadata=metadata, leader_epoch=epoch)
+
+    leaves.register("message", f"{names('Message')} {__name__}:StandIn", message_parts, message_from)
+    leaves.register("kafka_error", names("KafkaError"), error_parts, error_from)
+    leaves.register("partition", names("TopicPartition"), partition_parts, partition_from)
     leaves.register(
-        "kafka_error",
-        names("KafkaError"),
-        lambda error: [error.code(), error.str(), error.fatal(), error.retriable(), error.txn_requires_abort()],
-        error_together,
-    )
-    leaves.register(
-        "partition",
-        names("TopicPartition"),
-        lambda it: [it.topic, it.partition, it.offset, it.metadata, it.leader_epoch],
-        partition_together,
-    )
-    leaves.register(
-        "kafka_exception", names("KafkaException"), lambda it: list(it.args), lambda it: cimpl.KafkaException(*it)
+        "kafka_exception",
+        names("KafkaException"),
+        lambda error: list(error.args),
+        lambda arguments: cimpl.KafkaException(*arguments),
     )
     leaves.register(
         "throttle",
@@ -124,5 +119,12 @@ def allow_values(tap: Tap, cimpl: Any) -> None:
         lambda event: [event.broker_name, event.broker_id, event.throttle_time],
         lambda parts: import_module("confluent_kafka").ThrottleEvent(*parts),
     )
-    homes = ("confluent_kafka.admin._metadata", "confluent_kafka.admin")
-    LIBRARY_CLASSES.update(f"{home}:{name}" for home in homes for name in _METADATA)
+    modules = ("confluent_kafka.admin._metadata", "confluent_kafka.admin")
+    LIBRARY_CLASSES.update(f"{module}:{name}" for module in modules for name in _METADATA_CLASSES)
+
+
+def topic_partition(cimpl: Any, topic: object, number: object, offset: object, **optional: object) -> Any:
+    """A `TopicPartition`, without the optional fields that the installed version lacks."""
+    cls = cimpl.TopicPartition
+    known = {name: value for name, value in optional.items() if value is not None and hasattr(cls, name)}
+    return cls(topic, number, offset, **known)

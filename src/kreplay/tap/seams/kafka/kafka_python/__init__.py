@@ -1,35 +1,47 @@
-"""kafka-python. Its classes are patched in place. In replay they are never initialized, since that would connect."""
+"""kafka-python. Its classes are patched in place. In replay their constructors stop short of making a connection.
+
+This package may import `kafka`'s shared modules and `tap.core`.
+"""
 
 from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .. import clients, fetched
-from . import consumer, producer
+from ..common import allow_clients_in_state
+from ..python_clients import allow_named_tuples
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
     from ....core.interfaces.replaying import Replaying
 
+_MODULES_WITH_VALUES = ("kafka.structs", "kafka.consumer.fetcher", "kafka.producer.future")
+
 
 def record(recorder: Recording, library: Any) -> None:
-    if _allow_values(library):
-        consumer.record(recorder, library)
-        producer.record(recorder, library)
+    if _is_the_client():
+        from . import recording
+
+        _allow_values()
+        allow_clients_in_state(library.KafkaConsumer, library.KafkaProducer)
+        recording.install(recorder, recorder.guard("kafka_python"), library)
 
 
 def replay(player: Replaying, library: Any) -> None:
-    if _allow_values(library):
-        consumer.replay(player, library)
-        producer.replay(player, library)
+    if _is_the_client():
+        from ..replaying.session import Session
+        from .replaying import consumer, producer
+
+        _allow_values()
+        allow_clients_in_state(library.KafkaConsumer, library.KafkaProducer, find=player.session(Session).instance_of)
+        consumer.install(player, library)
+        producer.install(player, library)
 
 
-def _allow_values(library: Any) -> bool:
-    """False for a module of the service's own that happens to be called `kafka`."""
-    homes = ("kafka.structs", "kafka.consumer.fetcher", "kafka.producer.future")
-    if not all(name in sys.modules for name in homes):
-        return False
-    fetched.allow_values("kafka", *(sys.modules[name] for name in homes))
-    clients.allow_in_state(library.KafkaConsumer, library.KafkaProducer)
-    return True
+def _is_the_client() -> bool:
+    """A module of the service's own may happen to be called `kafka`."""
+    return all(name in sys.modules for name in _MODULES_WITH_VALUES)
+
+
+def _allow_values() -> None:
+    allow_named_tuples("kafka", *(sys.modules[name] for name in _MODULES_WITH_VALUES))

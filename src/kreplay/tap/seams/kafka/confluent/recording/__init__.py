@@ -1,0 +1,1 @@
+"""Subclasses of confluent-kafka's clients that record. They may import `confluent`'s own modules and `recording`."""

@@ -1,0 +1,1 @@
+"""Stand-ins for confluent-kafka's clients. They may import `confluent`'s own modules and `replaying`."""
