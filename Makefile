@@ -16,7 +16,7 @@ test: .venv/.dev ## Run the tests, fetching the servers that they need into .too
 	$(BIN)/pytest -q -n 3 --dist worksteal
 
 test-fast: .venv/.dev ## Run only the tests that need no server and no process
-	$(BIN)/pytest -q --fast
+	$(BIN)/pytest -q --fast --hypothesis-profile quick
 
 test-cluster: .venv/.dev ## Build the image, and try the charts on real pods. Needs root, Debian 12 and micromamba
 	@scripts/test-cluster

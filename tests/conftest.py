@@ -20,6 +20,7 @@ settings.register_profile(
 )
 settings.register_profile("seeded", settings.get_profile("fresh"), derandomize=True, database=None)
 settings.load_profile("seeded" if os.environ.get("CI") else "fresh")
+settings.register_profile("quick", settings.default, max_examples=15)  # for `make test-fast`
 logs.configure(level=logging.WARNING)
 
 
