@@ -1,6 +1,7 @@
 """Decides what this process is, and installs the seams. Nothing else in the tap does either.
 
 A process is a replay host, a recorded service, the launcher of a recorded service, or of no interest to kreplay.
+Imports are made inside the functions, so that each kind of process loads only the code that it needs.
 """
 
 from __future__ import annotations
@@ -10,11 +11,11 @@ import sys
 
 from .core import settings
 
-TYPE_CHECKING = False  # the launcher and processes that are not recorded need not import `typing`
+TYPE_CHECKING = False  # `typing` is slow to import, and the launcher does not need it
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from types import ModuleType
 
-    from .core.guard import Guard
+    from .core.interfaces.tap import Tap
 
 
 def start() -> None:
@@ -29,43 +30,47 @@ def start() -> None:
     else:
         from .record import launcher
 
-        # The hash seed cannot be set once Python runs, so this interpreter stays behind and starts another.
+        # The hash seed cannot be set once Python runs, so this interpreter becomes the launcher of a new one.
         launcher.end_as(launcher.launch([sys.executable, *sys.orig_argv[1:]], dict(os.environ)))
 
 
 def _start_recording() -> None:
+    """A seam that fails to install is switched off by its guard, and the service runs without it."""
+    from functools import partial
+
+    from .core import patching
     from .record.recorder import Recorder
     from .seams import table
 
     if not getattr(sys, "_is_gil_enabled", lambda: True)():
         raise RuntimeError("the ring needs the GIL; run with PYTHON_GIL=1")
-    doctor = table.DOCTOR_ONLY if settings.DOCTOR_SIGHTINGS in os.environ else ()
     recorder = Recorder(settings.Settings())
-    _install(recorder, "record", table.ALWAYS + table.RECORD_ONLY + doctor, recorder.guard)
+    for library, seam in table.BY_LIBRARY.items():
+        patching.on_import(library, partial(_install, seam, "record", recorder), recorder.guard(table.guard_name(seam)))
+    doctor = table.DOCTOR_ONLY if settings.DOCTOR_SIGHTINGS in os.environ else ()
+    for seam in table.ALWAYS + table.RECORD_ONLY + doctor:
+        patching.install(recorder.guard(table.guard_name(seam)), _install, seam, "record", recorder)
 
 
 def _start_replay() -> None:
+    """A seam that fails to install stops the build, which could otherwise reach the outside."""
+    from functools import partial
+
+    from .core import patching
     from .replay import host
     from .seams import table
 
-    host.run(lambda player: _install(player, "replay", table.ALWAYS + table.REPLAY_ONLY))
+    def install_seams(player: Tap) -> None:
+        for library, seam in table.BY_LIBRARY.items():
+            patching.on_import(library, partial(_install, seam, "replay", player))
+        for seam in table.ALWAYS + table.REPLAY_ONLY:
+            _install(seam, "replay", player)
+
+    host.run(install_seams)
 
 
-def _install(tap: object, side: str, seams: tuple[str, ...], guards: Callable[[str], Guard] | None = None) -> None:
-    """A library's seam is imported only once the service imports that library. Replay has no guards."""
-    from functools import partial
+def _install(seam: str, side: str, tap: Tap, *library: ModuleType) -> None:
+    """Import the seam, and call its `record` or its `replay` function."""
     from importlib import import_module
 
-    from .core import patching
-    from .seams import table
-
-    def install(seam: str, *library: object) -> None:
-        getattr(import_module(f"{__package__}.seams.{seam.format(side=side)}"), side)(tap, *library)
-
-    for library, seam in table.BY_LIBRARY.items():
-        patching.on_import(library, partial(install, seam), guards(table.guard_name(seam)) if guards else None)
-    for seam in seams:
-        if guards is None:
-            install(seam)
-        else:
-            patching.install(guards(table.guard_name(seam)), install, seam)
+    getattr(import_module(f"{__package__}.seams.{seam.format(side=side)}"), side)(tap, *library)
