@@ -101,6 +101,11 @@ class Guard:
             self.fault(fault)
 
 
+def strict_guard(seam: str) -> Guard:
+    """For a seam that installs the same wrappers in replay, where a fault must raise."""
+    return Guard(seam, lambda seam, fault: None, raises=True)
+
+
 class _Attempt:
     """Remembers whether the real function was called, and how that call ended."""
 

@@ -1,9 +1,27 @@
-"""The clocks and draws that seams replace, as they were before. The tap takes its own from here.
+"""Functions as they were when the tap loaded, before any seam, mock or monkey patch replaced them.
 
-A library's seam is imported late, and `from time import time` would give it the replacement.
+The tap takes its own clocks and draws from here, so that they are not recorded as the service's. A library's seam is
+imported late, when `from time import time` would give a wrapper, and `from _thread import …` might give gevent's.
 """
 
-from os import getpid, urandom
+from _thread import allocate_lock, get_ident, start_new_thread
+from os import _exit as exit_now
+from os import getpid, getppid, urandom, wait4
 from time import clock_gettime_ns, monotonic, process_time, sleep, thread_time, time
 
-__all__ = ["clock_gettime_ns", "getpid", "monotonic", "process_time", "sleep", "thread_time", "time", "urandom"]
+__all__ = [
+    "allocate_lock",
+    "clock_gettime_ns",
+    "exit_now",
+    "get_ident",
+    "getpid",
+    "getppid",
+    "monotonic",
+    "process_time",
+    "sleep",
+    "start_new_thread",
+    "thread_time",
+    "time",
+    "urandom",
+    "wait4",
+]

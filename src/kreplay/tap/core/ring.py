@@ -42,7 +42,8 @@ HEADER_BYTES = 4096
     DRAINED,  # a sidecar has found this ring
     COUNTED_MESSAGES,  # how far a sidecar's metrics have got, so that the next sidecar carries on from there
     COUNTED_DROPPED,
-) = range(14)
+    STOPPED_WITH_LAUNCHER,  # the service has stopped itself, because the launcher got SIGSTOP
+) = range(15)
 # Each lane's fields. Head and tail are a cache line apart, since two cores write them.
 STEPS, NOTES = 32, 64
 HEAD, DROPPED, GAP, TAIL = 0, 1, 2, 16

@@ -8,6 +8,7 @@ from . import limits
 TAP_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 BOOT_FOLDER = os.path.join(TAP_FOLDER, "boot")
 LAUNCH = "KREPLAY_LAUNCH"  # set by the launcher: the id that the rings of its processes share
+LAUNCHER_PID = "KREPLAY_LAUNCHER_PID"  # set by the launcher
 HOST_CHANNEL = "KREPLAY_HOST_CHANNEL"  # set by the controller: the socket that a replay host answers on
 DOCTOR_SIGHTINGS = "KREPLAY_DOCTOR_SIGHTINGS"  # set by the doctor: the file that its audit writes to
 FAULTS_RAISE = "KREPLAY_FAULTS_RAISE"  # set by tests: a fault in the tap raises, where it would switch a seam off

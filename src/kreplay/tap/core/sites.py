@@ -1,7 +1,10 @@
-"""Says who is reading the clock or drawing at random.
+"""Says which line of the service is reading the clock or drawing at random.
 
-A site is `file:function#line`, where the line is a checksum of its text, not its number. A changed build can
-then tell a read that it added from one that was recorded, even in the same function.
+Such a line is called a site, and is written `file:function#checksum`. The checksum is of the line's text, so it stays
+the same when other lines move. Replay matches reads by site, and a read that a fix adds does not take another's value.
+
+Reads by infrastructure code have no site and are not recorded. That code is called plumbing here: the standard
+library, and packages for networking, logging and monitoring.
 """
 
 from __future__ import annotations
@@ -9,12 +12,12 @@ from __future__ import annotations
 from types import CodeType, FrameType
 from zlib import crc32
 
-from . import limits, wire
+from . import limits
 from .build import STDLIB_FOLDER, TAP_FOLDER, OwnCode, installed_path, source_of
 
-# These read on behalf of their caller.
+# These modules read on behalf of their caller, so the site is the first frame outside them.
 _TRANSPARENT = {"random", "secrets", "uuid", "datetime", "_pydatetime", "email", "functools", "platform"}
-# Their reads stay live in replay; freezing them would hang event loops. So does the rest of the standard library.
+# In replay their reads get the real clock. With a recorded one, their timeouts and event loops would hang.
 _PLUMBING = frozenset(
     """
     _pytest aiohttp aiokafka anyio async_timeout backports botocore click coverage datadog ddtrace debugpy elasticapm
@@ -23,7 +26,7 @@ _PLUMBING = frozenset(
     twisted urllib3 uvicorn uvloop watchfiles werkzeug
     """.split()  # noqa: SIM905
 )
-# Where plumbing calls what the service gave it, as with `Column(default=uuid.uuid4)`.
+# Files of plumbing that call a function of the service's choice, as with `Column(default=uuid.uuid4)`.
 _CALLS_DEFAULTS = ("/sqlalchemy/sql/schema.py",)
 
 
@@ -51,7 +54,7 @@ class Sites:
         # id(code) → instruction → site, or None for plumbing. Hashing a code object would cost more than the read.
         self._known: dict[int, dict[int, bytes | None]] = {}
         self._transparent: dict[int, bool] = {}
-        self._alive: list[CodeType] = []  # so that an id is not reused
+        self._code_objects: list[CodeType] = []  # kept alive, so that their ids are not reused
         self._lines: dict[str, list[bytes]] = {}
 
     def find(self, frame: FrameType | None) -> bytes | None:
@@ -60,7 +63,7 @@ class Sites:
             code = frame.f_code
             transparent = self._transparent.get(id(code))
             if transparent is None:
-                transparent = self._meet(code)
+                transparent = self._classify(code)
             if not transparent:
                 sites = self._known.get(id(code), {})
                 if frame.f_lasti not in sites:
@@ -70,15 +73,16 @@ class Sites:
         return None
 
     def is_transparent(self, code: CodeType) -> bool:
-        """Whether its reads may be another's."""
+        """Whether this code may be reading for its caller. True also for code that `find` has not kept."""
         return self._transparent.get(id(code), True)
 
-    def _meet(self, code: CodeType) -> bool:
+    def _classify(self, code: CodeType) -> bool:
+        """Whether the code reads for its caller. The answer is kept, up to a limit."""
         generated = code.co_filename.startswith("<") and code.co_name != "<module>"  # such as a dataclass's __init__
         package = package_of(code.co_filename)
         transparent = package in _TRANSPARENT or (generated and package is None)
-        if len(self._alive) < limits.CALL_SITES:
-            self._alive.append(code)
+        if len(self._code_objects) < limits.CALL_SITES:
+            self._code_objects.append(code)
             self._transparent[id(code)] = transparent
             if not transparent:
                 self._known[id(code)] = {}
@@ -97,26 +101,7 @@ class Sites:
         return f"{self._code.label(filename)}:{frame.f_code.co_name}#".encode(errors="replace") + line
 
     def checksums(self, filename: str) -> list[bytes]:
+        """One for each line of the file."""
         if filename not in self._lines:
             self._lines[filename] = [_checksum(line) for line in source_of(filename).splitlines()]
         return self._lines[filename]
-
-
-class Openings:
-    """One source's READ records up to their value, ready for the ring. Plumbing's are empty."""
-
-    def __init__(self, sites: Sites, source: str) -> None:
-        self._sites, self._source = sites, source.encode()
-        self._by_site: dict[bytes | None, bytes] = {None: b""}
-        # Instruction → the code that last read there, and its opening. The hot path calls `find` only on a miss.
-        self.latest: dict[int, tuple[CodeType, bytes]] = {}
-
-    def find(self, frame: FrameType) -> bytes:
-        site = self._sites.find(frame)
-        if (opening := self._by_site.get(site)) is None:
-            opening = wire.opening(wire.READ, self._source, site)
-            if len(self._by_site) < limits.CALL_SITES:
-                self._by_site[site] = opening
-        if not self._sites.is_transparent(frame.f_code):
-            self.latest[frame.f_lasti] = frame.f_code, opening
-        return opening

@@ -1,6 +1,8 @@
-"""The small parent that stays behind: it picks the hash seed, forwards signals and notes how the service ended.
+"""Starts the service with the tap, as the child of a small process that stays behind: the launcher.
 
-From inside, a process cannot report its own SIGKILL, and a Python handler for SIGTERM would delay its exit.
+The launcher exists because a process cannot report its own SIGKILL, and because the hash seed must be chosen before
+Python starts. Whoever started the command knows only the launcher's id, so the launcher passes every signal on
+(`supervisor.py`) and ends as the service ended.
 """
 
 from __future__ import annotations
@@ -13,18 +15,17 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
     from typing import NoReturn
-else:  # the service waits for each import here, and these two take longer than all the rest
+else:  # the service waits for each import here, and `signal` and `typing` take longer than all the rest
     import _signal as signal
 
-STACKS_SIGNAL = signal.SIGURG  # ignored by default, so it is harmless if the tap's handler is gone
-FORWARDED = {getattr(signal, f"SIG{name}") for name in ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "ABRT")}
 _PR_SET_PDEATHSIG = 1
+# systemd names the process that its sockets and its watchdog are meant for.
+_PID_VARIABLES = ("LISTEN_PID", "WATCHDOG_PID")
 
 
 def launch(command: list[str], environment: dict[str, str]) -> int:
-    """Run the command with the tap, and return its wait status."""
+    """Run the command with the tap, and return its wait status. All signals stay blocked in this process."""
     spool = os.path.abspath(environment["KREPLAY_SPOOL"])
-    launch_id = os.urandom(6).hex()
     try:
         os.makedirs(spool, exist_ok=True)
         if not os.access(spool, os.W_OK | os.X_OK):
@@ -32,27 +33,39 @@ def launch(command: list[str], environment: dict[str, str]) -> int:
     except OSError as error:
         settings.warn(f"not recording: cannot write to the spool {spool}: {error.strerror}")
         execute(command, {**environment, "KREPLAY_ENABLED": "0"})
-    environment = {**environment, settings.LAUNCH: launch_id, "KREPLAY_SPOOL": spool}
-    if not environment.get("PYTHONHASHSEED", "").isdigit():
-        environment["PYTHONHASHSEED"] = str(1 + int.from_bytes(os.urandom(3), "big"))
-    path = environment.get("PYTHONPATH", "")
-    if settings.BOOT_FOLDER not in path.split(os.pathsep):
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [settings.BOOT_FOLDER, path]))
+    launch_id, launcher = os.urandom(6).hex(), os.getpid()
+    environment = _with_tap(environment)
+    environment |= {settings.LAUNCH: launch_id, settings.LAUNCHER_PID: str(launcher), "KREPLAY_SPOOL": spool}
 
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*FORWARDED, signal.SIGCHLD})
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    on_child_signal = signal.signal(signal.SIGCHLD, lambda *_: None)  # if it were ignored, there would be no status
     child = os.fork()
     if child == 0:
-        _die_with_parent()
-        signal.signal(signal.SIGINT, signal.SIG_IGN if signal.getsignal(signal.SIGINT) == 1 else signal.SIG_DFL)
+        _die_with(launcher)
+        # Start with the signal settings that the launcher inherited.
+        signal.signal(signal.SIGCHLD, on_child_signal)
+        if callable(signal.getsignal(signal.SIGINT)):
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        execute(command, environment)
+        renamed = {name: str(os.getpid()) for name in _PID_VARIABLES if environment.get(name) == str(launcher)}
+        execute(command, environment | renamed)
     from .supervisor import Supervisor
 
     return Supervisor(spool, launch_id, child).wait()
 
 
+def _with_tap(environment: dict[str, str]) -> dict[str, str]:
+    environment = dict(environment)
+    if not environment.get("PYTHONHASHSEED", "").isdigit():
+        environment["PYTHONHASHSEED"] = str(1 + int.from_bytes(os.urandom(3), "big"))
+    path = environment.get("PYTHONPATH", "")
+    if settings.BOOT_FOLDER not in path.split(os.pathsep):
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [settings.BOOT_FOLDER, path]))
+    return environment
+
+
 def execute(command: list[str], environment: dict[str, str]) -> NoReturn:
+    """Replace this process with the command. Exits as a shell does if the command cannot be started."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the command would inherit that
         signal.signal(number, signal.SIG_DFL)
     try:
@@ -62,26 +75,29 @@ def execute(command: list[str], environment: dict[str, str]) -> NoReturn:
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
-def _die_with_parent() -> None:
-    """SIGKILL cannot be forwarded; without this it would leave the service running unseen."""
+def _die_with(launcher: int) -> None:
+    """SIGKILL cannot be passed on, so ask Linux to kill the service when the launcher dies."""
     try:
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     except (ImportError, AttributeError, OSError):
-        pass
+        return  # not Linux, or a Python without ctypes
+    if os.getppid() != launcher:  # it died before the request
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def end_as(status: int) -> NoReturn:
-    """End this process the way the service ended."""
+    """End this process the way the service ended: with its exit code, or by its signal."""
     code = os.waitstatus_to_exitcode(status)
     if code < 0:
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if -code != signal.SIGKILL:
-            signal.signal(-code, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {-code})
-        os.kill(os.getpid(), -code)
-        code = 128 - code  # process 1 of a container does not die of its own signals
+        number = -code
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump of the launcher could overwrite the service's
+        if number in signal.valid_signals() - {signal.SIGKILL}:
+            signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+        os.kill(os.getpid(), number)
+        code = 128 + number  # process 1 of a container does not die of its own signals
     os._exit(code)

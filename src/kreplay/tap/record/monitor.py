@@ -1,87 +1,146 @@
-"""The tap's one thread. It does, ten times a second, what the hot path has no time for."""
+"""The tap's only thread in the service. Ten times a second it does the work that the polling thread has no time for.
+
+It looks for hangs and unreported crashes, collects the snapshot's child, and shows the launcher that it is alive.
+It is a real thread even under gevent or eventlet. `threading` does not know of it, and it takes no signals.
+"""
 
 from __future__ import annotations
 
-import _thread
-import signal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
-from ..core import limits, ring, settings
+from ..core import limits, procfs, real, ring, settings
 from ..core.consumers import POLLING, ConsumerState
-from ..core.real import sleep
 
 if TYPE_CHECKING:
-    from .recorder import Recorder
+    import signal
+
+    from ..core.failures import Failures
+    from ..core.guard import Guard
+    from .failure_reporter import FailureReporter
+    from .schedule import SnapshotSchedule
+    from .sink import RecordSink
+    from .snapshots import Snapshots
+
+    class Monitored(Protocol):
+        """What the thread uses of the recorder."""
+
+        consumers: list[ConsumerState]
+        failures: Failures
+        reporter: FailureReporter | None  # None once the recorder has stopped
+        schedule: SnapshotSchedule
+        sink: RecordSink
+        snapshots: Snapshots | None
+
+        def guard(self, seam: str) -> Guard: ...
+        def notice_crash(self) -> None: ...
+        def report_failed_tasks(self) -> None: ...
+        def note_code(self) -> None: ...
+
+else:  # gevent and eventlet patch `signal`, but not this
+    import _signal as signal
 
 _TICK_SECONDS = 0.1
+_TICKS_PER_FLUSH = 5
+_SNAPSHOTS_PER_WINDOW = 8  # when a window is limited by its bytes or empty polls
 
 
 class MonitorThread:
-    def __init__(self, recorder: Recorder, own: ring.Ring) -> None:
+    def __init__(self, recorder: Monitored, own: ring.Ring) -> None:
         self._recorder, self._ring = recorder, own
-        self._asked_at = 0, 0  # the position and the count of empty polls when a snapshot was last asked for
+        self._last_request = 0, 0  # the position and the count of empty polls when a snapshot was last asked for
+        is_launchers_child = str(real.getppid()) == settings.unrecorded(settings.LAUNCHER_PID)
+        self._launcher = procfs.ProcessStatus(real.getppid()) if is_launchers_child else None
 
     def start(self) -> None:
-        # Not a `threading.Thread`: the service must not find it, join it or wait for it. It takes no signal.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
         try:
-            _thread.start_new_thread(self._run, ())
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the new thread inherits this
+            real.start_new_thread(self._run, ())
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _run(self) -> None:
-        warned = False
-        while not self._ring.fields[ring.ENDED]:
-            try:
-                sleep(_TICK_SECONDS)
-                self._tick()
-            except Exception as error:
-                if not warned:
-                    warned = True
-                    settings.warn(f"the watcher met an error and goes on: {error!r}")
+        """A job that fails is reported once, and tried again at the next tick. The other jobs do not depend on it."""
+        fields, guard = self._ring.fields, self._recorder.guard
+        jobs = (
+            (self._stop_with_launcher, guard("monitor")),
+            (self._report_failures, guard("failures")),
+            (self._look_for_hangs, guard("monitor")),
+            (self._note_new_code, guard("monitor")),
+            (self._tend_snapshots, guard("snapshots")),
+        )
+        while True:
+            real.sleep(_TICK_SECONDS)
+            if fields[ring.ENDED]:
+                return
+            fields[ring.PULSE] += 1
+            fields[ring.MESSAGES] = self._recorder.schedule.messages
+            for job, job_guard in jobs:
+                try:
+                    job()
+                except Exception as error:
+                    job_guard.fault(error)
 
-    def _tick(self) -> None:
-        recorder, fields = self._recorder, self._ring.fields
-        fields[ring.PULSE] += 1
-        fields[ring.MESSAGES] = recorder.schedule.messages
-        if recorder.reporter is None or recorder.snapshots is None:
+    def _stop_with_launcher(self) -> None:
+        """The launcher cannot pass SIGSTOP on, so the service stops itself. SIGCONT is passed on as usual."""
+        if self._launcher is not None and self._launcher.state() == procfs.STOPPED:
+            self._ring.fields[ring.STOPPED_WITH_LAUNCHER] = 1
+            signal.raise_signal(signal.SIGSTOP)  # at this thread, so that the next line waits for SIGCONT
+            self._ring.fields[ring.STOPPED_WITH_LAUNCHER] = 0
+
+    def _open_consumers(self) -> list[ConsumerState]:
+        """Leaves out those whose seam is off, since their polls are no longer seen."""
+        return [consumer for consumer in self._recorder.consumers if consumer.guard.on and not consumer.closed]
+
+    def _report_failures(self) -> None:
+        if (reporter := self._recorder.reporter) is None:
             return
-        watches = [watch for watch in recorder.consumers if watch.guard.on and not watch.closed]
-        recorder.notice_crash()
-        recorder.report_failed_tasks()
-        if fields[ring.PULSE] % 5 == 0:
-            recorder.reporter.flush(polling=any(watch.ticks == POLLING for watch in watches))
-        recorder.snapshots.reap()
-        if recorder.sink.polled:
-            recorder.note_code()
-            self._look_for_hangs(watches)
-            self._ask_for_snapshot()
+        self._recorder.notice_crash()
+        self._recorder.report_failed_tasks()
+        if self._ring.fields[ring.PULSE] % _TICKS_PER_FLUSH == 0:
+            reporter.flush(polling=any(consumer.ticks == POLLING for consumer in self._open_consumers()))
 
-    def _look_for_hangs(self, watches: list[ConsumerState]) -> None:
-        recorder, fields = self._recorder, self._ring.fields
-        for watch in watches:
-            if watch.ticks >= 0:
-                watch.ticks += 1
+    def _note_new_code(self) -> None:
+        if self._recorder.sink.polled and not self._recorder.sink.stopped:
+            self._recorder.note_code()
+
+    def _look_for_hangs(self) -> None:
+        reporter, fields = self._recorder.reporter, self._ring.fields
+        if reporter is None or not self._recorder.sink.polled:
+            return
+        consumers = self._open_consumers()
+        for consumer in consumers:
+            if consumer.ticks >= 0:
+                consumer.ticks += 1
         # A consumer that was only used at start-up and left open is not hanging while another one polls.
-        watches = [watch for watch in watches if watch.subscribed] or sorted(watches, key=lambda it: it.ticks)[:1]
-        fields[ring.HANG_AFTER_MS] = int(1000 * min((watch.hang_after for watch in watches), default=0))
-        for watch in watches:
-            overdue = watch.ticks == int(watch.hang_after / _TICK_SECONDS) + 2
-            crashed = fields[ring.FAILED] and recorder.reporter is not None and recorder.reporter.pending is None
-            if overdue and not crashed and not fields[ring.STOPPING] and recorder.reporter is not None:
-                message = f"no poll for {watch.hang_after:g} s"
-                failure = recorder.failures.describe_hang(message, watch.thread, _thread.get_ident())
-                recorder.reporter.pending = None
-                recorder.reporter.send(failure, (self._ring.steps.position, 0), watch.client)
-                fields[ring.FAILED] = 1
-                recorder.schedule.wake()
+        subscribed = [consumer for consumer in consumers if consumer.subscribed]
+        expected_to_poll = subscribed or sorted(consumers, key=lambda consumer: consumer.ticks)[:1]
+        fields[ring.HANG_AFTER_MS] = int(1000 * min((consumer.hang_after for consumer in expected_to_poll), default=0))
+        for consumer in expected_to_poll:
+            is_just_overdue = consumer.ticks == int(consumer.hang_after / _TICK_SECONDS) + 2
+            has_crashed = fields[ring.FAILED] and reporter.pending is None
+            if is_just_overdue and not has_crashed and not fields[ring.STOPPING]:
+                self._report_hang(reporter, consumer)
 
-    def _ask_for_snapshot(self) -> None:
-        """Snapshots come by the count of messages; large messages and long idleness need them sooner."""
-        position, empty_polls = self._ring.steps.position, self._recorder.schedule.empty_polls
+    def _report_hang(self, reporter: FailureReporter, consumer: ConsumerState) -> None:
+        message = f"no poll for {consumer.hang_after:g} s"
+        failure = self._recorder.failures.describe_hang(message, consumer.thread, real.get_ident())
+        reporter.pending = None  # a hang is worse than an error that this step has logged
+        reporter.send(failure, (self._ring.steps.position, 0), consumer.client)
+        self._ring.fields[ring.FAILED] = 1
+        self._recorder.schedule.wake()
+
+    def _tend_snapshots(self) -> None:
+        """The schedule counts messages. Large messages and long idle times need a snapshot sooner."""
+        snapshots, schedule = self._recorder.snapshots, self._recorder.schedule
+        if snapshots is None or self._recorder.sink.stopped or not self._recorder.sink.polled:
+            return
+        snapshots.collect_child()
+        position, empty_polls = self._ring.steps.position, schedule.empty_polls
+        last_position, last_empty_polls = self._last_request
         if (
-            position - self._asked_at[0] > limits.WINDOW_BYTES // 8
-            or empty_polls - self._asked_at[1] > limits.WINDOW_EMPTY_POLLS // 8
+            position - last_position > limits.WINDOW_BYTES // _SNAPSHOTS_PER_WINDOW
+            or empty_polls - last_empty_polls > limits.WINDOW_EMPTY_POLLS // _SNAPSHOTS_PER_WINDOW
         ):
-            self._asked_at = position, empty_polls
-            self._recorder.schedule.snapshot_at(0)
+            self._last_request = position, empty_polls
+            schedule.snapshot_at(0)

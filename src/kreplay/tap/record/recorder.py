@@ -8,13 +8,9 @@ only once the service has made a consumer.
 from __future__ import annotations
 
 import atexit
-import faulthandler
-import os
 import sys
 from _thread import get_ident
 from collections.abc import Awaitable, Callable
-from marshal import dumps
-from sys import _getframe
 from typing import TYPE_CHECKING, Any
 
 from ..core import build, guard, records, ring, settings
@@ -23,23 +19,21 @@ from ..core.consumers import ConsumerState
 from ..core.guard import Guard
 from ..core.real import getpid, urandom
 from ..core.records import Mark
-from ..core.sites import Openings
-from . import launcher
 from .failure_reporter import FailureReporter
+from .hidden_fork import ForkHooks
 from .monitor import MonitorThread
 from .process import describe_process, own_packages
+from .reads import make_reader
 from .schedule import SnapshotSchedule
 from .sink import RecordSink
 from .snapshots import Snapshots
+from .stack_dumps import StackDumps
 
 if TYPE_CHECKING:
     from ..core.interfaces.recording import Recording, UnfinishedCall
 
     def _implements(recorder: Recorder) -> Recording:
         return recorder
-
-
-_NO_ARGUMENT = object()
 
 
 class Recorder(BaseTap):
@@ -58,7 +52,8 @@ class Recorder(BaseTap):
         self.lineage: list[tuple[str, int]] = []
         self.unfinished: dict[UnfinishedCall, int] = {}
         self._guards: dict[str, Guard] = {}
-        os.register_at_fork(after_in_child=self._after_fork)
+        self._stack_dumps: StackDumps | None = None
+        self._fork_hooks = ForkHooks(self._after_fork)
         atexit.register(self.end)
 
     # Faults in the tap
@@ -95,11 +90,10 @@ class Recorder(BaseTap):
         self.sink.attach(own)
         own.steps.on_gap = lambda: self.schedule.snapshot_at(0)
         self.ring, self.reporter = own, FailureReporter(own, self.failures)
-        self.snapshots = Snapshots(own, self.code, self.masker, self.find_scopes, given.snapshot_share)
-        stacks = ring.create(own.path + ring.STACKS_SUFFIX)
-        if not faulthandler.is_enabled():
-            faulthandler.enable(stacks)
-        faulthandler.register(launcher.STACKS_SIGNAL, stacks, chain=True)
+        self.snapshots = Snapshots(
+            own, self.code, self.masker, self.find_scopes, given.snapshot_share, self._fork_hooks
+        )
+        self._stack_dumps = StackDumps(own.path)
         MonitorThread(self, own).start()
 
     def stop(self, reason: str = "") -> None:
@@ -110,14 +104,14 @@ class Recorder(BaseTap):
         self.sink.stop()
 
     def _after_fork(self) -> None:
-        is_snapshot_child = self.snapshots is not None and self.snapshots.forking_thread == get_ident()
-        if self.ring is not None and not is_snapshot_child:
-            faulthandler.disable()
-        self.ring = self.snapshots = self.reporter = None
+        """Called in every child, a snapshot's included. The ring stays the parent's."""
+        if self._stack_dumps is not None:
+            self._stack_dumps.after_fork()
+        self.ring = self.snapshots = self.reporter = self._stack_dumps = None
         self.consumers = []
         self.sink.after_fork()
         # A child that is forked after the first poll has no start that a replay could repeat.
-        if self.sink.polled or is_snapshot_child:
+        if self.sink.polled:
             self.stop()
 
     def end(self) -> None:
@@ -197,29 +191,7 @@ class Recorder(BaseTap):
         self.sink.enable_thread_tagging()
 
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
-        openings, sink, reads_guard = Openings(self.sites, source), self.sink, self.guard("reads")
-        latest, find = openings.latest, openings.find
-
-        def read(_: object, argument: Any = _NO_ARGUMENT) -> Any:
-            value = real() if argument is _NO_ARGUMENT else real(argument)
-            try:
-                try:
-                    frame = _getframe(depth)
-                    code, opening = latest[frame.f_lasti]
-                    if code is not frame.f_code:
-                        opening = find(frame)
-                except KeyError:
-                    opening = find(frame)
-                except ValueError:  # called from C, with no frame above
-                    return value
-                if opening and reads_guard.on:
-                    write = sink.write  # CPython loads an attribute faster than it calls one as a method
-                    write(opening + dumps(value, 2))  # `records.read`, with its fixed part already encoded
-            except Exception as error:
-                reads_guard.fault(error)
-            return value
-
-        return read
+        return make_reader(source, real, depth, self.sites, self.sink, self.guard("reads"))
 
     def note_call(
         self, request: Request, answer: object = None, error: BaseException | None = None, received: bytes | None = None

@@ -1,14 +1,15 @@
-"""Takes snapshots within their budget: small state in the service's own thread, large state in a forked child."""
+"""Takes snapshots of the service's state, within a budget of time.
+
+The state at the first poll is the *baseline*, and a snapshot holds what has changed since. Small state is read in the
+polling thread, and goes into the ring. Large state is read in a forked child, which writes a file in the spool.
+"""
 
 from __future__ import annotations
 
-import gc
 import marshal
 import os
-import signal
-from _thread import get_ident
 from collections.abc import Callable
-from os import fork, wait4
+from typing import NamedTuple
 
 from ..core import limits, records, ring, settings, wire
 from ..core.build import OwnCode, source_of
@@ -17,68 +18,124 @@ from ..core.real import monotonic, thread_time
 from ..core.state.changes import Changes
 from ..core.state.scopes import Scope
 from ..core.state.walk import Baseline, TooLarge, Walk
+from .hidden_fork import ForkHooks, HiddenChild
 
 SUFFIX = ".snapshot"
 _CREDIT_SECONDS = 1.0  # unused budget is saved up for this long
-_INLINE_TRIES_AFTER = 16  # forks; the state may have shrunk again
-_Note = tuple[int, int, int, str]  # the arguments of `records.snapshot_note`, with the path of the child's file
+_REFUSED_FORK_SECONDS = 0.1  # charged to the budget, so that the next try is not at once
+_FORKS_BEFORE_INLINE_TRY = 16  # the state may have shrunk again
+_BASELINE_TRIES = 3
+
+
+class _PendingSnapshot(NamedTuple):
+    """The note to write once the child has finished its file."""
+
+    position: int
+    messages: int
+    empty_polls: int
+    path: str
+
+
+class _Budget:
+    """Keeps the time spent on snapshots within a share of the run's time."""
+
+    def __init__(self, share: float) -> None:
+        self._share, self._spent = share, 0.0
+        self._began = self._allowed_at = monotonic() - _CREDIT_SECONDS
+
+    def allows(self) -> bool:
+        return monotonic() >= self._allowed_at
+
+    def charge(self, seconds: float) -> None:
+        """Wait in proportion to this cost, and until the run could also pay for a snapshot that costs twice as much."""
+        self._spent += seconds
+        paid_at = max(self._allowed_at, monotonic() - _CREDIT_SECONDS) + seconds / self._share
+        self._allowed_at = max(paid_at, self._began + (self._spent + 2 * seconds) / self._share)
 
 
 class Snapshots:
+    """The polling thread calls `take_baseline` and `take`, and the monitor thread calls `collect_child`."""
+
     def __init__(
-        self, own: ring.Ring, code: OwnCode, masker: Masker, find_scopes: Callable[[], list[Scope]], share: float
+        self,
+        own: ring.Ring,
+        code: OwnCode,
+        masker: Masker,
+        find_scopes: Callable[[], list[Scope]],
+        share: float,
+        hooks: ForkHooks,
     ) -> None:
-        self._share = share
-        self._ring, self._code, self._masker, self._find_scopes = own, code, masker, find_scopes
+        self._ring, self._code, self._masker, self._find_scopes, self._hooks = own, code, masker, find_scopes, hooks
+        self._budget = _Budget(share)
         self._baseline: Baseline | None = None
-        self._baseline_file: int | None = None  # where a child left the baseline
-        self._began = self._allowed_at = monotonic() - _CREDIT_SECONDS
-        self._spent = 0.0
+        self._baseline_file: int | None = None  # holds the baseline instead, if a child read it
         self._forks_left = 0
-        self._child: tuple[int, _Note | None] | None = None  # its pid, and the note to write when it is done
-        self._count = 0
-        self._warned = False
-        self.forking_thread = 0
+        self._child: tuple[HiddenChild, _PendingSnapshot | None] | None = None  # None for the baseline's child
+        self._files_written = 0
+        self._warnings: set[str] = set()
 
     def allowed(self) -> bool:
         has_baseline = self._baseline is not None or self._baseline_file is not None
-        return has_baseline and self._child is None and monotonic() >= self._allowed_at
+        return has_baseline and self._child is None and self._budget.allows()
 
     def take_baseline(self) -> None:
         started, scopes = thread_time(), self._find_scopes()
         try:
             self._baseline = Walk(self._code, scopes, pause=4 * limits.SNAPSHOT_PAUSE_SECONDS).baseline
         except TooLarge:
-            file = self._baseline_file = self._nameless_file()
-            if not self._fork(lambda: _write(file, marshal.dumps(Walk(self._code, scopes).baseline, 2)), None):
-                self._baseline_file = None
-        self._charge(thread_time() - started)
+            self._take_baseline_in_child(scopes)
+        self._budget.charge(thread_time() - started)
+
+    def _take_baseline_in_child(self, scopes: list[Scope]) -> None:
+        """The baseline cannot be taken later, so a child that is deadlocked from its start is replaced now."""
+        file = os.memfd_create("kreplay-baseline") if hasattr(os, "memfd_create") else -1  # unmasked, so not on disk
+        for _ in range(_BASELINE_TRIES):
+            child = self._fork(lambda: _write(file, marshal.dumps(Walk(self._code, scopes).baseline, 2)), file)
+            if child is None:
+                return
+            if not child.is_deadlocked():
+                self._child, self._baseline_file = (child, None), file
+                return
+            child.kill()
+        self._warn_of_no_baseline()
 
     def take(self, client: int, messages: int, empty_polls: int) -> None:
-        started, scopes = thread_time(), self._find_scopes()
-        note = self._ring.steps.position, messages, empty_polls
+        started, scopes, position = thread_time(), self._find_scopes(), self._ring.steps.position
         try:
             if self._baseline is None or self._forks_left:
                 raise TooLarge
-            data = wire.encode(
-                records.snapshot_note(*note, self._record(client, scopes, limits.SNAPSHOT_PAUSE_SECONDS))
-            )
+            snapshot = self._read_state(client, scopes, limits.SNAPSHOT_PAUSE_SECONDS)
+            data = wire.encode(records.snapshot_note(position, messages, empty_polls, snapshot))
             if len(data) > limits.NOTES_BYTES // 8:
                 raise TooLarge
             if self._ring.notes.room > limits.NOTES_BYTES // 2:  # the rest is kept for failures
                 self._ring.notes.write(data)
         except TooLarge:
-            self._forks_left = (self._forks_left or _INLINE_TRIES_AFTER) - 1
-            # With no sidecar, or a frozen one, the files would pile up.
-            is_behind = self._ring.notes.room < limits.NOTES_BYTES
-            is_behind = is_behind and os.path.exists(f"{self._ring.path}.{self._count}{SUFFIX}")
-            if not is_behind and ring.has_sidecar(os.path.dirname(self._ring.path)):
-                self._count += 1
-                path = f"{self._ring.path}.{self._count}{SUFFIX}"
-                self._fork(lambda: _write(ring.create(path), wire.encode(self._record(client, scopes))), (*note, path))
-        self._charge(thread_time() - started)
+            self._forks_left = (self._forks_left or _FORKS_BEFORE_INLINE_TRY) - 1
+            if self._sidecar_keeps_up():
+                self._files_written += 1
+                self._take_in_child(client, scopes, _PendingSnapshot(position, messages, empty_polls, self._last_path))
+        self._budget.charge(thread_time() - started)
 
-    def _record(self, client: int, scopes: list[Scope], pause: float = 0) -> wire.Record:
+    @property
+    def _last_path(self) -> str:
+        return f"{self._ring.path}.{self._files_written}{SUFFIX}"
+
+    def _sidecar_keeps_up(self) -> bool:
+        """With no sidecar, or a frozen one, the files would pile up."""
+        is_behind = self._ring.notes.room < limits.NOTES_BYTES and os.path.exists(self._last_path)
+        return not is_behind and ring.has_sidecar(os.path.dirname(self._ring.path))
+
+    def _take_in_child(self, client: int, scopes: list[Scope], pending: _PendingSnapshot) -> None:
+        def work() -> None:
+            data = wire.encode(self._read_state(client, scopes))
+            _write(ring.create(pending.path), data)
+
+        if (child := self._fork(work, self._baseline_file)) is not None:
+            self._child = child, pending
+
+    def _read_state(self, client: int, scopes: list[Scope], pause: float = 0) -> wire.Record:
+        """The SNAPSHOT record. With a `pause` in seconds, raises TooLarge rather than take longer."""
         baseline = self._baseline
         if baseline is None:
             assert self._baseline_file is not None
@@ -93,77 +150,49 @@ class Snapshots:
             return records.snapshot(client, '{"nodes":{},"places":{}}', [omission])
         return records.snapshot(client, state, changes.omissions)
 
-    def _charge(self, seconds: float) -> None:
-        """Rest in proportion, and until the run has also earned the next snapshot, taken to cost twice as much."""
-        self._spent += seconds
-        rested = max(self._allowed_at, monotonic() - _CREDIT_SECONDS) + seconds / self._share
-        self._allowed_at = max(rested, self._began + (self._spent + 2 * seconds) / self._share)
-
-    def _nameless_file(self) -> int:
-        """The baseline is not masked, so it never gets a name."""
-        if hasattr(os, "memfd_create"):
-            return os.memfd_create("kreplay-baseline")
-        file = ring.create(self._ring.path + ".baseline")
-        os.unlink(self._ring.path + ".baseline")
-        return file
-
-    def _fork(self, work: Callable[[], None], note: _Note | None) -> bool:
-        if not _has_memory_for_a_copy():
-            self._charge(0.1)
-            if not self._warned:
-                self._warned = True
-                settings.warn("skipping snapshots: the container's memory limit leaves no room to copy the state")
-            return False
-        # Blocked across the fork, so that the child never runs one of the service's handlers.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGALRM})
-        self.forking_thread = get_ident()
+    def _fork(self, work: Callable[[], None], kept_file: int | None) -> HiddenChild | None:
         try:
-            pid = fork()
-            if pid == 0:
-                self._work_as_child(work)
-        finally:
-            self.forking_thread = 0
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        self._child = pid, note
-        return True
+            if _has_memory_for_a_copy():
+                return HiddenChild(work, self._hooks, kept_file)
+            self._warn_once("skipping snapshots: the container's memory limit leaves no room to copy the state")
+        except OSError as error:
+            self._warn_once(f"skipping snapshots: cannot fork to copy the state: {error.strerror}")
+        self._budget.charge(_REFUSED_FORK_SECONDS)
+        return None
 
-    def _work_as_child(self, work: Callable[[], None]) -> None:
-        status = 1
-        try:
-            gc.disable()  # a finalizer would act on the service's connections
-            kept = self._baseline_file or 2
-            os.closerange(0, kept)
-            os.closerange(kept + 1, min(os.sysconf("SC_OPEN_MAX"), 1 << 16))
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(limits.SNAPSHOT_CHILD_SECONDS)
-            os.nice(10)
-            if os.path.exists("/proc/self/oom_score_adj"):
-                _write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
-            work()
-            status = 0
-        finally:
-            os._exit(status)
-
-    def reap(self) -> None:
-        """Called by the watcher."""
+    def collect_child(self) -> None:
+        """If the child has ended, tell the sidecar about its file."""
         if self._child is None:
             return
-        pid, note = self._child
+        child, pending = self._child
+        if (ended := child.poll()) is None:
+            return
         try:
-            done, status, usage = wait4(pid, os.WNOHANG)
-            if not done:
-                return
-            self._charge(usage.ru_utime + usage.ru_stime)
-        except ChildProcessError:  # the service reaped it; a file cut short will not decode
-            status = 0
-        if note is None and status:
-            self._baseline_file = None
-            settings.warn("taking no snapshots: the state at the first poll could not be read")
-        elif note is not None and not status:
-            self._ring.notes.put(records.snapshot_note(*note[:-1], os.path.basename(note[-1])))
-        elif note is not None and os.path.exists(note[-1]):
-            os.unlink(note[-1])
-        self._child = None
+            self._budget.charge(ended.cpu_seconds)
+            if pending is not None:
+                self._finish_snapshot(pending, ended.succeeded)
+            elif not ended.succeeded:
+                self._baseline_file = None
+                self._warn_of_no_baseline()
+        finally:
+            self._child = None
+
+    def _finish_snapshot(self, pending: _PendingSnapshot, succeeded: bool) -> None:
+        position, messages, empty_polls, path = pending
+        if succeeded:
+            self._ring.notes.put(records.snapshot_note(position, messages, empty_polls, os.path.basename(path)))
+            return
+        self._warn_once("a snapshot could not be finished; a fixture will start at an earlier or a later one")
+        if os.path.exists(path):
+            os.unlink(path)
+
+    def _warn_of_no_baseline(self) -> None:
+        self._warn_once("taking no snapshots: the state at the first poll could not be read")
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            settings.warn(text)
 
 
 def _write(file: int, data: bytes) -> None:
@@ -173,7 +202,7 @@ def _write(file: int, data: bytes) -> None:
 
 
 def _has_memory_for_a_copy() -> bool:
-    """Walking touches reference counts, so the child ends up with a copy of most pages, and its encoding on top."""
+    """Reading objects changes their reference counts, so the child copies most pages. Its output comes on top."""
     resident = source_of("/proc/self/statm").split()[1:2]
     for limit, used in (
         ("memory.max", "memory.current"),

@@ -1,102 +1,103 @@
-"""What the launcher does while the service lives: forwards signals, reaps, and looks after its rings."""
+"""What the launcher does while the service runs: it passes on every signal, and waits for the service to end.
+
+All signals are blocked in the launcher, and it takes them one at a time. SIGKILL and SIGSTOP cannot be taken. The
+kernel kills the service along with the launcher, and the service's monitor thread stops it along with the launcher.
+"""
 
 from __future__ import annotations
 
 import os
 import signal
 import sys
-import time
 
-from ..core import ring, settings
-from .launcher import FORWARDED, STACKS_SIGNAL
+from ..core import ring
+from .ring_checks import RingChecks
 
-_TICK_SECONDS = 0.5
-_SIDECAR_PATIENCE_TICKS = 10
 _SI_KERNEL = 0x80
-
-
-def _next_signal() -> tuple[int, bool] | None:
-    """The next signal within a tick, and whether a terminal sent it, in which case the service has it too."""
-    if sys.platform == "linux":
-        info = signal.sigtimedwait({*FORWARDED, signal.SIGCHLD}, _TICK_SECONDS)
-        return (info.si_signo, info.si_code == _SI_KERNEL) if info else None
-    for _ in range(10):
-        if pending := signal.sigpending() & {*FORWARDED, signal.SIGCHLD}:
-            number = signal.sigwait(pending)
-            return number, number == signal.SIGINT and os.isatty(0)
-        time.sleep(_TICK_SECONDS / 10)
-    return None
+_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_STOP_REQUESTS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+# A terminal sends these to the whole process group, which the service is in too.
+_GROUP_SIGNALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, *_STOP_REQUESTS}
+# A terminal that hangs up sends these to the session's leader. The group gets them only when that has ended.
+_HANG_UP_SIGNALS = {signal.SIGHUP, signal.SIGCONT}
 
 
 class Supervisor:
-    def __init__(self, spool: str, launch_id: str, child: int) -> None:
-        self._spool, self._id, self._child = spool, launch_id, child
-        self._still: dict[str, tuple[int, int]] = {}  # ring: its last pulse, and for how many ticks
-        self._undrained_ticks = 0
+    def __init__(self, spool: str, launch_id: str, service: int) -> None:
+        self._spool, self._launch_id, self._service = spool, launch_id, service
+        self._has_terminal = os.isatty(0)
+        self._stop_requested = False
+        self._stopped_by = 0  # the signal that has stopped the service, or 0 while it runs
 
     def wait(self) -> int:
+        """Returns the service's wait status."""
+        _close_inherited_files()
+        checks = RingChecks(self._spool, self._launch_id)
+        checks.start()
         while True:
-            arrived = _next_signal()
-            if arrived is None:
-                self._look()
-            elif arrived[0] != signal.SIGCHLD:
-                self._forward(*arrived)
-            elif (status := self._reap()) is not None:
-                if self._undrained_ticks < _SIDECAR_PATIENCE_TICKS and self._unattended():
-                    self._warn_of_no_sidecar()
+            number, is_for_service = self._next_signal()
+            self._note(number)
+            if is_for_service:
+                os.kill(self._service, number)
+            if number == signal.SIGCHLD and (status := self._reap()) is not None:
+                checks.finish()
                 return status
+            if self._stop_requested and self._stopped_by:
+                self._stop_like_service()
 
-    def _rings(self) -> list[str]:
-        return ring.rings_in(self._spool, self._id)
+    def _next_signal(self) -> tuple[int, bool]:
+        """Wait for a signal, and say whether to pass it on.
 
-    def _forward(self, number: int, from_terminal: bool) -> None:
-        if number in (signal.SIGTERM, signal.SIGINT):
-            for path in self._rings():
+        There is no time limit, because after a SIGSTOP CPython's `sigtimedwait` can return a signal that never came.
+        """
+        if sys.platform != "linux":  # nothing says who sent the signal
+            number = signal.sigwait(_SIGNALS)
+            return number, number != signal.SIGCHLD and not (self._has_terminal and number in _GROUP_SIGNALS)
+        info = signal.sigwaitinfo(_SIGNALS)
+        number = info.si_signo
+        if info.si_code <= 0:  # from a process; from this one, it is a SIGPIPE for a warning that nobody read
+            return number, info.si_pid != os.getpid()
+        if number in _HANG_UP_SIGNALS:
+            return number, os.getsid(0) == os.getpid()
+        return number, number != signal.SIGCHLD and not (info.si_code == _SI_KERNEL and number in _GROUP_SIGNALS)
+
+    def _note(self, number: int) -> None:
+        if number in (signal.SIGTERM, signal.SIGINT):  # so that the end which follows is not taken for a failure
+            for path in ring.rings_in(self._spool, self._launch_id):
                 ring.write_field(path, ring.STOPPING, 1)
-        if not from_terminal:
-            os.kill(self._child, number)
+        elif number in _STOP_REQUESTS:
+            self._stop_requested = True
+        elif number == signal.SIGCONT:
+            self._stop_requested, self._stopped_by = False, 0
 
     def _reap(self) -> int | None:
-        while True:  # any child: as process 1 of a container, the launcher inherits orphans
-            pid, status = os.waitpid(-1, os.WNOHANG)
+        """Collect news of every child, since as process 1 of a container the launcher inherits orphans."""
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             if pid == 0:
                 return None
-            ring.note_status(self._spool, self._id, pid, status)
-            if pid == self._child:
-                return status
+            if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+                ring.note_status(self._spool, self._launch_id, pid, status)
+                if pid == self._service:
+                    return status
+            elif pid == self._service:
+                self._stopped_by = os.WSTOPSIG(status) if os.WIFSTOPPED(status) else 0
 
-    def _look(self) -> None:
-        self._still = {path: self._check_pulse(path) for path in self._rings()}
-        if self._undrained_ticks < _SIDECAR_PATIENCE_TICKS and self._unattended():
-            self._undrained_ticks += 1
-            if self._undrained_ticks == _SIDECAR_PATIENCE_TICKS:
-                self._warn_of_no_sidecar()
-
-    def _unattended(self) -> bool:
-        undrained = any(not ring.read_field(path, ring.DRAINED) for path in self._rings())
-        return undrained and not ring.has_sidecar(self._spool)
-
-    def _warn_of_no_sidecar(self) -> None:
-        settings.warn(f"no sidecar is draining {self._spool}; no fixture is cut until `kreplay sidecar` runs there")
-
-    def _check_pulse(self, path: str) -> tuple[int, int]:
-        """Catch the hang that the tap's own watcher cannot: native code, such as a regex, that keeps the GIL."""
-        pulse, pid = ring.read_field(path, ring.PULSE), int(os.path.basename(path).split("-")[1])
-        last, ticks = self._still.get(path, (-1, 0))
-        if pulse != last or ring.read_field(path, ring.ENDED) or not _is_running(pid):
-            return pulse, 0
-        hang_after = ring.read_field(path, ring.HANG_AFTER_MS) / 1000
-        if hang_after and ticks == int(hang_after / _TICK_SECONDS) + 1:
-            os.kill(pid, STACKS_SIGNAL)
-            time.sleep(0.1)
-            ring.write_field(path, ring.FROZEN, pulse + 1)
-        return pulse, ticks + 1
+    def _stop_like_service(self) -> None:
+        """After Ctrl-Z, the shell waits for the launcher to stop. It stops only if the service did."""
+        number, self._stop_requested = self._stopped_by, False
+        if number in _STOP_REQUESTS and signal.SIGCONT not in signal.sigpending():
+            signal.raise_signal(number)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+            signal.pthread_sigmask(signal.SIG_BLOCK, {number})
 
 
-def _is_running(pid: int) -> bool:
-    """False for a process that is gone, or stopped by a signal or a debugger."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split()[0] in (b"R", b"S", b"D")
-    except (OSError, IndexError):
-        return False
+def _close_inherited_files() -> None:
+    """When the service closes a pipe or a socket, the other end must see that. Only standard error is kept."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for file in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else "01"):
+        try:
+            if file != 2 and os.get_inheritable(file):
+                os.dup2(null, file)
+        except OSError:
+            pass  # the descriptor that the listing itself used

@@ -70,13 +70,13 @@ class Player(BaseTap):
     # Clock reads and random draws
 
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
-        def read(_: object, *arguments: Any) -> Any:
+        def read(*arguments: Any, **keywords: Any) -> Any:
             try:
                 site = self.sites.find(sys._getframe(depth))
             except ValueError:  # called from C, with no Python frame above
                 site = None
             # The real function runs too, so that bad arguments raise as ever. But making a uuid may ask a daemon.
-            live = None if site and source == "uuid" else real(*arguments)
+            live = None if site and source == "uuid" else real(*arguments, **keywords)
             return self.reads.serve(source, site.decode(), arguments, live) if site else live
 
         return read

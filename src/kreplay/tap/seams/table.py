@@ -7,13 +7,13 @@ so that a recorded service imports no replay code.
 ALWAYS = (
     "runtime.clock",
     "runtime.randomness",
-    "runtime.environment",
-    "runtime.files",
+    "runtime.environment.{side}",
+    "runtime.files.{side}",
     "runtime.failures",
-    "runtime.processes",
+    "runtime.processes.{side}",
 )
-RECORD_ONLY = ("runtime.unsupported", "runtime.wrappers")
-REPLAY_ONLY = ("runtime.network", "runtime.shared_memory")
+RECORD_ONLY = ("runtime.unsupported", "runtime.exec_path")
+REPLAY_ONLY = ("runtime.network", "runtime.sleeping", "runtime.shared_memory")
 DOCTOR_ONLY = ("runtime.doctor_audit",)
 
 # A library's module → the seam to install as soon as the service has imported that module.

@@ -30,8 +30,7 @@ class Tap(Hashable, Protocol):
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
         """Make a function that reads the clock or draws at random, for the frame `depth` above it.
 
-        Called when a seam is installed. The function's first argument is unused, to suit `patching.replace_builtin`,
-        and it raises what `real` does.
+        Called when a seam is installed. The function takes the arguments that `real` takes, and raises what it does.
         """
 
     def call(self, request: Request, perform: Callable[[], Any]) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import limits
 from ..build import OwnCode
+from ..builtin_wrappers import BuiltinWrapper
 from ..records import Data
 from . import leaves
 from .shapes import LIBRARY_CLASSES, Shape, class_name, instance_dict, shape_of
@@ -80,7 +81,7 @@ class Encoder:
             return self.leaf(name)
         if cls is FunctionType:
             return self.function
-        if cls in (MethodType, BuiltinFunctionType):
+        if cls in (MethodType, BuiltinFunctionType, BuiltinWrapper):
             return self._method
         if issubclass(cls, type):
             return lambda value, _: {"$class": class_name(value)}

@@ -1,124 +1,177 @@
-"""The clock: `time`, and `now`, `utcnow` and `today` of `datetime`, and an event loop's. In replay, sleeping too."""
+"""The seam for reading the clock: the `time` module, `now`, `utcnow` and `today` of `datetime`, and asyncio's clock.
+
+Recording and replay install the same wrappers, and `Tap.reader` either records a value or serves a recorded one.
+Where the original would see a mock of `time.time` or `time.monotonic`, the wrapper calls the original.
+"""
 
 from __future__ import annotations
 
 import sys
 import time
+from _warnings import warn
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ...core import patching
-from ...core.real import monotonic
+from ...core import patching, real
+from ...core.builtin_wrappers import is_wrapper, original_of, wrap_class_method
+from ...core.patching import Function
 
 if TYPE_CHECKING:
     from ...core.interfaces.replaying import Replaying
     from ...core.interfaces.tap import Tap
 
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time", "thread_time")
+_UTCNOW_WARNING = (
+    "datetime.datetime.utcnow() is deprecated and scheduled for removal in a future version. "
+    "Use timezone-aware objects to represent datetimes in UTC: datetime.datetime.now(datetime.UTC)."
+)
 
 
-def record(tap: Tap, loop_clock: Callable[[], float] = monotonic) -> None:
-    seconds, nanoseconds = tap.reader("time", time.time, depth=2), tap.reader("time_ns", time.time_ns, depth=2)
-    by_id = {time.CLOCK_REALTIME: seconds, time.CLOCK_MONOTONIC: tap.reader("monotonic", time.monotonic, depth=2)}
-    localtime, clock_gettime = time.localtime, time.clock_gettime
-    for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
-        patching.replace_builtin(time, name, tap.reader(name, getattr(time, name)))
-
-    def defaulting_to_now(real: Callable[..., Any], position: int, convert: Callable[[float], Any]) -> Any:
-        def wrapper(_: object, *arguments: Any) -> Any:
-            if len(arguments) == position or (arguments == (None,) and convert is float):
-                return real(*arguments[:position], convert(seconds(None)))
-            return real(*arguments)
-
-        return wrapper
-
-    for name in ("localtime", "gmtime", "ctime"):
-        patching.replace_builtin(time, name, defaulting_to_now(getattr(time, name), 0, float))
-    patching.replace_builtin(time, "asctime", defaulting_to_now(time.asctime, 0, localtime))
-    patching.replace_builtin(time, "strftime", defaulting_to_now(time.strftime, 1, localtime))
-    patching.replace_builtin(time, "clock_gettime", lambda _, id: by_id[id](None) if id in by_id else clock_gettime(id))
-    patching.on_import("datetime", lambda module: _patch_datetime(module, nanoseconds))
-    loop_time = tap.reader("monotonic", loop_clock)
-    patching.on_import("asyncio.base_events", lambda module: setattr(module.BaseEventLoop, "time", loop_time))
-
-
-def _patch_datetime(module: ModuleType, nanoseconds: Callable[..., int]) -> None:
-    # Taken from the C types, so that a subclass's own `fromtimestamp` stays out of it, as it does in `now`.
-    from_timestamp, utc = vars(module.datetime)["fromtimestamp"], module.timezone.utc
-
-    def now(cls: Any, tz: Any = None) -> Any:
-        return from_timestamp(cls, nanoseconds(None) // 1000 / 1e6, tz)
-
-    def utcnow(cls: Any) -> Any:
-        return from_timestamp(cls, nanoseconds(None) // 1000 / 1e6, utc).replace(tzinfo=None)
-
-    def today(cls: Any) -> Any:
-        return cls.fromtimestamp(nanoseconds(None) // 1000 / 1e6)
-
-    for cls, function in ((module.datetime, now), (module.datetime, utcnow), (module.date, today)):
-        function.__qualname__ = f"{cls.__name__}.{function.__name__}"
-        patching.replace_on_type(cls, function.__name__, classmethod(function))
+def record(tap: Tap) -> None:
+    _install(tap, real.monotonic)
 
 
 def replay(player: Replaying) -> None:
-    import threading
+    scheduler = player.scheduler
+    _install(player, lambda: real.monotonic() + scheduler.loop_skew)
 
-    from ...core import waiting
 
-    scheduler, real_sleep = player.scheduler, time.sleep
-    record(player, lambda: monotonic() + scheduler.loop_skew)
-    waiting_on: dict[threading.Event, list[waiting.Wakeup]] = {}
+def _install(tap: Tap, loop_clock: Callable[[], float]) -> None:
+    # These read for the caller of the wrapper that uses them.
+    seconds, nanoseconds, monotonic = (
+        tap.reader(name, getattr(time, name), depth=2) for name in ("time", "time_ns", "monotonic")
+    )
+    for name in (*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)):
+        patching.replace(time, name, tap.reader(name, getattr(time, name)))
+    _patch_conversions(seconds)
+    _patch_clock_gettime({time.CLOCK_REALTIME: seconds, time.CLOCK_MONOTONIC: monotonic})
+    patching.on_import("_datetime", partial(_patch_datetime, nanoseconds, time.time))
+    read_loop_clock = tap.reader("monotonic", loop_clock, depth=2)
+    patching.on_import("asyncio.base_events", partial(_patch_event_loop, read_loop_clock, time.monotonic))
+    patching.wrap_loading("_time_machine", _call_with_originals)
+    patching.on_import("_time_machine", _make_room_for_time_machine)
 
-    def is_own(depth: int) -> bool:
-        return player.code.name_of(sys._getframe(depth + 1).f_code.co_filename) is not None
 
-    def sleep(_: object, seconds: float) -> None:
-        if seconds > 0 and player.sites.find(sys._getframe(1)):
-            waiting.run(scheduler.sleep(seconds))
+def _patch_conversions(seconds: Callable[[], float]) -> None:
+    """These functions take a time as their last argument, and read the clock if it is left out."""
+    real_localtime = time.localtime
+
+    def of_seconds(original: Function) -> Function:
+        def convert(*arguments: Any, **keywords: Any) -> Any:
+            if not keywords and (not arguments or (arguments[0] is None and not arguments[1:])):
+                return original(seconds())
+            return original(*arguments, **keywords)
+
+        return convert
+
+    def of_struct_time(original: Function, other_arguments: int) -> Function:
+        def convert(*arguments: Any, **keywords: Any) -> Any:
+            if keywords or arguments[other_arguments:] or (other_arguments and not arguments):
+                return original(*arguments, **keywords)
+            return original(*arguments, real_localtime(seconds()))
+
+        return convert
+
+    for name in ("localtime", "gmtime", "ctime"):
+        patching.replace(time, name, of_seconds(getattr(time, name)))
+    patching.replace(time, "asctime", of_struct_time(time.asctime, 0))
+    patching.replace(time, "strftime", of_struct_time(time.strftime, 1))
+
+
+def _patch_clock_gettime(readers: dict[int, Callable[[], float]]) -> None:
+    original = time.clock_gettime
+
+    def clock_gettime(*arguments: Any, **keywords: Any) -> float:
+        match arguments:
+            case (int(clock),) if clock in readers and not keywords:
+                return readers[clock]()
+        return original(*arguments, **keywords)
+
+    patching.replace(time, "clock_gettime", clock_gettime)
+
+
+def _patch_datetime(nanoseconds: Callable[[], int], wrapped_time: Function, module: ModuleType) -> None:
+    datetime, utc = module.datetime, module.timezone.utc
+    # From the C types, because a subclass's own methods play no part in the originals.
+    real_fromtimestamp, real_combine = vars(datetime)["fromtimestamp"].__get__, vars(datetime)["combine"].__get__
+    originals = {name: vars(datetime)[name] for name in ("now", "utcnow")} | {"today": vars(module.date)["today"]}
+    real_exact_fromtimestamp = datetime.fromtimestamp
+
+    def bind_now(cls: type) -> Function:
+        real_convert = real_fromtimestamp(None, cls)
+
+        def now(tz: Any = None, *more: Any, **keywords: Any) -> Any:
+            if more or keywords:  # the original refuses these
+                return originals["now"](cls, *((tz, *more) if more or tz else ()), **keywords)
+            return real_convert(nanoseconds() // 1000 / 1e6, tz)
+
+        return now
+
+    def bind_utcnow(cls: type) -> Function:
+        real_join = real_combine(None, cls)
+
+        def utcnow(*arguments: Any, **keywords: Any) -> Any:
+            if arguments or keywords:
+                return originals["utcnow"](cls, *arguments, **keywords)
+            if sys.version_info >= (3, 12):
+                warn(_UTCNOW_WARNING, DeprecationWarning, 2)  # as the original does
+            return real_join(aware := real_exact_fromtimestamp(nanoseconds() // 1000 / 1e6, utc), aware.time())
+
+        return utcnow
+
+    def bind_today(cls: Any) -> Function:
+        real_today = originals["today"]
+
+        def today(*arguments: Any, **keywords: Any) -> Any:
+            if arguments or keywords or time.time is not wrapped_time:
+                return real_today(cls, *arguments, **keywords)
+            return cls.fromtimestamp(nanoseconds() // 1000 / 1e6)  # as the original does
+
+        return today
+
+    for cls, name, bind in (
+        (datetime, "now", bind_now),
+        (datetime, "utcnow", bind_utcnow),
+        (module.date, "today", bind_today),
+    ):
+        patching.replace_on_type(cls, name, wrap_class_method(cls, name, bind))
+
+
+def _patch_event_loop(read: Callable[[], float], wrapped_monotonic: Function, base_events: ModuleType) -> None:
+    original = base_events.BaseEventLoop.time
+
+    def loop_time(self: object) -> Any:
+        return read() if base_events.time.monotonic is wrapped_monotonic else original(self)
+
+    patching.replace(base_events.BaseEventLoop, "time", loop_time)
+
+
+def _make_room_for_time_machine(module: ModuleType) -> None:
+    """time-machine writes into the C structure of each clock function, and would crash on one of the wrappers.
+
+    So it is shown the originals while it loads, patches and unpatches. The wrappers call those, and see its time.
+    """
+    for name, value in tuple(vars(module).items()):
+        if callable(value) and not name.startswith(("_", "original_")):
+            patching.wrap(module, name)(_call_with_originals)
+
+
+def _call_with_originals(function: Function, *arguments: Any, **keywords: Any) -> Any:
+    def put(owner: object, name: str, value: object) -> None:
+        if isinstance(owner, type):
+            patching.replace_on_type(owner, name, value)
         else:
-            real_sleep(seconds)
+            setattr(owner, name, value)
 
-    patching.replace_builtin(time, "sleep", sleep)
-
-    def until_set(event: threading.Event, seconds: float) -> waiting.Waits[None]:
-        if scheduler.owns_the_clock():
-            yield waiting.SETTLE  # another thread may be about to set it
-        for wait in () if event.is_set() else scheduler.sleep(seconds, waiting_on.setdefault(event, [])):
-            if event.is_set():
-                return
-            yield wait
-
-    @patching.wrap(threading.Event, "wait")
-    def _(original: Callable[..., bool], event: threading.Event, timeout: float | None = None) -> bool:
-        if not timeout or event.is_set() or not is_own(2):
-            return original(event, timeout)
-        waiting.run(until_set(event, timeout))
-        return event.is_set()
-
-    @patching.wrap(threading.Event, "set")
-    def _(original: Callable[..., None], event: threading.Event) -> None:
-        original(event)
-        for wakeup in waiting_on.pop(event, ()) if waiting_on else ():
-            wakeup.notify()
-
-    def patch_asyncio(asyncio: Any) -> None:
-        real = asyncio.sleep
-
-        async def virtual(seconds: float, result: Any) -> Any:
-            await real(0)
-            await waiting.run_async(scheduler.sleep(seconds))
-            return result
-
-        def sleep(delay: float, result: Any = None) -> Any:
-            return virtual(delay, result) if delay > 0 and is_own(1) else real(delay, result)
-
-        asyncio.sleep = sleep
-
-        @patching.wrap(asyncio.BaseEventLoop, "call_at")
-        def _(original: Callable[..., Any], loop: Any, when: float, *arguments: Any, **keywords: Any) -> Any:
-            if player.sites.find(sys._getframe(2)):  # the caller had `when` from the replay's clock, not the loop's
-                when += loop.time() - player.reads.uptime
-            return original(loop, when, *arguments, **keywords)
-
-    patching.on_import("asyncio", patch_asyncio)
+    c_types = __import__("_datetime")
+    owners = time, c_types.datetime, c_types.date
+    wrappers = [(owner, name, value) for owner in owners for name, value in vars(owner).items() if is_wrapper(value)]
+    for owner, name, wrapper in wrappers:
+        put(owner, name, original_of(wrapper))
+    try:
+        return function(*arguments, **keywords)
+    finally:
+        for owner, name, wrapper in wrappers:
+            put(owner, name, wrapper)

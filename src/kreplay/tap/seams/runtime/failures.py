@@ -1,77 +1,102 @@
-"""Notices uncaught exceptions, in any thread or task, and exceptions that are logged as errors."""
+"""The seam for failures: uncaught exceptions in any thread or asyncio task, and exceptions that are logged as errors.
+
+Recording and replay install the same hooks. Threads, tasks and logging each have their own guard, so that a fault
+with one logging library does not hide a crash.
+"""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...core import patching
 from ...core.build import installed_path
+from ...core.guard import Guard, strict_guard
 from ...core.sites import is_plumbing_package, package_of
 
 if TYPE_CHECKING:
+    from asyncio import Task
+    from logging import LogRecord
+
+    from ...core.interfaces.recording import Recording
     from ...core.interfaces.tap import Tap
 
-_ERROR = 40
+_ERROR_LEVEL = 40
 
 
-def record(tap: Tap) -> None:
-    earlier_hook = sys.excepthook
-
-    def excepthook(cls: type[BaseException], error: BaseException, traceback: Any) -> None:
-        if isinstance(error, Exception):
-            tap.fail("crash", error)
-        earlier_hook(cls, error, traceback)
-
-    sys.excepthook = excepthook
-    patching.on_import("threading", lambda module: _watch_threads(tap, module))
-    patching.on_import("asyncio.base_events", lambda module: _watch_tasks(tap, module))
-    patching.on_import("logging", lambda module: _watch_logging(tap, module))
-    patching.on_import("loguru._handler", lambda module: _watch_loguru(tap, module))
-    patching.on_import("structlog._output", lambda module: _watch_structlog(tap, module))
+def record(recorder: Recording) -> None:
+    _install(recorder, recorder.guard)
 
 
-replay = record
+def replay(player: Tap) -> None:
+    _install(player, strict_guard)
 
 
-def _watch_threads(tap: Tap, threading: Any) -> None:
-    @patching.wrap(threading.Thread, "start")
-    def _(original: Callable[[Any], None], thread: Any) -> None:
-        # Each thread's own hook, since a service is free to replace `threading.excepthook`.
-        if (invoke := getattr(thread, "_invoke_excepthook", None)) is not None:
+def _install(tap: Tap, guard_named: Callable[[str], Guard]) -> None:
+    _patch_excepthook(tap, guard_named("failures"))
+    for module, patch, name in (
+        ("threading", _patch_threads, "threads"),
+        ("asyncio.base_events", _patch_tasks, "tasks"),
+        ("logging", _patch_logging, "logging"),
+        ("loguru._handler", _patch_loguru, "logging"),
+        ("structlog._output", _patch_structlog, "logging"),
+    ):
+        guard = guard_named(name)
+        patching.on_import(module, partial(patch, tap, guard), guard)
 
-            def crashed(thread: Any) -> None:
-                if isinstance(error := sys.exc_info()[1], Exception):
-                    tap.fail("crash", error)
-                invoke(thread)
 
-            thread._invoke_excepthook = crashed
-        tap.enable_thread_tagging()
+def _note_crash(tap: Tap, error: object) -> None:
+    if isinstance(error, Exception):  # not SystemExit or KeyboardInterrupt
+        tap.fail("crash", error)
+
+
+def _patch_excepthook(tap: Tap, guard: Guard) -> None:
+    @patching.wrap(sys, "excepthook", guard)
+    def _(original: Callable[..., Any], cls: object, error: object, traceback: object) -> Any:
+        _note_crash(tap, error)
+        return original(cls, error, traceback)
+
+
+def _patch_threads(tap: Tap, guard: Guard, threading: ModuleType) -> None:
+    def invoke_excepthook(original: Callable[[object], None], thread: object) -> None:
+        guard.run(lambda: _note_crash(tap, sys.exc_info()[1]))
         original(thread)
 
+    @patching.wrap(threading.Thread, "start", guard)
+    def _(original: Callable[[object], None], thread: Any) -> None:
+        tap.enable_thread_tagging()
+        # The thread's own hook, because a service is free to replace `threading.excepthook`.
+        if hasattr(thread, "_invoke_excepthook"):
+            thread._invoke_excepthook = partial(invoke_excepthook, thread._invoke_excepthook)
+        return original(thread)
 
-def _watch_tasks(tap: Tap, base_events: Any) -> None:
-    def done(task: Any) -> None:
-        tap.tasks.ended(task)
-        # Not `task.exception()`, which would count as someone having come for it.
-        if isinstance(getattr(task, "_exception", None), Exception):
-            tap.tasks.failed(task, tap.mark())
 
-    @patching.wrap(base_events.BaseEventLoop, "create_task")
-    def _(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+def _patch_tasks(tap: Tap, guard: Guard, base_events: ModuleType) -> None:
+    def task_done(task: Task[object]) -> None:
+        try:
+            tap.tasks.ended(task)
+            # `task.exception()` would count as retrieving the exception, and silence asyncio's own report.
+            if isinstance(getattr(task, "_exception", None), Exception):
+                tap.tasks.failed(task, tap.mark())
+        except Exception as error:
+            guard.fault(error)
+
+    @patching.wrap(base_events.BaseEventLoop, "create_task", guard)
+    def _(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         task = original(*arguments, **keywords)
         tap.tasks.started(task)
-        task.add_done_callback(done)
+        task.add_done_callback(task_done)
         return task
 
-    @patching.wrap(base_events.BaseEventLoop, "call_exception_handler")
-    def _(original: Callable[..., None], loop: Any, context: dict[str, Any]) -> None:
+    @patching.wrap(base_events.BaseEventLoop, "call_exception_handler", guard)
+    def _(original: Callable[..., None], loop: object, context: dict[str, Any]) -> None:
         error = context.get("exception")
         if isinstance(error, Exception) and _passed_through_build(tap, error):
-            at = tap.tasks.failed_at(context.get("future"))
-            tap.fail("crash", error, at=tap.mark() if at is None else at)
-        original(loop, context)
+            tap.fail("crash", error, at=tap.tasks.failed_at(context.get("future")) or tap.mark())
+        return original(loop, context)
 
 
 def _passed_through_build(tap: Tap, error: BaseException) -> bool:
@@ -81,41 +106,60 @@ def _passed_through_build(tap: Tap, error: BaseException) -> bool:
     return traceback is not None
 
 
-def _logged(tap: Tap, error: object, filename: str = "") -> None:
-    """An error-level line counts when it carries an exception or is written while one is being handled."""
-    error = error if isinstance(error, Exception) else sys.exc_info()[1]
+def _note_error_line(tap: Tap, attached: object, filename: str = "") -> None:
+    """An error-level line is a failure if an exception is attached to it, or is being handled while it is written.
+
+    A line from the standard library or a networking library counts only if the exception passed through the build.
+    """
+    error = attached if isinstance(attached, Exception) else sys.exc_info()[1]
     if isinstance(error, Exception):
         package = package_of(filename)
-        plumbing = package is not None and (is_plumbing_package(package) or installed_path(filename) is None)
-        if not plumbing or _passed_through_build(tap, error):
+        is_plumbing = package is not None and (is_plumbing_package(package) or installed_path(filename) is None)
+        if not is_plumbing or _passed_through_build(tap, error):
             tap.fail("logged_error", error)
 
 
-def _watch_logging(tap: Tap, logging: Any) -> None:
-    original = logging.Logger.callHandlers
+def _patch_logging(tap: Tap, guard: Guard, logging: ModuleType) -> None:
+    """`Logger.filter` sees each record, and returns before the handlers run.
 
-    def callHandlers(self: Any, record: Any) -> None:
-        if (record.levelno or 0) >= _ERROR:
-            carried = record.exc_info[1] if isinstance(record.exc_info, tuple) else None
-            _logged(tap, carried, str(record.pathname))
-        original(self, record)
+    That matters because some handlers walk up the stack to find who logged, and would stop at a frame of the tap's.
+    """
+    original, record_class = logging.Logger.filter, logging.LogRecord
 
-    logging.Logger.callHandlers = callHandlers
+    def filter(self: object, record: LogRecord) -> Any:
+        passed = original(self, record)
+        try:
+            if passed and (record.levelno or 0) >= _ERROR_LEVEL and guard.on:
+                kept = passed if isinstance(passed, record_class) else record  # a filter may return a new record
+                attached = kept.exc_info[1] if isinstance(kept.exc_info, tuple) else None
+                _note_error_line(tap, attached, str(kept.pathname))
+        except Exception as error:
+            guard.fault(error)
+        return passed
+
+    patching.replace(logging.Logger, "filter", filter)
+    filter.__qualname__ = "Logger.filter"  # the original is inherited, and pickle finds a function by this name
 
 
-def _watch_loguru(tap: Tap, handler: Any) -> None:
-    @patching.wrap(handler.Handler, "emit")
-    def _(original: Callable[..., None], self: Any, record: Any, *arguments: Any, **keywords: Any) -> None:
-        if record["level"].no >= _ERROR:
-            _logged(tap, record["exception"] and record["exception"].value)
-        original(self, record, *arguments, **keywords)
+def _patch_loguru(tap: Tap, guard: Guard, handler: ModuleType) -> None:
+    original = handler.Handler.emit
+
+    def emit(self: object, record: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            if record["level"].no >= _ERROR_LEVEL and guard.on:
+                _note_error_line(tap, record["exception"] and record["exception"].value)
+        except Exception as error:
+            guard.fault(error)
+        return original(self, record, *arguments, **keywords)
+
+    patching.replace(handler.Handler, "emit", emit)
 
 
-def _watch_structlog(tap: Tap, output: Any) -> None:
-    def write(original: Callable[..., None], *arguments: Any) -> None:
-        _logged(tap, None)
-        original(*arguments)
+def _patch_structlog(tap: Tap, guard: Guard, output: ModuleType) -> None:
+    def write(original: Callable[..., None], /, *arguments: Any, **keywords: Any) -> None:
+        _note_error_line(tap, None)
+        return original(*arguments, **keywords)
 
     for cls in (output.PrintLogger, output.WriteLogger, output.BytesLogger):
         for name in ("error", "exception", "critical"):
-            patching.wrap(cls, name)(write)
+            patching.wrap(cls, name, guard)(write)

@@ -1,7 +1,7 @@
-"""Replay only: whatever no other seam answers must not reach the network.
+"""Replay only: keeps Python's sockets from reaching the network, where no other seam has answered the call.
 
-A connection that the service needs ends the replay as incomplete. Telemetry is refused, and datagrams vanish,
-because a service is built to carry on without those. A server of the service's starts, and hears from nobody.
+A connection that the service needs ends the replay as incomplete. Telemetry connections are refused and datagrams are
+dropped, because a service is built to carry on without those. A server in the service starts, but gets no connections.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...core import callers, patching
@@ -18,16 +19,16 @@ from ...core import callers, patching
 if TYPE_CHECKING:
     from ...core.interfaces.replaying import Replaying
 
-_planned: ContextVar[OSError | None] = ContextVar("kreplay_planned_error", default=None)
+_planned_error: ContextVar[OSError | None] = ContextVar("kreplay_planned_error", default=None)
 
 
 def replay(player: Replaying) -> None:
     patching.on_import("socket", lambda module: _isolate(player, module))
-    patching.on_import("ssl", _excuse_certificates)
+    patching.on_import("ssl", _ignore_missing_certificates)
 
 
-def _excuse_certificates(ssl: Any) -> None:
-    """A replay shakes no hands, and the machine that it runs on seldom has the service's certificates and keys."""
+def _ignore_missing_certificates(ssl: ModuleType) -> None:
+    """A replay makes no TLS handshake, and its machine seldom has the service's certificates and keys."""
 
     def load(original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
         try:
@@ -41,31 +42,31 @@ def _excuse_certificates(ssl: Any) -> None:
 
 @contextmanager
 def failing_with(error: OSError) -> Iterator[None]:
-    """Let a connection fail as the recorded one did, so that the library words the error itself."""
-    token = _planned.set(error)
+    """Let a connection fail as the recorded one did, so that the library raises its own error for it."""
+    token = _planned_error.set(error)
     try:
         yield
     finally:
-        _planned.reset(token)
+        _planned_error.reset(token)
 
 
-def _shown(address: Any) -> str:
+def _format_address(address: object) -> str:
     return f"{address[0]}:{address[1]}" if isinstance(address, tuple) and len(address) > 1 else str(address)
 
 
-def _isolate(player: Replaying, socket: Any) -> None:
+def _isolate(player: Replaying, socket: ModuleType) -> None:
     def refuse(what: str) -> None:
-        if (planned := _planned.get()) is not None:
+        if (planned := _planned_error.get()) is not None:
             raise planned
         player.blocked(what)
         if callers.caller(player.code) != callers.TELEMETRY:
-            player.incomplete(f"{what}, which no seam records")
+            player.incomplete(f"{what}, which kreplay does not record")
         raise ConnectionRefusedError(errno.ECONNREFUSED, "kreplay: a replay has no network")
 
     def connect(self: Any, address: Any) -> Any:
         if self.type != socket.SOCK_DGRAM:
-            refuse(f"a connection to {_shown(address)}")
-        player.blocked(f"datagrams to {_shown(address)}")
+            refuse(f"a connection to {_format_address(address)}")
+        player.blocked(f"datagrams to {_format_address(address)}")
 
     def send(original: Callable[..., Any], self: Any, data: Any, *rest: Any) -> Any:
         return len(data) if self.type == socket.SOCK_DGRAM else original(self, data, *rest)
@@ -102,8 +103,8 @@ def _isolate(player: Replaying, socket: Any) -> None:
                 return original("127.0.0.1", port, **given)
         return refuse(f"a connection to {host}:{port}")
 
-    def no_name(_: object, address: str) -> None:
+    def unknown_host(address: str) -> None:
         raise socket.herror(1, "Unknown host")
 
-    patching.replace_builtin(socket, "gethostbyaddr", no_name)
-    patching.replace_builtin(socket, "gethostbyname", lambda _, name: "127.0.0.1")
+    patching.replace(socket, "gethostbyaddr", unknown_host)
+    patching.replace(socket, "gethostbyname", lambda name: "127.0.0.1")

@@ -65,7 +65,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     read_queue_length = recorder.reader("queued", real.__len__, depth=2)
     attributes = {
         "__slots__": ("_kreplay", "__weakref__"),  # as with the real class, no other attribute can be set
-        "__len__": named_as(lambda self: read_queue_length(None, self), real.__len__),
+        "__len__": named_as(lambda self: read_queue_length(self), real.__len__),
         "produce": named_as(_make_produce(recorder, guard, real.produce), real.produce),
     }
     cls = type("Producer", (real,), attributes)

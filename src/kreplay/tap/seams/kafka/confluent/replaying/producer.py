@@ -216,7 +216,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             return True
 
         def __len__(self) -> int:
-            return int(read_queue_length(None, self._kreplay))
+            return int(read_queue_length(self._kreplay))
 
         def __bool__(self) -> bool:
             return True
