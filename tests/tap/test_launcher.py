@@ -1,13 +1,19 @@
 """Under the tap, and when the tap cannot record, the service is its own."""
 
+import fcntl
+import os
 import signal
+import subprocess
 import sys
+import termios
+import time
 
 import pytest
 from support.interpreters import python_with
 from support.lab import KREPLAY
+from support.servers import wait_for
 
-from kreplay.tap.core import settings
+from kreplay.tap.core import procfs, settings
 
 COUNTING = "for event in events():\n    out(event)\n    if event == 2: break\nproducer.flush()\nprint('done')"
 
@@ -70,3 +76,83 @@ def test_one_variable_switches_recording_off(lab):
     lab.feed([1, 2])
     running = lab.run(lab.build(COUNTING), env={"KREPLAY_ENABLED": " False "})
     assert (running.wait(), running.log, lab.spool.exists()) == (0, "done\n", False)
+
+
+IDLE = """
+consumer.poll(0.1)
+print("pid", os.getpid(), flush=True)
+for event in events():
+    print("got", event, flush=True)
+"""
+
+
+def idle_service(lab, **options):
+    """The launcher's process and the service's id, once the service has polled."""
+    build = lab.build(IDLE)
+    command = [*KREPLAY, "run", "--spool", lab.spool, "--", *build.command]
+    launcher = subprocess.Popen(command, cwd=build.folder, env=lab.env, stdout=subprocess.PIPE, text=True, **options)
+    lab.enter_context(launcher)
+    lab.callback(launcher.kill)
+    return launcher, int(launcher.stdout.readline().split()[1])
+
+
+def wait_until_stopped(pid, stopped=True):
+    wait_for(f"stopped={stopped}", lambda: (procfs.state_of(pid) == procfs.STOPPED) == stopped)
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTSTP])
+def test_the_service_and_the_launcher_stop_and_continue_together(lab, number):
+    launcher, service = idle_service(lab, process_group=0)
+    for _ in range(2):
+        launcher.send_signal(number)
+        assert os.WSTOPSIG(os.waitpid(launcher.pid, os.WUNTRACED)[1]) == number
+        wait_until_stopped(service)
+        time.sleep(0.6)  # past a tick of the launcher's
+        launcher.send_signal(signal.SIGCONT)
+        wait_until_stopped(service, False)
+    lab.feed([7], boom=False)
+    assert launcher.stdout.readline() == "got 7\n"
+    launcher.terminate()
+    assert launcher.wait() == -signal.SIGTERM
+
+
+def test_a_service_that_is_stopped_directly_stays_stopped_and_leaves_the_launcher_running(lab):
+    launcher, service = idle_service(lab)
+    os.kill(service, signal.SIGSTOP)
+    wait_until_stopped(service)
+    time.sleep(1.2)
+    assert procfs.state_of(service) == procfs.STOPPED != procfs.state_of(launcher.pid)
+    os.kill(service, signal.SIGCONT)
+    launcher.terminate()
+    assert launcher.wait() == -signal.SIGTERM
+
+
+def test_ctrl_c_reaches_the_service_once_and_so_does_a_hang_up(lab):
+    code = """if True:
+        import os, signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, wanted := {signal.SIGINT, signal.SIGHUP})
+        print("up", flush=True)
+        while (info := signal.sigwaitinfo(wanted)).si_signo == signal.SIGINT:
+            print("interrupted by", info.si_pid, flush=True)
+        os._exit(9)
+    """
+    terminal, line = os.openpty()
+    command = [*KREPLAY, "run", "--spool", lab.spool, "--", sys.executable, "-c", code]
+    options = {"stdin": line, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY), **options) as launcher:
+        os.close(line)
+        assert launcher.stdout.readline() == "up\n"
+        os.write(terminal, b"\3")
+        assert launcher.stdout.readline() == "interrupted by 0\n"
+        time.sleep(0.3)
+        os.close(terminal)
+        assert (launcher.stdout.read(), launcher.wait()) == ("", 9)
+
+
+def test_the_launcher_keeps_no_pipe_open_that_the_service_has_closed(lab):
+    code = "import os, sys; print('last words', flush=True); os.close(1); os._exit(len(sys.stdin.read()))"
+    command = [*KREPLAY, "run", "--spool", lab.spool, "--", sys.executable, "-c", code]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as launcher:
+        assert launcher.stdout.read() == b"last words\n"
+        launcher.stdin.write(b"abc")
+    assert launcher.returncode == 3
