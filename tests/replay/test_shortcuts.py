@@ -7,8 +7,7 @@ import pytest
 from msgspec import structs
 from support.interpreters import python_with
 
-from kreplay.model.rules import Rules
-from kreplay.replay.execution import execute
+from kreplay.model.fixture import Step
 from kreplay.replay.host_client import HostClient
 
 MESSAGES = 40
@@ -62,9 +61,28 @@ for number in events():
     out(names, contents, os.pread(nameless.fileno(), 999, 0))
 """
 POOL = """
-pool = ThreadPoolExecutor(2)
+pool, seen, confirmed = ThreadPoolExecutor(2), set(), []
+
+def confirm(error, message):
+    confirmed.append(message.offset())
+
 for number in events():
-    pool.submit(handle, number).result()
+    future = pool.submit(handle, number)  # a snapshot cannot hold it, and nothing needs it later
+    future.result()
+    seen.add(f"id-{number}")
+    seen.discard(f"id-{number - 20}")  # a set with removals is restored in another order
+    producer.poll(0)
+    producer.produce(OUT, repr([len(seen), len(confirmed)]), on_delivery=confirm)
+"""
+TIMER = """
+def report():
+    while True:
+        time.sleep(7)
+        out("so far", totals)
+
+threading.Thread(target=report, daemon=True).start()
+for number in events():
+    handle(number)
 """
 HIDDEN_STATE = """
 threading.Thread(target=threading.Event().wait, daemon=True).start()
@@ -110,7 +128,7 @@ def steps_replayed(recording, pipelined=False):
     edits = [(indexes[-1], -5), (indexes[-1], 7), (indexes[-6], -2), (indexes[-1], -5), (indexes[-2], 100)]
     handled = []
     with HostClient(fixture, recording.build) as host, HostClient(fixture, recording.build) as fresh:
-        assert execute(fixture, fresh, Rules()).verdict.word == "still_failing"
+        assert fresh.play(fixture, pipelined=pipelined).failures[-1][1][0].type == "Boom"
         for index, value in edits:
             variant = with_message(fixture, index, value)
             trace = host.play(variant, shared=index, pipelined=pipelined)
@@ -137,6 +155,15 @@ def test_files_are_put_back_between_variants(lab):
 def test_a_build_with_threads_resumes_from_saved_state(lab, window):
     handled = steps_replayed(record(lab, POOL, "--window", window))
     assert handled[0] == 1 and max(handled) <= 9
+
+
+def test_a_timer_keeps_its_rhythm_after_a_resume_point(lab):
+    recording = record(lab, TIMER)
+    fixture, start = recording.fixture, recording.fixture.process.started
+    # Spread the polls over 40 seconds, so that the timer fires between them.
+    steps = [Step(structs.replace(step.opener, time=start + index)) for index, step in enumerate(fixture.steps)]
+    recording.fixture = replace(fixture, steps=tuple(steps))
+    assert max(steps_replayed(recording)) <= 9
 
 
 def test_handlers_that_ran_behind_the_polls_resume_too(lab):

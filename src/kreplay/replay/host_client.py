@@ -93,11 +93,6 @@ class HostClient:
         """The layers of isolation that are in force. Empty until the host has been asked something."""
         return self._connection.layers
 
-    @property
-    def can_fork(self) -> bool:
-        """False once a play has found that the build cannot be forked in its window."""
-        return self._shortcuts.can_fork is not False
-
     def _greet(self) -> Environment:
         """Put off until it is needed, so that several hosts can start side by side."""
         if self._environment is None:
@@ -154,8 +149,8 @@ class HostClient:
         """Replay this host's fixture, or a variant of it.
 
         `shared` is how many steps at its start later plays will have in common with it; those are not played again.
-        Above 0 it allows a resume point, which unlike a fork may lack some hidden state. `cover_from` is the index of
-        the step from which the trace's `arcs` are measured, and is not less than `shared`.
+        Above 0 it lets a variant use a resume point, which unlike a fork may lack some state. `cover_from` is the
+        index of the step from which the trace's `arcs` are measured, and is not less than `shared`.
         """
         self._greet()
         checkpoints, is_variant = self._checkpoints, fixture.recorded_steps is not None
@@ -163,35 +158,38 @@ class HostClient:
         wanted = base._replace(variant=is_variant, cover_from=cover_from)
         if shared is not None:
             checkpoints.add_in_start_up(self.caps.as_plan())
-            point = self._resume_point_for(fixture, shared, base) if shared else None
+            point = self._resume_point_for(fixture, shared, base) if shared and fixture is not self._fixture else None
             if point is not None and (trace := self._resumer.play(fixture, point, wanted)) is not None:
                 return trace
         if pipelined:  # the records of all steps are served from the first step on, so no step can be shared
             checkpoints.go_back_to_start_up()
         else:
             checkpoints.go_back_for(fixture, len(fixture.steps) if cover_from is None else cover_from)
-            if shared is not None and self.can_fork and not checkpoints.advance(fixture, shared, self.caps.as_plan()):
-                self._learn_whether_it_forks()
-                checkpoints.go_back_for(fixture, shared)
+            if shared is not None and self._shortcuts.can_fork is not False:
+                self._advance(fixture, shared)
         plan = checkpoints.rest_of(fixture, wanted)
         return self._connection.trace_of(plan, self._connection.run(plan), checkpoints.top.trace)
 
-    def _learn_whether_it_forks(self) -> None:
-        """Always by the host's own fixture, so that the answer does not depend on which variant comes first."""
+    def _advance(self, fixture: Fixture, shared: int) -> None:
+        if not self._checkpoints.advance(fixture, shared, self.caps.as_plan()):
+            self._can_fork()  # if it cannot, later plays do not try
+            self._checkpoints.go_back_for(fixture, shared)
+
+    def _can_fork(self) -> bool:
+        """Found out with the host's own fixture, so that the answer does not depend on which variant comes first."""
         own = self._fixture
         with self._shortcuts.lock:
             if self._shortcuts.can_fork is None:
                 self._checkpoints.go_back_for(own, len(own.steps))
                 failing_step = max(own.header.failing_step, 0)
                 self._shortcuts.can_fork = self._checkpoints.advance(own, failing_step, self.caps.as_plan())
+            return self._shortcuts.can_fork
 
     def _resume_point_for(self, fixture: Fixture, shared: int, base: Plan) -> ResumePoint | None:
         """The latest one within the shared steps. None where forking does the job, or the points failed their check."""
         own, shortcuts = self._fixture, self._shortcuts
-        if not base.pipelined:
-            self._learn_whether_it_forks()
-            if shortcuts.can_fork:
-                return None
+        if not base.pipelined and self._can_fork():
+            return None
         with shortcuts.lock:
             if base.pipelined not in shortcuts.resume_points:
                 shortcuts.resume_points[base.pipelined] = self._resumer.find_points(own, base)

@@ -1,9 +1,8 @@
 """Lets the variants of a build that cannot be forked skip most of the window, by starting from saved state.
 
 One replay of the whole window saves a few *resume points* (see `kreplay.tap.replay.resume_points`). Saved state can be
-incomplete, so they are used only if all of this holds:
+incomplete, so they are used only if both of these hold:
 
-- the build's own state was saved and restored with nothing left out;
 - from each earlier point, the steps up to the failing one give the same outputs, calls and failures as in the whole
   replay, and end in the same state;
 - from the last point, the rest of the replay comes out the same too.
@@ -29,7 +28,7 @@ _RESUMED = wire.encode(host_protocol.resumed())
 class ResumePoint:
     index: int  # of the step that comes next
     state_digest: bytes
-    data: bytes | None  # None if some of the state could not be saved
+    data: bytes
     trace: Trace  # of the replay up to here
 
 
@@ -51,12 +50,11 @@ class Resumer:
             return []
         self._checkpoints.go_back_to_start_up()
         plan = self._checkpoints.rest_of(fixture, limits)._replace(save_before=positions)
-        whole, saved = self._read(plan, self._connection.run(plan), self._checkpoints.top.trace)
-        points = [point for point in saved if point.data is not None]
+        whole, points = self._read(plan, self._connection.run(plan), self._checkpoints.top.trace)
         if len(points) < 2:  # a host with an older tap saves none
             return []
         *earlier, last = points
-        # The last few steps come first, because that is the cheapest way to find that the points are of no use.
+        # The shortest stretch comes first, since one failed check settles it.
         if not all(self._leads_to(fixture, point, last, limits) for point in reversed(earlier)):
             return []
         rest = self.play(fixture, last, limits)
@@ -84,7 +82,7 @@ class Resumer:
         try:
             for event_end, event in wire.decode(answer.events if plan.save_before else b""):
                 match event:
-                    case [wire.RESUME_POINT, int(index), bytes(digest), bytes() | None as data]:
+                    case [wire.RESUME_POINT, int(index), bytes(digest), bytes(data)]:
                         trace = trace.continued(answer.events[unread:event_start], "")
                         points.append(ResumePoint(index, digest, data, trace))
                         unread = event_end

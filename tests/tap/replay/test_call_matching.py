@@ -45,10 +45,10 @@ def test_lasting_answers_come_in_order_and_the_last_one_stays():
     assert answers(calls, call("b"), 1) == [None]
 
 
-def test_a_similar_call_has_the_same_operation_and_is_used_up():
+def test_a_claimed_call_is_used_up():
     calls = in_step(call("a", operation="DEL"), call("b", "1"))
-    assert calls.similar("redis", "GET").answer == "1"
-    assert calls.similar("redis", "GET") is None
+    assert calls.claim(lambda it: it.operation == "GET").answer == "1"
+    assert calls.claim(lambda it: it.operation == "GET") is None
     assert calls.awaits("redis", "DEL") and not calls.awaits("redis", "GET")
 
 

@@ -157,8 +157,8 @@ def arcs(packed: bytes) -> Record:
     return wire.ARCS, packed
 
 
-def resume_point(step_index: int, state_digest: bytes, data: bytes | None) -> Record:
-    """`data` is for `Plan.resume`. It is None if some of the build's state could not be saved."""
+def resume_point(step_index: int, state_digest: bytes, data: bytes) -> Record:
+    """`data` is for `Plan.resume`."""
     return wire.RESUME_POINT, step_index, state_digest, data
 
 

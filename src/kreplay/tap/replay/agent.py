@@ -1,7 +1,7 @@
 """The agent: starts hosts of one build, in that build's own container, for a controller in another.
 
-They meet at a Unix socket. The agent alone decides the command, the folder and the environment; a request can
-choose the hash seed, the time zone, and which of the build's own folders come first on the path.
+The controller connects to a Unix socket. The agent alone decides the command, the folder and the environment; a
+request can choose the hash seed, the time zone, and which of the build's own folders come first on the path.
 
 A connection carries requests and their answers, as JSON lines. `start` is answered with the host's channel as a
 passed descriptor, so a replay's traffic never goes through the agent. The host ends when its connection does.
@@ -22,6 +22,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -43,20 +44,20 @@ class Agent:
         self._hosts = threading.BoundedSemaphore(limits.AGENT_HOSTS)
 
     def serve(self, listener: socket.socket, stop: list[float]) -> None:
-        """Until some time after `stop` has been given a reading of the monotonic clock."""
+        """Accept connections until shortly after a signal handler has appended the monotonic time to `stop`."""
         listener.settimeout(0.25)
-        talks: list[threading.Thread] = []
+        handlers: list[threading.Thread] = []
         busy_at = 0.0
         while not stop or time.monotonic() < min(max(busy_at, stop[0]) + _QUIET_SECONDS, stop[0] + _LINGER_SECONDS):
             try:
-                talks.append(threading.Thread(target=self._talk, args=(listener.accept()[0],), daemon=True))
-                talks[-1].start()
+                handlers.append(threading.Thread(target=self._handle, args=(listener.accept()[0],), daemon=True))
+                handlers[-1].start()
             except TimeoutError:
                 pass
-            busy_at = time.monotonic() if talks else busy_at
-            talks = [talk for talk in talks if talk.is_alive()]
+            busy_at = time.monotonic() if handlers else busy_at
+            handlers = [handler for handler in handlers if handler.is_alive()]
 
-    def _talk(self, connection: socket.socket) -> None:
+    def _handle(self, connection: socket.socket) -> None:
         with connection, connection.makefile("rb") as lines, ExitStack() as opened:
             host = None
             try:
@@ -103,7 +104,7 @@ class Agent:
         return {**facts, "digest": self._digest(sources), "schemas": schemas}
 
     def _digest(self, sources: list[str]) -> str:
-        """An image's tag may move, and a service may be installed as a package, so both folder and packages count."""
+        """Identifies the build. An image's tag can be reused, so the files and the installed packages count too."""
         prefix = os.path.dirname(os.path.dirname(shutil.which(self._command[0]) or ""))
         records = sorted(glob.glob(glob.escape(prefix) + "/lib/python*/*-packages/*.dist-info/RECORD"))
         folders = self._environment.get("PYTHONPATH", os.environ.get("PYTHONPATH", "")).split(os.pathsep)
@@ -112,7 +113,7 @@ class Agent:
         return hashlib.sha256(json.dumps([self._image, self._command, self._environment, files]).encode()).hexdigest()
 
 
-def _send(connection: socket.socket, answer: dict[str, Any], *descriptors: int) -> None:
+def _send(connection: socket.socket, answer: Mapping[str, object], *descriptors: int) -> None:
     data = json.dumps(answer).encode() + b"\n"
     if descriptors:
         data = data[socket.send_fds(connection, [data], descriptors) :]
@@ -144,7 +145,7 @@ def main(arguments: list[str]) -> None:
         signal.signal(number, lambda *_: stop.append(time.monotonic()))
     try:
         with tempfile.TemporaryDirectory(prefix="kreplay-tap-") as tap, socket.socket(socket.AF_UNIX) as listener:
-            # A copy of its own, since the shared one is read-only and holds no bytecode for this interpreter.
+            # The agent makes its own copy of the tap: the shared one is read-only, and lacks bytecode.
             install.copy_to(tap)
             install.compile_in(tap)
             _listen(listener, given.socket)
@@ -155,7 +156,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _listen(listener: socket.socket, path: str) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):  # an earlier agent's
+    if os.path.exists(path) and not os.path.isfile(path):  # the socket of an earlier agent
         os.unlink(path)
     umask = os.umask(0o117)  # the controller may be another user of the group
     listener.bind(path)

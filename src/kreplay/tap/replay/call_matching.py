@@ -37,10 +37,6 @@ class Calls:
         latest = self.latest.get(key)
         return latest if latest and latest.lasting else None
 
-    def similar(self, seam: str, operation: str) -> Call | None:
-        """Use up the step's next answer to this operation, whatever its arguments were."""
-        return self.claim(lambda call: (call.seam, call.operation) == (seam, operation))
-
     def earlier(self, key: CallKey) -> Call | None:
         """The latest answer to this request in any step so far. For answers that do not depend on when one asks."""
         return self.latest.get(key)

@@ -37,7 +37,7 @@ class Deliveries:
         self.outputs_made = 0
 
     def expect(self, producer: object, ticket: int, report: Report) -> int:
-        if not ticket or ticket in self._awaited:
+        if ticket <= 0 or ticket in self._awaited:
             ticket = self._last_invented = self._last_invented - 1
             self._due[ticket] = 0, None
         self._awaited[ticket] = producer, report

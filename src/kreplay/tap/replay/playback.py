@@ -68,6 +68,7 @@ class Playback:
 
     def try_checkpoint(self) -> bool:
         """Returns True in a child that has loaded the next plan, and False if the build cannot be forked here."""
+        self._tap.code.modules()  # fills a cache that each child would otherwise fill again to restore its state
         plan = self._server.checkpoint()
         if plan is not None:
             self.load(plan)
@@ -104,7 +105,8 @@ class Playback:
 
     def _merge(self, state: str) -> None:
         def omit(subject: str, reason: str) -> None:
-            self._reporter.once(records.omission("state", subject, reason))
+            if self._resumed_from is None:  # a resume point has been checked against the whole replay
+                self._reporter.once(records.omission("state", subject, reason))
 
         try:
             with self._server.outside_step_limits():
@@ -130,7 +132,8 @@ class Playback:
         self._to_save.remove(self.step_number)
         with self._server.outside_step_limits():
             ahead = self._later_records() if self._plan.pipelined else []
-            self._server.emit(self._resume_points.save(client, self.step_number, ahead))
+            if (event := self._resume_points.save(client, self.step_number, ahead)) is not None:
+                self._server.emit(event)
         if self._plan.stop_when_saved and not self._to_save:
             self._server.end()
 

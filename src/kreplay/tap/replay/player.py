@@ -100,15 +100,13 @@ class Player(BaseTap):
 
     # Calls
 
-    def look_up(self, request: Request, similar: bool = False, earlier: bool = False) -> Call | None:
+    def look_up(self, request: Request, earlier: bool = False) -> Call | None:
         seam, operation = request.seam, request.operation
         arguments = self._masked_arguments(request)
         if not request.lasting:
             self.server.emit(records.call(seam, operation, arguments, effect=request.effect, sent=request.sent))
         key = seam, operation, as_text(arguments), request.sent
         found = self.calls.exact(key)
-        if found is None and similar:
-            found = self.calls.similar(seam, operation)
         if found is None and earlier:
             found = self.calls.earlier(key)
         return found

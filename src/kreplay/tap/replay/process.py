@@ -1,4 +1,4 @@
-"""Starts and ends a host's process. The controller does so for a folder, and an agent for its container."""
+"""Starts a host's process in its sandbox, and ends it. Both the controller and the agent use this."""
 
 from __future__ import annotations
 
@@ -22,23 +22,23 @@ class HostProcess:
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="kreplay-host-"))
         temporary = os.path.join(self.scratch, "files", "tmp")
         os.makedirs(temporary)
-        self.link, theirs = socket.socketpair()
+        self.link, hosts_end = socket.socketpair()
         path = os.pathsep.join(filter(None, [os.path.join(tap, "boot"), environment.get("PYTHONPATH")]))
-        own = {"PYTHONPATH": path, "TMPDIR": temporary, settings.HOST_CHANNEL: str(theirs.fileno())}
-        with theirs, open(os.path.join(self.scratch, "log"), "ab") as log:
+        added = {"PYTHONPATH": path, "TMPDIR": temporary, settings.HOST_CHANNEL: str(hosts_end.fileno())}
+        with hosts_end, open(os.path.join(self.scratch, "log"), "ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", os.path.join(tap, "replay", "sandbox.py"), self.scratch, *command],
                 cwd=folder,
-                env={"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", **environment, **own},
+                env={"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1", **environment, **added},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[hosts_end.fileno()],
                 start_new_session=True,
             )
 
     def log(self) -> str:
-        """What the command printed, for when it never answered."""
+        """What the command has printed, to explain why it did not start."""
         with open(os.path.join(self.scratch, "log"), "rb") as file:
             return file.read(limits.BUILD_LOG_BYTES).decode(errors="replace")
 
@@ -50,7 +50,7 @@ class HostProcess:
             pass
         self._process.wait()
         try:
-            while True:  # process 1 of a container inherits the host's forks
+            while True:  # as process 1 of a container, this process inherits the host's children
                 os.waitpid(-self._process.pid, 0)
         except ChildProcessError:
             pass

@@ -4,12 +4,13 @@ A *resume point* holds a snapshot of the build's state, taken as the recorder ta
 its clock, the recorded calls so far, and the records that are still unused. A play from there runs the build's
 start-up, which starts its threads, and restores all that at the first poll.
 
-A snapshot can miss state, such as a library's. So the controller uses a resume point only after it has checked that
-the replay comes out the same from there; see `kreplay.replay.resume_points`.
+A snapshot can miss state, such as a library's or a `Future`. So the controller uses a resume point only after
+it has checked that the replay comes out the same from there; see `kreplay.replay.resume_points`.
 """
 
 from __future__ import annotations
 
+import json
 import marshal
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -73,17 +74,19 @@ class ResumePoints:
         """Called at the first poll, before anything is restored. Snapshots hold what has changed since."""
         self.baseline = Walk(self._tap.code, self._tap.find_scopes()).baseline
 
-    def save(self, client: int, step_number: int, ahead: Iterable[Record]) -> wire.Record:
-        """The event that reports a resume point. `ahead` are the records of later steps that are being served."""
+    def save(self, client: int, step_number: int, ahead: Iterable[Record]) -> wire.Record | None:
+        """The event that reports a resume point, or None if the state cannot be saved.
+
+        `ahead` are the records of later steps that are already being served.
+        """
         assert self.baseline is not None
-        changes = Changes(Walk(self._tap.code, self._tap.find_scopes(), self.baseline), self.baseline, _NoMasking())
+        walk = Walk(self._tap.code, self._tap.find_scopes(), self.baseline)
         try:
-            state = changes.as_json()
+            state = Changes(walk, self.baseline, _NoMasking()).as_json()
         except ValueError:  # such as an integer with too many digits for JSON
-            return host_protocol.resume_point(step_number, b"", None)
-        digest = sha256(state.encode()).digest()
-        if changes.omissions or len(state) > limits.SNAPSHOT_BYTES:
-            return host_protocol.resume_point(step_number, digest, None)
+            return None
+        if len(state) > limits.SNAPSHOT_BYTES:
+            return None
         calls, unused = self._records.calls, self._records.unused()
         in_later_steps, still_unused = Counter(filter(None, map(_key, ahead))), Counter(filter(None, map(_key, unused)))
         point = ResumePoint(
@@ -99,7 +102,7 @@ class ResumePoints:
             reported_once=list(self._reporter.reported_once),
             failure_count=self._reporter.failure_count,
         )
-        return host_protocol.resume_point(step_number, digest, marshal.dumps(tuple(point)))
+        return host_protocol.resume_point(step_number, _digest(state, walk), marshal.dumps(tuple(point)))
 
     def restore_position(self, point: ResumePoint, pipelined: bool) -> None:
         """Restore all but the build's state. A pipelined replay gets its unused records at its next step."""
@@ -111,6 +114,15 @@ class ResumePoints:
         self._records.reads.restore(point.clock)
         self._sleepers.set_deadlines(point.sleepers)
         self._reporter.reported_once, self._reporter.failure_count = set(point.reported_once), point.failure_count
+
+
+def _digest(state: str, walk: Walk) -> bytes:
+    """Equal for equal states. A restored set may iterate in another order, so the order of sets is left out."""
+    nodes = json.loads(state)["nodes"]
+    for number, node in nodes.items():
+        if isinstance(walk.objects[int(number)], set) and "values" in node:
+            node["values"] = sorted(map(json.dumps, node["values"]))
+    return sha256(json.dumps(nodes).encode()).digest()
 
 
 def _key(record: Record) -> _Key | None:

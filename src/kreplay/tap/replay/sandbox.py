@@ -2,7 +2,7 @@
 
 Run as a script, `sandbox.py SCRATCH COMMAND…` enters them and starts the command. They are therefore in force
 before the build's first instruction, also for native code and for a command that never loads the tap.
-It imports nothing from the tap but `warden.py`, which stands beside it.
+It imports nothing from the tap but `seccomp_listener.py`, which is in the same folder.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ import struct
 import sys
 from collections.abc import Iterator
 
-LAYERS = "KREPLAY_HOST_LAYERS"
+LAYERS = "KREPLAY_HOST_LAYERS"  # the variable that tells the host which layers are in force
 
 _PR_SET_NO_NEW_PRIVS, _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER = 38, 22, 2
-_CAPABILITIES_VERSION, _KEPT = 0x20080522, 0b11000110  # DAC_OVERRIDE, DAC_READ_SEARCH, SETGID and SETUID
+_CAPABILITIES_VERSION = 0x20080522
+_KEPT_CAPABILITIES = 0b11000110  # DAC_OVERRIDE, DAC_READ_SEARCH, SETGID and SETUID
 _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 _LOAD, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_ALLOW, _REFUSE, _ASK_THE_WARDEN = 0x7FFF0000, 0x00050000 | errno.EPERM, 0x7FC00000
+_ALLOW, _REFUSE, _ASK_THE_LISTENER = 0x7FFF0000, 0x00050000 | errno.EPERM, 0x7FC00000
 _AF_PACKET, _X32_CALLS = 17, 0x40000000
 # machine: audit architecture, seccomp, socket, connect, sendto, and the calls that are refused in silence
 # (accept, accept4, sendmsg, sendmmsg, ptrace, process_vm_readv, process_vm_writev, io_uring_setup, pidfd_getfd)
@@ -36,7 +37,7 @@ _CREDENTIALS += ["~/.git-credentials", "~/.kube", "~/.netrc", "~/.pgpass", "~/.s
 
 
 def enter(scratch: str) -> tuple[list[str], int | None]:
-    """Restrict this process and all that it starts. Returns the layers granted, and the warden's descriptor."""
+    """Restrict this process and all that it starts. Returns the layers in force, and the listener's descriptor."""
     if sys.platform != "linux":
         return [], None
     libc = ctypes.CDLL(None, use_errno=True)
@@ -46,10 +47,10 @@ def enter(scratch: str) -> tuple[list[str], int | None]:
     layers = ["landlock"] if _confine_files(libc, scratch) else []
     if os.uname().machine not in _SYSTEM_CALLS:
         return layers, None
-    code, header = _filter(_ASK_THE_WARDEN)
+    code, header = _filter(_ASK_THE_LISTENER)
     listener = libc.syscall(_SYSTEM_CALLS[os.uname().machine][1], _SET_MODE_FILTER, _NEW_LISTENER, header)
     if listener >= 0:
-        return [*layers, "seccomp", "warden"], listener
+        return [*layers, "seccomp", "warden"], listener  # "warden" is the listener's name in reports
     code, header = _filter(_REFUSE)  # before Linux 5.0, or where a container's runtime is listening already
     refused = libc.prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_SECCOMP_MODE_FILTER), header)
     del code
@@ -57,16 +58,21 @@ def enter(scratch: str) -> tuple[list[str], int | None]:
 
 
 def _drop_capabilities(libc: ctypes.CDLL) -> None:
-    """Root could read the controller's environment in /proc, Landlock or not. It keeps little but file access."""
+    """Leave root little but its access to files. It could otherwise read the controller's environment in /proc."""
     header, sets = (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)()
     if libc.capget(header, sets) == 0:
-        libc.capset(header, (ctypes.c_uint32 * 6)(sets[0] & _KEPT, sets[1] & _KEPT))
+        libc.capset(header, (ctypes.c_uint32 * 6)(sets[0] & _KEPT_CAPABILITIES, sets[1] & _KEPT_CAPABILITIES))
 
 
 def _filter(on_reaching_out: int) -> tuple[object, bytes]:
-    """The program, which must be kept alive, and the header that points to it."""
+    """The seccomp program, which the caller must keep alive, and the header that points to it.
+
+    `on_reaching_out` is the action for a `connect`, and for a `sendto` with an address.
+    """
     architecture, _, socket, connect, sendto, refused = _SYSTEM_CALLS[os.uname().machine]
     refuse, allow, stop = ((_RETURN, 0, 0, action) for action in (_REFUSE, _ALLOW, on_reaching_out))
+    # An instruction is (operation, skip if true, skip if false, operand). _LOAD reads `struct seccomp_data`: the
+    # call's number at 0, the architecture at 4, and the arguments from 16 on.
     program = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 1, 0, architecture), refuse]
     program += [(_LOAD, 0, 0, 0), (_JUMP_IF_AT_LEAST, 0, 1, _X32_CALLS), refuse, (_JUMP_IF_EQUAL, 0, 1, connect), stop]
     for number in refused:
@@ -79,6 +85,7 @@ def _filter(on_reaching_out: int) -> tuple[object, bytes]:
 
 
 def _confine_files(libc: ctypes.CDLL, scratch: str) -> bool:
+    """Allow writes only under `scratch`, and reads of all but credentials. Returns False without Landlock."""
     version = libc.syscall(_LANDLOCK_CREATE_RULESET, None, ctypes.c_size_t(0), 1)
     if version < 1:
         return False
@@ -105,7 +112,7 @@ def _confine_files(libc: ctypes.CDLL, scratch: str) -> bool:
 
 
 def _all_but(hidden: set[str], path: str) -> Iterator[str]:
-    """Landlock can only allow, so hiding a place means allowing all that is beside the way to it."""
+    """Paths that cover everything but the hidden ones. Landlock can only allow, so it needs these siblings listed."""
     if path in hidden or os.path.islink(path):
         return
     if any(it.startswith(os.path.join(path, "")) for it in hidden) and os.access(path, os.R_OK):

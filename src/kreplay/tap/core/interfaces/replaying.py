@@ -169,11 +169,10 @@ class Replaying(Tap, Protocol):
     def callback_for(self, client: int) -> Callback | None:
         """Use up this client's next callback that was made outside a consumer's poll. The seam makes the call."""
 
-    def look_up(self, request: Request, similar: bool = False, earlier: bool = False) -> Call | None:
+    def look_up(self, request: Request, earlier: bool = False) -> Call | None:
         """Report a request of the build, and use up the recorded call that made the same request.
 
-        Failing that, `similar` allows this step's next call of the same operation, whatever its arguments, and
-        `earlier` allows the latest answer to the same request in any step so far.
+        Failing that, `earlier` allows the latest answer to the same request in any step so far.
         """
 
     def answer(self, call: Call) -> Any:

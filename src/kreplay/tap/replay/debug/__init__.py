@@ -1,1 +1,4 @@
-"""Debugging a replay: breakpoints, the console and an editor's debug adapter."""
+"""Looks into a running replay: pdb (`console`), an editor's debugger (`editor`), and the state at a step (`listing`).
+
+This package may import the standard library, `tap.core` and the rest of `tap.replay`. Only `host.py` imports it.
+"""

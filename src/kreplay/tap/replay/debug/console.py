@@ -1,4 +1,4 @@
-"""pdb, with the controller as its terminal."""
+"""Runs pdb inside a replay, for `kreplay debug`. Its input and output go through the controller."""
 
 from __future__ import annotations
 
@@ -40,14 +40,14 @@ class _Terminal:
         return str(self._probe.ask("line", text[-limits.MIB :].encode(errors="backslashreplace"))) + "\n"
 
 
-def _debugger(probe: Probe) -> Any:
+def _debugger(probe: Probe) -> Any:  # a pdb.Pdb, whose private attributes are used too
     import pdb  # only now: the build must find its own modules of the names that pdb imports
 
     class Debugger(pdb.Pdb):
         has_stopped = False
 
         def stop_here(self, frame: FrameType) -> bool:
-            """Never in the tap; and the first time, only in the build."""
+            """Never stop in the tap. The first stop must be in the build's own files, not in a library."""
             filename = frame.f_code.co_filename
             if filename.startswith(TAP_FOLDER) or not (self.has_stopped or probe.player.code.name_of(filename)):
                 return False
@@ -57,7 +57,7 @@ def _debugger(probe: Probe) -> Any:
             self.set_step()  # from 3.13, `set_trace` would stop before the poll's result is assigned
 
         def user_return(self, frame: FrameType, value: Any) -> None:
-            if self.has_stopped:  # not on the way out of a helper that only polls
+            if self.has_stopped:  # do not make the first stop at the return of a helper that only polls
                 super().user_return(frame, value)
 
         def interaction(self, frame: FrameType | None, traceback: Any) -> None:
@@ -66,7 +66,7 @@ def _debugger(probe: Probe) -> Any:
                 super().interaction(frame, traceback)
 
         def get_stack(self, frame: FrameType | None, traceback: TracebackType | None) -> Any:
-            """Without the tap's frames, and standing in the build's innermost."""
+            """The stack without the tap's frames. After a failure, the build's innermost frame is selected."""
             whole, index = super().get_stack(frame, traceback)
             stack = [it for it in whole if not it[0].f_code.co_filename.startswith(TAP_FOLDER)]
             own = [at for at, it in enumerate(stack) if probe.player.code.name_of(it[0].f_code.co_filename)]
@@ -93,15 +93,15 @@ class ConsoleProbe(Probe):
     _pdb: Any = None
 
     def starts(self) -> None:
-        sys.breakpointhook = lambda *_, **__: self._step_on("at a breakpoint()")
+        sys.breakpointhook = lambda *_, **__: self._stop_at_next_line("at a breakpoint()")
 
-    def _announced(self, where: str) -> Any:
+    def _announce_stop(self, where: str) -> Any:
         self.tell("stop", (self.player.step_number - 1, where))
         self._pdb = self._pdb or _debugger(self)
         return self._pdb
 
-    def _step_on(self, why: str) -> None:
-        debugger = self._announced(why)
+    def _stop_at_next_line(self, why: str) -> None:
+        debugger = self._announce_stop(why)
         debugger.has_stopped = False
         debugger.set_trace(sys._getframe())
         debugger.set_step()
@@ -109,7 +109,7 @@ class ConsoleProbe(Probe):
     def step_begins(self, index: int) -> None:
         if index == self.settings["step"]:
             self.settings["step"] = None
-            self._step_on("before the step")
+            self._stop_at_next_line("before the step")
 
     def fails(self, what: str, error: BaseException | None, fatal: bool) -> None:
         while error is not None and type(error).__name__.endswith("ExceptionGroup"):
@@ -118,11 +118,14 @@ class ConsoleProbe(Probe):
         if traceback is None and frame is None:
             return
         sys.settrace(None)
-        debugger = self._announced(what)
+        debugger = self._announce_stop(what)
         debugger.reset()
         debugger.interaction(None if traceback else frame, traceback)
         if not fatal and (debugger.breaks or debugger.stoplineno != -1):  # the user wants to go on stepping
             stepping = debugger.stoplineno != -1
             debugger.has_stopped = False
             debugger.set_trace(sys._getframe())
-            debugger.set_step() if stepping else debugger.set_continue()
+            if stepping:
+                debugger.set_step()
+            else:
+                debugger.set_continue()

@@ -1,4 +1,4 @@
-"""The state before a step and what the step changed, as paths and values that a person can read."""
+"""Lists the state before a step and what the step changed, as paths and values, for `kreplay inspect --state`."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from ...core.state.walk import FOREIGN, FUNCTION, SCOPE, Walk
 from ...core.values.encoding import PLAIN
 from .probe import Probe
 
-ENTRIES = 2_000_000
+_MOST_ENTRIES = 2_000_000
 _VALUE_CHARS = 400
+_CO_OPTIMIZED = 1  # set for a function, and not for the body of a module or class
 _NOT_STATE = {"$function", "$class", "$client"}
 
 
 class StateProbe(Probe):
-    _before: dict[str, Any] | None = None
+    _before: dict[str, object] | None = None
     _is_whole = True
 
     def step_begins(self, index: int) -> None:
@@ -36,12 +37,12 @@ class StateProbe(Probe):
         scopes = {scope.label: scope for scope in self.player.find_scopes()}
         for frame in _frames_of(error):
             file = self.player.code.name_of(frame.f_code.co_filename)
-            if file is not None and frame.f_code.co_flags & 1:
+            if file is not None and frame.f_code.co_flags & _CO_OPTIMIZED:
                 scope = Frame(file, frame, 0)
                 scopes.setdefault(scope.label, scope)
         self._report(self._before, self._entries(list(scopes.values())))
 
-    def _report(self, before: dict[str, Any], after: dict[str, Any]) -> None:
+    def _report(self, before: dict[str, object], after: dict[str, object]) -> None:
         wanted, most = self.settings["matching"].lower(), self.settings["most"]
         paths = [path for path in before | after if wanted in path.lower()]
         paths.sort(key=lambda path: path.partition("[")[0])
@@ -52,31 +53,34 @@ class StateProbe(Probe):
         self.tell("state", json.dumps([state, len(present), changes, len(changed), self._is_whole]))
         self.player.server.end()
 
-    def _entries(self, scopes: list[Scope]) -> dict[str, Any]:
+    def _entries(self, scopes: list[Scope]) -> dict[str, object]:
         walk = Walk(self.player.code, scopes)
-        entries: dict[str, Any] = {}
+        entries: dict[str, object] = {}
         for number, node in walk.nodes.items():
             if node[0] == SCOPE:
                 scope = walk.objects[number]
                 for name, value in node[1].items():
-                    path = f"{scope.file}: {scope.title}{'.' * bool(scope.title)}{name}"
+                    path = f"{scope.file}: {scope.title}.{name}" if scope.title else f"{scope.file}: {name}"
                     if isinstance(scope, HookScope):
                         path = path.removesuffix(".value")
-                    if value is not None or not isinstance(scope, HookScope):  # the tap keeps some of its own
+                    if value is not None or not isinstance(scope, HookScope):  # the tap's own hooks give None
                         self._flatten(walk, path, name, value, entries)
         return entries
 
-    def _flatten(self, walk: Walk, path: str, name: Any, value: Any, entries: dict[str, Any]) -> None:
-        """One variable. An object that it reaches twice is listed once, and then referred to."""
-        queue, met = deque([(path, name, value)]), dict[int, str]()
-        while queue and len(entries) < ENTRIES:
+    def _flatten(self, walk: Walk, path: str, name: Any, value: Any, entries: dict[str, object]) -> None:
+        """Add one variable's values to `entries`. An object that it reaches twice is listed once, and then referred to.
+
+        An entry is an encoded value, or a tuple of one text to show as it is.
+        """
+        queue, first_paths = deque([(path, name, value)]), dict[int, str]()
+        while queue and len(entries) < _MOST_ENTRIES:
             path, name, value = queue.popleft()
             if type(value) is dict and "$ref" in value:
                 kind, attributes, keys, values = walk.nodes[number := value["$ref"]]
                 if kind == FUNCTION or kind.startswith(FOREIGN):
                     continue
-                if met.setdefault(number, path) != path:
-                    entries[path] = (f"<the same object as {met[number]}>",)
+                if first_paths.setdefault(number, path) != path:
+                    entries[path] = (f"<the same object as {first_paths[number]}>",)
                     continue
                 queue.extend((f"{path}.{key}", key, it) for key, it in attributes.items())
                 items = values or []
@@ -94,17 +98,18 @@ class StateProbe(Probe):
                 entries[path] = (MASK,) if is_secret and self.player.masker.is_secret(name) else value
         self._is_whole &= not queue
 
-    def _text(self, entries: dict[str, Any], path: str) -> str | None:
+    def _text(self, entries: dict[str, object], path: str) -> str | None:
         if path not in entries:
             return None
-        return str(entries[path][0]) if type(entries[path]) is tuple else self._shown(entries[path])
+        entry = entries[path]
+        return str(entry[0]) if type(entry) is tuple else self._shown(entry)
 
-    def _shown(self, value: Any) -> str:
+    def _shown(self, value: object) -> str:
         try:
             text = repr(value if type(value) in PLAIN else self.player.decoder.decode(value))
         except Exception:
             text = ""
-        if not text or " object at 0x" in text:  # its stored form says more
+        if not text or " object at 0x" in text:  # the encoded form says more than such a repr
             text = json.dumps(value, default=str)
         return text if len(text) <= _VALUE_CHARS else text[: _VALUE_CHARS - 1] + "…"
 
