@@ -119,3 +119,14 @@ def test_a_later_format_asks_for_an_upgrade():
 )
 def test_the_published_schemas_are_those_in_use(name, schema):
     assert json.loads((ROOT / "schemas" / f"{name}.avsc").read_text()) == schema
+
+
+@given(st.builds(records.Poll, longs, st.floats(), st.lists(messages, max_size=2).map(tuple)) | inner_records)
+def test_the_quick_writer_gives_the_bytes_of_fastavro(record):
+    name = type(record).__name__
+    if fixtures._is_native(record):
+        branch = f"kreplay.{name}", fixtures._as_avro(record)
+    else:
+        branch = "kreplay.Note", {"kind": name, "json": msgspec.json.encode(record).decode()}
+    fastavro.schemaless_writer(buffer := io.BytesIO(), fixtures._UNLINKED, {"seq": 0, "record": branch})
+    assert b"\0" + b"".join(fixtures._encoded(record)) == buffer.getvalue()

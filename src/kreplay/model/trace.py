@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from kreplay.model import failures
+from kreplay.model import failures, fast_wire
 from kreplay.model.borrowing import BorrowedAnswer
 from kreplay.model.fixture import PROLOGUE
 from kreplay.model.records import Call, Effect, Failure, Omission, Output
@@ -66,10 +66,12 @@ class Trace:
         trace._copy_step(len(trace.played) - 1)
         marks = None
         try:
-            for _, event in wire.decode(events):
+            for _, event in fast_wire.decode(events):
                 if trace.stopped:
                     break
-                if event[0] in (wire.STEP, wire.FINISHED):
+                if type(event) is Output:
+                    trace.played[-1].effects.append(event)
+                elif event[0] in (wire.STEP, wire.FINISHED):
                     if marks is not None:
                         trace.played[-1].logged = event[1] > marks[0]
                         trace.played[-1].cpu_seconds = event[2] - marks[1]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import astuple
@@ -76,7 +76,12 @@ def _read(source: bytes, site: bytes, value: object) -> records.Read:
 
 
 def from_tap(data: Any) -> Record:
-    """Raises WireError unless the data is a whole, well-typed record. Lone surrogates in its text are spelled out."""
+    """Raises WireError unless the data is a whole, well-typed record. Lone surrogates in its text are spelled out.
+
+    A record that `fast_wire` has already built comes back as it is.
+    """
+    if type(data) in _TAGS:
+        return cast(Record, data)
     try:
         tag = data[0]
         if tag == wire.READ:
@@ -98,6 +103,8 @@ def from_tap(data: Any) -> Record:
 def to_tap(record: Record) -> tuple[Any, ...]:
     """The tuple that the tap reads in a replay."""
     match record:
+        case records.Read():
+            return wire.READ, record.source, record.site, record.value
         case records.Poll():
             return wire.POLL, record.client, record.time, [*map(_message_fields, record.messages)], record.error_json
         case records.Output():  # the tap needs its topic and whether it was refused, not its content

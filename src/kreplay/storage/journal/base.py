@@ -9,7 +9,7 @@ FORMAT = 1
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True):
-    """A compressed run of bytes from one lane of a ring. Only `cut.py` decodes it."""
+    """A compressed run of bytes from one lane of a ring. `steps.py` and `cut.py` decode it."""
 
     number: int  # rises through the run
     kind: Literal["prologue", "steps", "snapshot", "redacted"]  # the last holds a whole window, as a fixture file

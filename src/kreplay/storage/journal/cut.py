@@ -1,4 +1,4 @@
-"""Makes a fixture from a run's window in the journal. This is the one place where a run's steps are decoded.
+"""Makes a fixture from a run's window in the journal.
 
 It picks a start (a snapshot, or the run's first step) that leaves enough messages before the failure, decodes the
 records from there, and groups them into steps. Positions are byte offsets in the ring's lane of steps.
@@ -8,23 +8,22 @@ import bisect
 import io
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import msgspec
 
 from kreplay.model import limits, records
 from kreplay.model.errors import NotReplayable
-from kreplay.model.fixture import PROLOGUE, Fixture, Step
-from kreplay.model.records import Failure, Gap, Header, Opener, Process, Record, Snapshot
+from kreplay.model.fixture import PROLOGUE, Fixture
+from kreplay.model.records import Failure, Gap, Header, Process, Record, Snapshot
 from kreplay.model.wire import from_tap
 from kreplay.storage.journal.base import Entry, Window
+from kreplay.storage.journal.steps import OpenStep, StepAssembler, closed, records_in
 from kreplay.storage.store import fixtures
 from kreplay.storage.store.container import Damaged, decompress
 from kreplay.tap.core import wire
 
 _THE_END = 1 << 62
-_MAIN_THREAD = 0
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -37,15 +36,6 @@ class Mark(msgspec.Struct, frozen=True):
     thread: int | None = None
     client: int | None = None
     lost: int = 0  # records dropped just before it
-
-
-@dataclass
-class _Open:
-    """A step whose records are still being collected."""
-
-    position: int
-    opener: Opener
-    records: list[Record] = field(default_factory=list)
 
 
 def cut(window: Window, mark: Mark) -> Fixture:
@@ -62,7 +52,7 @@ def cut(window: Window, mark: Mark) -> Fixture:
         position = first.position if first else next((chunk.position for chunk in chunks if chunk.whole), _THE_END)
         steps, threaded, last_gap = _assemble(chunks, position, mark)
         start = _best_start([it for it in starts if it.position >= position], steps, process.window, last_gap)
-        snapshot = _snapshot(start) if start and start.kind == "snapshot" else None
+        snapshot = read_snapshot(start) if start and start.kind == "snapshot" else None
     except (Damaged, wire.WireError) as error:
         raise NotReplayable(f"the journal of run {window.info.run} is damaged: {error}") from None
     if start is None:
@@ -76,7 +66,7 @@ def cut(window: Window, mark: Mark) -> Fixture:
     if mark.lost or (mark.end != _THE_END and mark.end > (chunks[-1].position + chunks[-1].size if chunks else 0)):
         (steps[-1].records if steps else prologue).append(Gap(mark.lost))
     header = Header(window.info.run, mark.time, mark.failure, len(steps) + PROLOGUE, threaded)
-    whole = tuple(Step(step.opener, tuple(step.records)) for step in steps)
+    whole = closed(steps)
     return Fixture(header, process, tuple(it for it in prologue if not isinstance(it, Failure)), snapshot, whole)
 
 
@@ -96,7 +86,7 @@ def read_prologue(window: Window) -> tuple[Process, list[Record]]:
     return found[0], allowed
 
 
-def _snapshot(entry: Entry) -> Snapshot:
+def read_snapshot(entry: Entry) -> Snapshot:
     record = next(_decoded(entry), None)
     if not isinstance(record, Snapshot):
         raise wire.WireError("a snapshot is malformed")
@@ -124,7 +114,7 @@ def _start_to_decode_from(starts: list[Entry], wanted: int) -> Entry | None:
     return far_enough[-1] if far_enough else next(iter(starts), None)
 
 
-def _best_start(starts: list[Entry], steps: list[_Open], wanted: int, last_gap: int) -> Entry | None:
+def _best_start(starts: list[Entry], steps: list[OpenStep], wanted: int, last_gap: int) -> Entry | None:
     """The latest start that leaves `wanted` messages before the failure. Starts after the last gap are preferred."""
     starts = [start for start in starts if not steps or start.position <= steps[-1].position]
     starts = [start for start in starts if start.position > last_gap] or starts
@@ -134,45 +124,13 @@ def _best_start(starts: list[Entry], steps: list[_Open], wanted: int, last_gap: 
     return enough[-1] if enough else next(iter(starts), None)
 
 
-def _assemble(chunks: list[Entry], start: int, mark: Mark) -> tuple[list[_Open], bool, int]:
-    """The steps up to the failing one, whether several threads made them, and where the last gap is (or -1).
-
-    A record belongs to the latest step of the consumer that its thread polled last, or else to the latest of all.
-    """
-    chunks = [chunk for chunk in chunks if chunk.position + chunk.size > start]
-    origin = chunks[0].position if chunks else start
-    data = b"".join(decompress(chunk.data, limits.CHUNK_BYTES) for chunk in chunks)[start - origin : mark.end - origin]
-    steps: list[_Open] = []
-    latest: dict[int | None, _Open] = {}  # by client
-    polled: dict[int | None, int] = {}  # by thread
-    threads, failing, position, last_gap = set(), None, start, -1
-
-    def step_of(thread: int | None, client: int | None = None) -> _Open | None:
-        return latest.get(polled.get(thread) if client is None else client) or (steps[-1] if steps else None)
-
-    for end, raw in _whole_records(data, torn=mark.end == _THE_END):
-        if position >= mark.position and failing is None:
-            failing = step_of(mark.thread, mark.client)
-        tagged = isinstance(raw, list) and len(raw) == 3 and raw[0] == wire.THREAD and isinstance(raw[1], int)
-        thread, record = (raw[1], from_tap(raw[2])) if tagged else (_MAIN_THREAD, from_tap(raw))
-        last_gap = position if isinstance(record, Gap) else last_gap
-        if isinstance(record, records.Poll | records.Callback) and records.opens_step(record):
-            steps.append(_Open(position, record))
-            latest[record.client], polled[thread] = steps[-1], record.client
-            threads.add(thread)
-        elif (step := step_of(thread)) is not None and not isinstance(record, Process | Snapshot):
-            step.records.append(record)
-            if records.is_effect(record):
-                threads.add(thread)
-        position = start + end
-    failing = failing or step_of(mark.thread, mark.client)
-    return [step for step in steps if failing and step.position <= failing.position], len(threads) > 1, last_gap
-
-
-def _whole_records(data: bytes, torn: bool) -> Iterator[tuple[int, Any]]:
-    """With `torn`, the data may stop inside a record, as a live run's does in Redis."""
-    try:
-        yield from wire.decode(data)
-    except wire.CutShort:
-        if not torn:
-            raise
+def _assemble(chunks: list[Entry], start: int, mark: Mark) -> tuple[list[OpenStep], bool, int]:
+    """The steps up to the failing one, whether several threads made them, and where the last gap is (or -1)."""
+    assembler, failing = StepAssembler(), None
+    for position, end, thread, record in records_in(chunks, start, mark.end, may_be_torn=mark.end == _THE_END):
+        if failing is None and position >= mark.position:
+            failing = assembler.step_of(mark.thread, mark.client)
+        assembler.add(position, end, thread, record)
+    failing = failing or assembler.step_of(mark.thread, mark.client)
+    steps = [step for step in assembler.steps if failing and step.position <= failing.position]
+    return steps, assembler.is_threaded, max(assembler.gaps, default=-1)

@@ -22,7 +22,7 @@ from kreplay.model.errors import NotFound, NotReplayable
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Record
 from kreplay.storage import encryption
-from kreplay.storage.store import container, fast_decoder
+from kreplay.storage.store import container, fast_decoder, fast_encoder
 from kreplay.storage.store.container import Damaged
 from kreplay.storage.store.decoding_budget import DecodingBudget
 from kreplay.storage.store.schemas import Entry, schema_of
@@ -63,33 +63,45 @@ def _as_avro(record: Record) -> dict[str, Any]:
     return body
 
 
+def _encoded(record: Record) -> tuple[bytes, ...]:
+    """A record as a branch of the schema's union, in parts. Raises UnicodeEncodeError."""
+    if (quick := fast_encoder.record(record)) is not None:
+        return (quick,)
+    name = type(record).__name__
+    if not _is_native(record):
+        return _note(name, msgspec.json.encode(record))
+    buffer = io.BytesIO()
+    fastavro.schemaless_writer(buffer, _UNLINKED, {"seq": 0, "record": (f"kreplay.{name}", _as_avro(record))})
+    return (buffer.getvalue()[1:],)  # without the seq
+
+
+def _note(kind: str, as_json: bytes) -> tuple[bytes, bytes]:
+    return fast_encoder.note_start(kind, len(as_json)), as_json
+
+
 def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
     """The fixture with its id, and its file. Equal content gives an equal file."""
     chain = _SEED
 
-    def entry(seq: int, name: str, body: Any) -> bytes:
+    def entry(seq: int, parts: tuple[bytes, ...]) -> bytes:
         nonlocal chain
-        buffer = io.BytesIO()
-        fastavro.schemaless_writer(buffer, _UNLINKED, {"seq": seq, "record": (f"kreplay.{name}", body)})
-        chain = hashlib.sha256(chain + buffer.getvalue()).digest()
-        return buffer.getvalue() + _LINK_PREFIX + chain[:_LINK_BYTES]
-
-    def entry_for(seq: int, record: Record) -> bytes:
-        name = type(record).__name__
-        if _is_native(record):
-            return entry(seq, name, _as_avro(record))
-        return entry(seq, "Note", {"kind": name, "json": msgspec.json.encode(record).decode()})
+        number = fast_encoder.long(seq)
+        hashed = hashlib.sha256(chain + number)
+        for part in parts:
+            hashed.update(part)
+        chain = hashed.digest()
+        return b"".join((number, *parts, _LINK_PREFIX, chain[:_LINK_BYTES]))
 
     def entries() -> Iterator[bytes]:
         nonlocal fixture
         seq = 0
         for seq, record in enumerate(fixture.all_records()):
             try:
-                yield entry_for(seq, record)
+                yield entry(seq, _encoded(record))
             except UnicodeEncodeError:  # text from a payload or the command line, as in a variant's description
-                yield entry_for(seq, text.well_formed(record))
+                yield entry(seq, _encoded(text.well_formed(record)))
         fixture = replace(fixture, id=chain.hex()[:ID_LENGTH])
-        yield entry(seq + 1, "Note", {"kind": _SEAL, "json": json.dumps({"sha256": chain.hex()})})
+        yield entry(seq + 1, _note(_SEAL, json.dumps({"sha256": chain.hex()}).encode()))
 
     metadata = {"kreplay.format": b"%d" % FORMAT, "avro.schema": _schema_text(fixture)}
     data = container.write(metadata, entries())

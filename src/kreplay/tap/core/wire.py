@@ -82,13 +82,19 @@ def decode(data: bytes) -> Iterator[tuple[int, Any]]:
     """Yield each record with the offset at which it ends. Bad bytes raise WireError, and nothing else."""
     at = 0
     while at < len(data):
-        try:
-            (record,), at = _values(data, at, 1, 4 * limits.NESTING)
-        except (IndexError, StructError):
-            raise CutShort("the last record is cut short") from None
-        except (TypeError, UnicodeDecodeError) as error:
-            raise WireError(f"damaged record at byte {at}") from error
+        record, at = value_at(data, at)
         yield at, record
+
+
+def value_at(data: bytes, at: int) -> tuple[Any, int]:
+    """The one record or field that begins at this offset, and the offset at which it ends. Raises WireError."""
+    try:
+        (value,), end = _values(data, at, 1, 4 * limits.NESTING)
+    except (IndexError, StructError):
+        raise CutShort("the last record is cut short") from None
+    except (TypeError, UnicodeDecodeError) as error:
+        raise WireError(f"damaged record at byte {at}") from error
+    return value, end
 
 
 def _values(data: bytes, at: int, count: int, depth: int) -> tuple[list[Any], int]:
