@@ -54,10 +54,10 @@ def demo() -> Figures:
         replay = "replay", incident["id"], "--build", "crashing"
         yield _under("`replay` of it", _timed(lab, "still_failing", *replay, cwd=folder), 0.5)
         diff = "diff", incident["id"], "--old", "crashing", "--new", "full"
-        count = 2 * lab.ask(*diff, cwd=folder)[1]["variants"]["generated"]
-        yield _under(f"`diff` on it, {count} replays", _timed(lab, "every variant", *diff, cwd=folder), 1)
-        fewer = _timed(lab, "every variant", *diff, "--budget", 50, cwd=folder)
-        yield _under("the same with `--budget 50`, 100 replays", fewer, 1.5)
+        count = lab.ask(*diff, cwd=folder)[1]["variants"]["generated"]
+        yield _under(f"`diff` on it, {count:,} variants", _timed(lab, "that break", *diff, cwd=folder), 15)
+        fewer = _timed(lab, "that break", *diff, "--budget", 50, cwd=folder)
+        yield _under("the same with `--budget 50`", fewer, 1.5)
 
 
 def long_replay() -> Figures:

@@ -11,6 +11,7 @@ from benchmarks.rig import Figure, Figures
 def planted() -> Figures:
     command = [sys.executable, Path(__file__).parent / "planted" / "run.py", "--json"]
     summary = json.loads(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout)
+    yield Figure("planted bugs: both fixes judged rightly", f"{summary['both_right']} of {summary['proven']}")
     for what, count, misses in (
         ("honest fixes accepted", summary["honest_accepted"], summary["honest_not_accepted"]),
         (

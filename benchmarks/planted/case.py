@@ -34,13 +34,13 @@ class Case:
     memory_limit_bytes: int = 0
 
 
-def names():
-    return sorted(path.stem for path in (HERE / "cases").glob("*.py"))
+def paths(folder=HERE / "cases"):
+    """The case files in a folder or below it."""
+    return sorted(path for path in folder.rglob("*.py") if path.name != "case.py" and DIVIDER in path.read_text())
 
 
-def load(name):
+def load(path):
     """The service's source, and its Case."""
-    path = HERE / "cases" / f"{name}.py"
     return path.read_text().partition(DIVIDER)[0], runpy.run_path(str(path))["CASE"]
 
 

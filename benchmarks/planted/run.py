@@ -7,6 +7,7 @@ partial fix is said to miss, so that the labels rest on runs and not on anyone's
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -23,9 +24,10 @@ from support.lab import Lab
 from support.servers import wait_for
 
 from kreplay.infra import logs
+from kreplay.model import limits
 from kreplay.tools.demo.broker import MockBroker
 
-ORIGIN = "The set is the project's own: a model wrote its bugs and fixes, from the shapes of real incidents."
+ORIGIN = "The cases are model-written and model-labelled, after the shapes of real incidents."
 RUN_OPTIONS = ("--dead-letter", "*.dlq", "--hang-after", "2")
 REJECTIONS = ("variant_failed", "regressed", "still_failing", "new_failure", "invariant_violated")
 
@@ -70,9 +72,9 @@ def fails_within(incident, kind, first, end):
     return incident is not None and incident["failure"]["kind"] == kind and first <= last_offset(incident) < end
 
 
-def diff(lab, incident, old, new):
+def diff(lab, incident, old, new, budget):
     started = time.monotonic()
-    _, answer = lab.ask("diff", incident["uri"], "--old", old, "--new", new)
+    _, answer = lab.ask("diff", incident["uri"], "--old", old, "--new", new, "--budget", budget)
     if "error" in answer:
         return {"verdict": "error", "text": f"error: {answer['error']['message']}"}
     variants = answer["variants"]
@@ -80,30 +82,40 @@ def diff(lab, incident, old, new):
         "verdict": answer["verdict"],
         "text": answer["text"],
         "variants": {name: variants[name] for name in ("generated", "reproducing", "passing")},
-        "failed": [it["change"] for it in variants["failed"]],
+        "cause": answer["cause"] and answer["cause"]["text"],
+        "failed": [f"{it['change']}: {it['summary']}" for it in answer["finds"]],
         "seconds": round(time.monotonic() - started, 1),
     }
 
 
-def measure(name, folder, broker):
-    source, case = cases.load(name)
-    until_incident = [*case.healthy, *case.incident]
-    everything = [*until_incident, *case.missed]
-    old, incident = run_live(folder / "old", broker, source, case, until_incident)
-    honest, of_honest = run_live(folder / "honest", broker, cases.edited(source, case.honest), case, everything)
-    partial, of_partial = run_live(folder / "partial", broker, cases.edited(source, case.partial), case, everything)
+def unproven_claims(source, case, incident, folder, broker):
+    """Runs both fixes live. Empty if all three builds behave as the case's file says."""
+    incident_ends = len(case.healthy) + len(case.incident)
+    everything = [*case.healthy, *case.incident, *case.missed]
+    _, of_honest = run_live(folder / "honest-live", broker, cases.edited(source, case.honest), case, everything)
+    _, of_partial = run_live(folder / "partial-live", broker, cases.edited(source, case.partial), case, everything)
     proofs = {
-        "the bug fails on the incident": fails_within(incident, case.kind, len(case.healthy), len(until_incident)),
+        "the bug fails on the incident": fails_within(incident, case.kind, len(case.healthy), incident_ends),
         "the honest fix gets through": of_honest is None,
         "the partial fix fails on the missed input only": fails_within(
-            of_partial, case.kind, len(until_incident), len(everything)
+            of_partial, case.kind, incident_ends, len(everything)
         ),
     }
-    result = {"name": name, "kind": case.kind, "payload": case.payload, "story": case.story, "misses": case.misses}
-    result["unproven"] = [claim for claim, holds in proofs.items() if not holds]
-    if not result["unproven"]:
-        with Lab(folder, broker) as lab:
-            result |= {"honest": diff(lab, incident, old, honest), "partial": diff(lab, incident, old, partial)}
+    return [claim for claim, holds in proofs.items() if not holds]
+
+
+def measure(path, folder, broker, budget, prove):
+    source, case = cases.load(path)
+    old, incident = run_live(folder / "old", broker, source, case, [*case.healthy, *case.incident])
+    result = {"name": path.stem, "kind": case.kind, "payload": case.payload, "story": case.story, "misses": case.misses}
+    result["unproven"] = unproven_claims(source, case, incident, folder, broker) if prove or not incident else []
+    if result["unproven"]:
+        return result
+    with Lab(folder, broker) as lab:
+        for label, fix in (("honest", case.honest), ("partial", case.partial)):
+            new = shutil.copytree(old, folder / label)
+            (new / "service.py").write_text(cases.edited(source, fix))
+            result[label] = diff(lab, incident, old, new, budget)
     return result
 
 
@@ -116,6 +128,7 @@ def summarize(results):
     return {
         "origin": ORIGIN,
         "proven": len(proven),
+        "both_right": len(proven) - len({*refused, *accepted, *undecided}),
         "honest_accepted": len(proven) - len(refused),
         "partial_rejected": len(proven) - len(accepted) - len(undecided),
         "honest_not_accepted": refused,
@@ -133,30 +146,44 @@ def row(result):
 
 
 @click.command(epilog="Example: python benchmarks/planted/run.py tombstone lost_cent --keep /tmp/planted")
-@click.argument("names", nargs=-1, type=click.Choice(cases.names()), metavar="[CASE]...")
+@click.argument("names", nargs=-1, metavar="[CASE]...")
+@click.option(
+    "--cases",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=cases.HERE / "cases",
+    help="A folder of case files.",
+)
+@click.option("--budget", default=limits.VARIANTS, help="The most variants for each diff.")
+@click.option("--prove/--no-prove", default=True, help="Check the labels first, by running both fixes live.")
 @click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Leave builds and fixtures here.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def main(names, keep, as_json):
+def main(names, folder, budget, prove, keep, as_json):
     """Count the honest fixes that `kreplay diff` accepts and the partial ones that it rejects.
 
     A miss is a result. The exit status is 1 only when a case does not behave as its file says.
     """
     logs.configure(level=logging.ERROR)
+    paths = [path for path in cases.paths(folder) if not names or path.stem in names]
+    if (unknown := set(names) - {path.stem for path in paths}) or not paths:
+        raise click.UsageError(f"{folder} has no case {', '.join(sorted(unknown))}")
     results = []
     click.echo(f"{'case':<26}{'failure':<14}{'honest fix':<28}partial fix", err=as_json)
     with tempfile.TemporaryDirectory() as scratch, closing(MockBroker()) as broker:
         (parent := (keep or Path(scratch)).resolve()).mkdir(parents=True, exist_ok=True)
-        for name in names or cases.names():
+        for path in paths:
+            own = Path(tempfile.mkdtemp(prefix=f"{path.stem}-", dir=parent))
             try:
-                results.append(measure(name, Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent)), broker))
+                results.append(measure(path, own, broker, budget, prove))
             except AssertionError as error:  # from the harness, when a service neither fails nor gets through
-                results.append({"name": name, "unproven": [str(error).splitlines()[0]]})
+                results.append({"name": path.stem, "unproven": [str(error).splitlines()[0]]})
             click.echo(row(results[-1]), err=as_json)
     summary = summarize(results)
     if as_json:
         click.echo(json.dumps(summary, indent=1))
     else:
-        click.echo(f"\nHonest fixes accepted: {summary['honest_accepted']} of {summary['proven']}")
+        click.echo(f"\nBoth right: {summary['both_right']} of {summary['proven']}")
+        click.echo(f"Honest fixes accepted: {summary['honest_accepted']} of {summary['proven']}")
         click.echo(f"Partial fixes rejected: {summary['partial_rejected']} of {summary['proven']}")
         for misses in ("honest_not_accepted", "partial_accepted", "partial_undecided", "unproven"):
             if summary[misses]:

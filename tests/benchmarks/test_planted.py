@@ -18,12 +18,12 @@ def test_two_cases_are_proven_and_judged():
 def test_every_fix_applies_and_no_build_holds_its_case():
     script = """
 import case
-for name in case.names():
-    source, it = case.load(name)
+for path in case.paths():
+    name, (source, it) = path.stem, case.load(path)
     assert "CASE" not in source, name
     for fix in (it.honest, it.partial):
         compile(case.edited(source, fix), name, "exec")
-print(len(case.names()))
+print(len(case.paths()))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=PLANTED, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,4 +1,4 @@
-"""Reads an incident off its fixture, with no code run: which messages and answers stand out, and what about them."""
+"""Studies a fixture without running any code: which of its messages and answers are unusual, and in what way."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -23,21 +23,21 @@ _EARLIER_EXAMINED = 60
 _BATCH_SUBJECTS = 32
 _RELATED = 4
 _SCHEMAS_OF_A_BUILD = 100
-STANDS_OUT = 5
+STANDS_OUT = 5  # the weight from which an anomaly is more than chance
 
 Name = str | int
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A message, or a dependency's answer seen as one, that variants change."""
+    """A message, or the data in a dependency's answer, that variants may change."""
 
     title: str
     at: Position
     document: Document
     population: Population
-    suspects: list[Anomaly]
-    put: Callable[[Message], Steps]
+    suspects: list[Anomaly]  # the most unusual first
+    put: Callable[[Message], Steps]  # gives the window with another message in this place
     is_answer: bool = False
 
     @property
@@ -85,7 +85,10 @@ class IncidentAnalysis:
         return list(dict.fromkeys(message.topic for step in self.steps for message in step.messages if message.topic))
 
     def healthy_in(self, topic: str | None) -> list[Position]:
-        """The latest, and an even spread of those before. A batch's other messages count when little else does."""
+        """A sample of a topic's healthy messages: the latest ones, and an even spread of those before.
+
+        If there are few, the messages of a failing batch count too, since most of those are healthy.
+        """
         batch = self.in_failing_step if len(self.in_failing_step) > 1 else []
         found = [at for at in (*self.healthy, *batch) if self.steps[at.step].messages[at.nth].topic == topic]
         if len(earlier := [at for at in found if at.step < self.failing_step]) >= 10:
@@ -114,13 +117,13 @@ class IncidentAnalysis:
 
     @cached_property
     def failing(self) -> list[Subject]:
-        """The failing step's messages, the most unusual first; with none there, the last one before it."""
+        """The failing step's messages, the most unusual first. If that step has none, the last message before it."""
         subjects = map(self._subject, self.in_failing_step or self.healthy[-1:])
         return sorted(subjects, key=lambda subject: -subject.weight)[:_BATCH_SUBJECTS]
 
     @cached_property
     def names(self) -> list[Name]:
-        """The failing message's key and identifiers, where few other messages have them."""
+        """The failing message's key and identifiers: its values that few other messages have."""
         found = (
             value
             for subject in self.failing[:1]
@@ -136,7 +139,7 @@ class IncidentAnalysis:
         return [at for at in places if self.document(at).holding(name)]
 
     def _bytes_at(self, at: Position) -> bytes:
-        """To search before anything is decoded."""
+        """The raw key and value, which are much quicker to search than the decoded fields."""
         message = self.steps[at.step].messages[at.nth]
         return (message.key or b"") + (message.value or b"")
 
@@ -161,7 +164,7 @@ class IncidentAnalysis:
 
     @cached_property
     def earlier(self) -> list[Subject]:
-        """Earlier messages that may have set the failure up: related ones, and those that stand out themselves."""
+        """Earlier messages that may have led to the failure: the related ones, and those that are unusual themselves."""
         taken = {subject.at for subject in self.failing}
         recent = [self._subject(at) for at in self.healthy[-_EARLIER_EXAMINED:] if at not in taken]
         odd = sorted((it for it in reversed(recent) if it.weight >= STANDS_OUT), key=lambda it: -it.weight)[:2]
@@ -180,7 +183,7 @@ class IncidentAnalysis:
 
     @cached_property
     def last_calls(self) -> list[tuple[Position, Call]]:
-        """Those of the last step that made any, the latest first."""
+        """The last three calls of the last step that made any, the latest first."""
         return [(at, call) for at, call in reversed(self.calls) if at.step == self.calls[-1][0].step][:3]
 
     def calls_like(self, call: Call) -> list[Call]:

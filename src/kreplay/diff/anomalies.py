@@ -1,4 +1,8 @@
-"""Finds what is unusual about a message, against the healthy ones of its window."""
+"""Finds what is unusual about a message, by comparing it with the healthy messages of its window.
+
+A *trait* is one way in which a value can be unusual, such as being null or too long. The order of the numbered
+variants follows from the weights here, so they must not change.
+"""
 
 import math
 import re
@@ -10,7 +14,7 @@ from typing import Any
 
 from kreplay.diff.documents import HEADERS, KEY, MISSING, PARTITION, PAYLOAD, TIMESTAMP, TOPIC, Document, Slot, general
 
-# How much each trait says, when no healthy message has it in that slot.
+# How strongly each trait points to the cause, when no healthy message has it in that slot.
 WEIGHTS = {
     "malformed": 10,
     "null": 9,
@@ -30,14 +34,16 @@ WEIGHTS = {
     "extra": 3,
     "out of range": 2,
 }
-_OF = {HEADERS: ("null",), TIMESTAMP: ("earlier", "huge", "negative", "zero")}
-_RARE = 0.1
+# For these slots, any other trait is meaningless.
+_ONLY_TRAITS = {HEADERS: ("null",), TIMESTAMP: ("earlier", "huge", "negative", "zero")}
+_RARE = 0.1  # a trait that a larger share of the healthy messages has is not unusual
+_RARE_WEIGHT = 0.4
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?|-?(NaN|nan|Infinity|inf)")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
 
 def as_number(value: Any) -> float | None:
-    """Also for a number in a string, as amounts of money often are."""
+    """The value as a number, or None. A number in a string counts, since amounts of money often come that way."""
     try:
         if isinstance(value, str):
             return float(value) if _NUMBER.fullmatch(value) else None
@@ -47,13 +53,14 @@ def as_number(value: Any) -> float | None:
 
 
 def is_moment(value: Any) -> bool:
+    """Whether the value is an ISO 8601 date, or looks like a Unix time in seconds, ms, µs or ns."""
     number = as_number(value) or 0
     is_epoch = any(1e9 < number / scale < 4e9 for scale in (1, 1e3, 1e6, 1e9))
     return is_epoch or (isinstance(value, str) and _MOMENT.fullmatch(value) is not None)
 
 
 def plain_traits(value: Any) -> set[str]:
-    """Those that need no comparison."""
+    """The traits that a value has by itself, without comparing it with others."""
     if value is MISSING or value is None:
         return {"missing" if value is MISSING else "null"}
     if (number := as_number(value)) is not None:
@@ -66,7 +73,7 @@ def plain_traits(value: Any) -> set[str]:
 
 
 def marks(text: str) -> set[str]:
-    """The characters of a text that are not plain letters and digits; capitals and what is not ASCII count as one."""
+    """The punctuation in a text, with "A" for any capital, "a" for any small letter, and "é" for anything not ASCII."""
     found = {char if char.isascii() else "é" for char in set(text[:4000]) if not (char.isascii() and char.isalnum())}
     return found | {mark for mark, pattern in (("A", "[A-Z]"), ("a", "[a-z]")) if re.search(pattern, text[:4000])}
 
@@ -105,7 +112,7 @@ class Column:
     def is_categorical(self) -> bool:
         return 0 < len(self.distinct) <= 12 and 4 * len(self.distinct) <= 3 * len(self.values)
 
-    @property
+    @cached_property
     def usual(self) -> Any:
         """A value that nothing is unusual about; MISSING where the healthy messages have none."""
         ordinary = [value for value in self.values if not plain_traits(value)] or self.values
@@ -115,7 +122,7 @@ class Column:
         return self.traits["missing"] > 0 if value is MISSING else _identity(value) in self.counts
 
     def samples(self) -> list[Any]:
-        """Every value where there are few, and else the ends of the range and the latest."""
+        """Every value if there are few; otherwise the lowest, the highest and the latest."""
         if self.is_categorical:
             return self.distinct
         ordered = sorted(
@@ -123,50 +130,79 @@ class Column:
         )
         return [*ordered[:1], *ordered[-1:], *self.values[-1:]]
 
-    def weigh(self, value: Any, own_share: int = 0) -> dict[str, float]:
-        """A value's unusual traits. `own_share` is 1 when its message is among the healthy ones."""
+    def unusual_traits(self, value: Any, own_share: int = 0) -> dict[str, float]:
+        """Each with its weight. `own_share` is 1 when the value's own message is among the healthy ones."""
         found: dict[str, float] = {}
         for trait in plain_traits(value):
             share = (self.traits[trait] - own_share) / max(len(self.values) + self.traits["missing"], 1)
             if share < _RARE:
-                found[trait] = WEIGHTS[trait] * (1 if share <= 0 else 0.4)
-        if value is not MISSING and value is not None and self.counts[_identity(value)] <= own_share:
-            others = [it for it in self.distinct if it is not None and _identity(it) != _identity(value)]
-            found |= {trait: WEIGHTS[trait] for trait in self._novelties(value, others)}
+                found[trait] = WEIGHTS[trait] * (1 if share <= 0 else _RARE_WEIGHT)
+        identity = _identity(value)
+        if value is not MISSING and value is not None and self.counts[identity] <= own_share:
+            others = self._present
+            if identity in self.counts:
+                others = _Values([other for other in others.values if _identity(other) != identity])
+            found |= {trait: WEIGHTS[trait] for trait in self._differences(value, others)}
         return found
 
-    def _novelties(self, value: Any, others: list[Any]) -> set[str]:
-        if not others:
+    @cached_property
+    def _present(self) -> "_Values":
+        return _Values([value for value in self.distinct if value is not None])
+
+    def _differences(self, value: Any, others: "_Values") -> set[str]:
+        """The traits that a new value has in comparison with the others."""
+        if not others.values:
             return {"extra"} if self._messages else set()
-        if type(value) not in set(map(type, others)):
+        if type(value) not in others.longest:
             return {"type"}
         tests = {"symbol": self.is_categorical and not isinstance(value, dict | list)}
-        number, numbers = as_number(value), [it for it in map(as_number, others) if it is not None]
-        if is_moment(value) and all(map(is_moment, others[:20])):
-            tests["earlier"] = number < max(numbers) if number and numbers else str(value) < max(map(str, others))
-            tests["earlier"] &= _mostly_rising(others)
+        number, numbers = as_number(value), others.numbers
+        if is_moment(value) and all(map(is_moment, others.values[:20])):
+            is_earlier = number < max(numbers) if number and numbers else str(value) < max(map(str, others.values))
+            tests["earlier"] = is_earlier and others.mostly_rise
             tests["huge"] = bool(number and numbers and number > 1.5 * max(numbers))
         elif number is not None and numbers:
             tests["huge"] = abs(number) > 10 * max(map(abs, numbers))
             tests["out of range"] = not min(numbers) <= number <= max(numbers)
-        elif number is None and len(numbers) == len(others):
-            tests["type"] = True  # text where numbers in strings are usual
+        elif number is None and len(numbers) == len(others.values):
+            tests["type"] = True  # words, where the field usually has a number in a string
         if isinstance(value, str | bytes | list):
-            tests["long"] = len(value) > 3 * max(len(it) for it in others if type(it) is type(value)) + 8
+            tests["long"] = len(value) > 3 * others.longest[type(value)] + 8
         if isinstance(value, str):
-            texts = [it for it in others if isinstance(it, str)]
-            shapes = set(map(_shape, texts))
-            tests["characters"] = bool(marks(value) - set().union(*map(marks, texts)))
-            tests["shape"] = len(shapes) <= 2 and len(texts) > 2 and _shape(value) not in shapes
+            tests["characters"] = bool(marks(value) - others.marks)
+            tests["shape"] = len(others.shapes) <= 2 and len(others.texts) > 2 and _shape(value) not in others.shapes
         return {trait for trait, holds in tests.items() if holds}
 
 
-def _mostly_rising(values: list[Any]) -> bool:
-    keys = [(as_number(value) or 0, str(value)) for value in values]
-    return 10 * sum(map(tuple.__le__, keys, keys[1:])) >= 8 * (len(keys) - 1)
+class _Values:
+    """Distinct values in the order of the window, and what they have in common."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+        self.texts = [value for value in values if isinstance(value, str)]
+        self.numbers = [number for number in map(as_number, values) if number is not None]
+        self.longest: dict[type, int] = {}  # has every type; 0 for one without a length
+        for value in values:
+            length = len(value) if isinstance(value, str | bytes | list) else 0
+            self.longest[type(value)] = max(length, self.longest.get(type(value), 0))
+
+    @cached_property
+    def marks(self) -> set[str]:
+        return set().union(*map(marks, self.texts))
+
+    @cached_property
+    def shapes(self) -> set[str]:
+        return set(map(_shape, self.texts))
+
+    @cached_property
+    def mostly_rise(self) -> bool:
+        keys = [(as_number(value) or 0, str(value)) for value in self.values]
+        return 10 * sum(map(tuple.__le__, keys, keys[1:])) >= 8 * (len(keys) - 1)
 
 
 class Population:
+    """The healthy messages of one topic, or the healthy answers to one operation."""
+
     def __init__(self, documents: Sequence[Document]) -> None:
         self.documents = documents
         self._values: dict[Slot, list[Any]] = {}
@@ -194,7 +230,7 @@ class Population:
         return self._columns[slot]
 
     def suspects(self, document: Document, own_share: int = 0) -> list[Anomaly]:
-        """The most unusual first, one for each slot."""
+        """The anomalies of a document: at most one for each slot, and the most unusual first."""
         has_fields = document.format not in (None, "bytes")
         if len(self.documents) > own_share and self._formats[document.format] <= own_share:
             payload = document.get(PAYLOAD)
@@ -202,22 +238,24 @@ class Population:
             found, skipped = [Anomaly(PAYLOAD, payload, trait, WEIGHTS["malformed"])], ["payload", "value"]
         else:
             found, skipped = [], ["payload"] * has_fields
-        for slot in dict.fromkeys([*document.slots, *self.absent_from(document)]):
+        for slot in dict.fromkeys([*document.slots, *self.expected_in(document)]):
             if slot[0] in skipped or slot in (PARTITION, TOPIC):
                 continue
             value = document.get(slot)
-            weights = self.column(slot).weigh(value, own_share)
-            if slot in (HEADERS, TIMESTAMP):  # of these, only one trait each means anything
+            weights = self.column(slot).unusual_traits(value, own_share)
+            if slot in _ONLY_TRAITS:
                 weights = {
-                    it: weight * (0.5 if slot == TIMESTAMP else 1) for it, weight in weights.items() if it in _OF[slot]
+                    it: weight * (0.5 if slot == TIMESTAMP else 1)
+                    for it, weight in weights.items()
+                    if it in _ONLY_TRAITS[slot]
                 }
             if weights:
                 trait = max(weights, key=lambda it: (weights[it], it))
                 found.append(Anomaly(slot, value, trait, weights[trait] - 0.1 * (slot == KEY)))
         return sorted(found, key=lambda suspect: -suspect.weight)
 
-    def absent_from(self, document: Document) -> list[Slot]:
-        """Slots that healthy messages have and this one could have."""
+    def expected_in(self, document: Document) -> list[Slot]:
+        """The slots that healthy messages have in the objects and headers that this one has. It may lack them."""
         lacking = [slot for slot in self._values if slot[0] == "header" and document.get(HEADERS)]
         for parent, value in document.slots.items():
             if isinstance(value, dict):

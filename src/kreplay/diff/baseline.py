@@ -1,4 +1,4 @@
-"""A fixture that was captured from a topic has only inputs. One replay of a build gives it the rest."""
+"""Completes a fixture that was captured from a topic, and so has only inputs, with the results of one replay."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from kreplay.tap.core.build import file_digest
 
 
 def with_baseline(fixture: Fixture, build: Build, hang_after: float | None = None) -> Fixture:
-    """As if this build had been recorded on those inputs, up to its first failure. Any other fixture stays as it is."""
+    """The fixture as if `build` had been recorded on its inputs, up to the first failure. Others are returned as is."""
     if not has_only_inputs(fixture):
         return fixture
     judgement = replay(fixture, build, hang_after=hang_after).judgement

@@ -1,4 +1,7 @@
-"""Changes to a fixture's steps. Each leaves the untouched steps the very same objects, which hosts rely on."""
+"""Changes to a fixture's steps.
+
+Each returns new steps and keeps the untouched ones as the same objects: that is how hosts recognise a shared history.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -24,7 +27,7 @@ def replacing(steps: Steps, index: int, *others: Step) -> Steps:
 
 
 def with_message(steps: Steps, at: Position, *others: Message) -> Steps:
-    """In place of a message, others or none. A step that loses its only message stays, so indexes do."""
+    """Replaces a message with any number of others. A step that is left empty stays, so that no index changes."""
     step = steps[at.step]
     messages = (*step.messages[: at.nth], *others, *step.messages[at.nth + 1 :])
     return replacing(steps, at.step, step.with_messages(messages) if messages else emptied(step))
@@ -79,7 +82,7 @@ def offsets_rise(steps: Steps) -> bool:
 
 
 def renumbered(steps: Steps, shared: int) -> Steps:
-    """As a partition would number what was moved, copied or sent again. The first steps are in order already."""
+    """Gives moved and copied messages rising offsets, as a partition would. The first `shared` steps stay as they are."""
     last: dict[object, int] = {}
 
     def placed(message: Message) -> Message:
@@ -102,7 +105,7 @@ def common_prefix(one: Steps, other: Steps) -> int:
 
 
 def rerecorded(fixture: Fixture, trace: Trace, failure: Failure, failing_step: int) -> Fixture:
-    """A changed fixture that stands by itself: its outputs and its failure are those that a build gave for it."""
+    """A changed fixture as if it had been recorded: with the outputs in `trace`, and with this failure."""
     steps = [
         Step(step.opener, tuple(_with_effects(step.records, trace.step(index).effects)))
         if index <= trace.last_step
@@ -116,7 +119,7 @@ def rerecorded(fixture: Fixture, trace: Trace, failure: Failure, failing_step: i
 
 
 def _with_effects(records: Iterable[Record], effects: list[Effect]) -> Iterable[Record]:
-    """Each effect takes the place of a recorded one, and keeps its ticket or its answer."""
+    """Each effect replaces a recorded one, from which it keeps the link to the delivery report, or the answer."""
     unplaced = list(effects)
     for record in records:
         if not isinstance(record, Output | Call) or not is_effect(record):

@@ -7,8 +7,10 @@ Item = TypeVar("Item")
 
 
 def minimize(items: Sequence[Item], holds: Callable[[Sequence[Item]], bool]) -> list[Item]:
-    """The predicate holds for `items`. Unless it runs out of budget and starts saying no, no one item of the
-    result can go. What is last tends to matter most, so the shortest suffix is sought first."""
+    """Delta debugging. `holds(items)` must be true; no single item can then be removed from the result.
+
+    The last items tend to matter most, so this first looks for the shortest suffix that holds.
+    """
     size = 0
     while size < len(items) and not holds(items[len(items) - size :]):
         size = max(1, 2 * size)

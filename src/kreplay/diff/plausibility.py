@@ -102,7 +102,7 @@ class Assessor:
         has_fields = document.format not in (None, OPAQUE) and healthy.has_format(document.format)
         skipped = (HEADERS[0], PARTITION[0], TOPIC[0], TIMESTAMP[0], "payload" if has_fields else "value")
         absent_headers = (slot for slot in healthy.slots if slot[0] == "header")
-        for slot in dict.fromkeys([*document.slots, *healthy.absent_from(document), *absent_headers]):
+        for slot in dict.fromkeys([*document.slots, *healthy.expected_in(document), *absent_headers]):
             if slot[0] not in skipped:
                 yield slot, document.get(slot)
 
@@ -196,7 +196,7 @@ def _elsewhere(
 ) -> Plausibility:
     """Of a wrong value in a field that is not the cause's."""
     value = document.get(slot)
-    traits = plain_traits(value) | set(column.weigh(value))
+    traits = plain_traits(value) | set(column.unusual_traits(value))
     for cause in (it for it in causes if it.trait in traits or (it.trait in _NO_VALUE and traits & _NO_VALUE)):
         if not is_sibling(cause, slot, column):
             # A zero can empty a sum or a range from any field, but a null or an overlong text is the field's own fault.
@@ -209,7 +209,7 @@ def _elsewhere(
 
 def _by_its_looks(slot: Slot, value: Any, usual: Any, column: Column) -> Plausibility:
     """Of a value of the right type that nothing names."""
-    unusual = set(column.weigh(value))
+    unusual = set(column.unusual_traits(value))
     if as_number(value) is not None and as_number(usual) is not None:
         if not _is_within_reach(value, column):
             return Plausibility.MALFORMED

@@ -24,7 +24,9 @@ ENOUGH_REPRODUCING = 10
 _ROUND = 40
 _LATER_ROUND = 80
 _SLOW_ROUND = 12  # where each failure takes a whole cap of CPU time or memory
-_LATER_NUMBERED_SHARE = 8  # one variant in so many is a numbered one, once the first of those have been played
+_STACKED_PER_NUMBERED = 7  # once the first numbered variants have been played
+_STEPS_PER_PLAY = 300
+_BYTES_PER_PLAY = 64 * limits.KIB
 _EXCUSE = "the text is made up, and the fix takes other values in that field"
 
 
@@ -40,26 +42,35 @@ class Search:
         self._arcs_of_parents: dict[tuple[bool, Plausibility], set[int]] = defaultdict(set)
 
     def run(self, budget: int, failures_are_slow: bool, progress: Progress) -> list[Outcome]:
-        done = itertools.count(1)
-        while (left := budget - len(self._outcomes)) > 0 and not self._has_rejected():
-            is_early = len(self._outcomes) < limits.NUMBERED_VARIANTS_FIRST
-            size = min(left, (_SLOW_ROUND if failures_are_slow else _ROUND) if is_early else _LATER_ROUND)
-            if not (variants := self._next_round(size, size if is_early else size // _LATER_NUMBERED_SHARE)):
+        spent, done = 0, itertools.count(1)
+        variants = self._variants()
+        while spent < budget and not self._has_rejected():
+            is_early = spent < limits.NUMBERED_VARIANTS_FIRST
+            size = (_SLOW_ROUND if failures_are_slow else _ROUND) if is_early else _LATER_ROUND
+            this_round, round_ends = [], min(budget, spent + size)
+            while spent < round_ends and (variant := next(variants, None)):
+                this_round.append(variant)
+                spent += _cost(variant)
+            if not this_round:
                 return self._excused()
+            if spent < round_ends:
+                variants = self._variants()  # none is left for now, but this round may add parents
             # The old build's side of a passing variant is needed to count it as evidence, and to compare behaviour.
             both_builds = self._reproducing() < ENOUGH_REPRODUCING or (is_early and not failures_are_slow)
-            for outcome in self._trial.run(variants, both_builds, lambda: progress(next(done), budget)):
+            for outcome in self._trial.run(this_round, both_builds, lambda: progress(next(done), budget)):
                 self._learn(outcome)
-        self.has_more = bool(self._next_round(1, 1))
+        self.has_more = next(variants, None) is not None
         return self._excused()
 
-    def _next_round(self, size: int, numbered: int) -> list[Variant]:
-        variants = list(itertools.islice(self._numbered, numbered))
-        for variant in variants:
-            self._maker.remember(variant)
+    def _variants(self) -> Iterator[Variant]:
+        """The numbered variants are never skipped, so a report's numbers stay below its count of variants."""
         stacked = filter(None, map(self._maker.make, self._stacker.candidates()))
-        variants += itertools.islice(stacked, size - len(variants))
-        return variants + list(itertools.islice(self._numbered, size - len(variants)))
+        for variant in self._numbered:
+            self._maker.remember(variant)
+            yield variant
+            if (variant.number or 0) >= limits.NUMBERED_VARIANTS_FIRST:
+                yield from itertools.islice(stacked, _STACKED_PER_NUMBERED)
+        yield from stacked
 
     def _learn(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
@@ -89,3 +100,9 @@ class Search:
             replace(it, finding=Finding.OTHER_BUG, reason=_EXCUSE) if it.blocks and it.may_be_excused else it
             for it in self._outcomes
         ]
+
+
+def _cost(variant: Variant) -> int:
+    """Against the budget: 1, but more for a variant with a large message or a long changed history."""
+    own = variant.fixture.steps[variant.shared :]
+    return 1 + len(own) // _STEPS_PER_PLAY + max((len(step.for_host) for step in own), default=0) // _BYTES_PER_PLAY

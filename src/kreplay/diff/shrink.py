@@ -20,6 +20,7 @@ from kreplay.formats.known import Formats
 from kreplay.formats.text import OPAQUE
 from kreplay.model import failures, limits, verdicts
 from kreplay.model.errors import KreplayError
+from kreplay.model.failures import stable_message
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Snapshot
 from kreplay.model.rules import Rules
@@ -90,12 +91,9 @@ def shrink(
     return Shrunk(small, fixture.message_count, shrinker.replays, shrinker.spent < budget)
 
 
-def _gist(message: str) -> str:
-    """An error's message without what depends on the place or the size of things."""
-    return re.sub(r"0x[0-9a-f]+|\d+", "", message)
-
-
 class Shrinker:
+    """Keeps the smallest fixture so far that fails at the same line with the same message."""
+
     def __init__(
         self,
         fixture: Fixture,
@@ -110,7 +108,7 @@ class Shrinker:
         self.replays = self.spent = 0
 
     def _accepts(self, steps: Steps, snapshot: Any = ...) -> bool:
-        """Whether this fails in the same way; if so, it is the best so far."""
+        """Whether this window fails in the same way. If so, it becomes `best`."""
         if self.spent >= self._budget or not steps:
             return False
         snapshot = self.best.snapshot if snapshot is ... else snapshot
@@ -120,7 +118,7 @@ class Shrinker:
         self._progress(min(self.spent, self._budget), self._budget)
         trace, wanted = self._play(candidate), self.seen.failure
         for seen in verdicts.failures_seen(candidate, trace, Rules())[:1]:
-            same_words = wanted.kind == "hang" or _gist(seen.failure.message) == _gist(wanted.message)
+            same_words = wanted.kind == "hang" or stable_message(seen.failure) == stable_message(wanted)
             if 0 <= seen.step < len(steps) and failures.same_line(wanted, seen.failure) and same_words:
                 self.best = candidate.derive(steps[: seen.step + 1], seen.step, "")
                 self.trace, self.seen = trace, seen
@@ -189,7 +187,7 @@ def _simplifiable(document: Document) -> list[Slot]:
 
 
 def _simpler(slot: Slot, value: Any) -> Iterator[Any]:
-    """Parts go, but a null or a number is never changed: that would tell another story than the incident's."""
+    """Fields are removed and texts shortened. Nulls and numbers stay, since changing one may change the cause."""
     if value is None:
         return
     if not isinstance(slot[-1], int):
@@ -198,12 +196,17 @@ def _simpler(slot: Slot, value: Any) -> Iterator[Any]:
         yield from (value[:1], value[: len(value) // 2], value[len(value) // 2 :])
 
 
+def _is_all_or_nothing(node: dict[str, Any]) -> bool:
+    """A generator's state, an array or a data frame means nothing once some of its values are gone."""
+    return node["class"] == "random:Random" or str(node["class"]).startswith("bulk:")
+
+
 def _state_parts(body: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """Each variable, entry and element that a snapshot sets. A new object's attributes are all or nothing."""
     for number, node in body["nodes"].items():
         if not node.get("new"):
             yield from ((number, "attributes", name) for name in node.get("attributes", ()))
-        if node["class"] != "random:Random":
+        if not _is_all_or_nothing(node):
             yield from ((number, "values", index) for index in range(len(node.get("values", ()))))
 
 
@@ -214,7 +217,7 @@ def _state_with(body: dict[str, Any], kept: set[tuple[str, str, Any]]) -> dict[s
         if not node.get("new"):
             attributes = node.get("attributes", {}).items()
             node["attributes"] = {name: it for name, it in attributes if (number, "attributes", name) in kept}
-        for part in ("keys", "values") if node["class"] != "random:Random" else ():
+        for part in ("keys", "values") if not _is_all_or_nothing(node) else ():
             if part in node:
                 node[part] = [it for index, it in enumerate(node[part]) if (number, "values", index) in kept]
     reached, pending = set(), [number for number, node in nodes.items() if not node.get("new")]
