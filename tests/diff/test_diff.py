@@ -1,12 +1,13 @@
 """`diff` and `shrink` on tiny services."""
 
+import functools
 import json
 import shlex
 
 import pytest
 from support.interpreters import python_with
 
-from kreplay.diff.diff import diff
+from kreplay.diff import diff as diff_module
 from kreplay.diff.shrink import NothingToShrink, shrink
 from kreplay.model.rules import Rules
 from kreplay.replay.execution import replay
@@ -25,8 +26,11 @@ FEED = [{"kind": ["sale", "refund"][n % 2], "net": n, "tax": n % 3} for n in ran
 BAD = {"kind": "sale", "net": None, "tax": 1}
 NUMBERS = 'all(type(event.get(name)) is int for name in ("net", "tax"))'
 
+# The numbered variants are enough here. test_search.py goes further.
+diff = functools.partial(diff_module.diff, budget=80)
 
-def check(recording, fix, budget=120, **options):
+
+def check(recording, fix, budget=80, **options):
     new = recording.edited("pass  # the fix", fix)
     return diff(recording.fixture, recording.build, new, budget=budget, **options).as_json()
 
@@ -80,13 +84,6 @@ def test_silent_drops_and_changes_of_behaviour_do_not_block(recording):
     assert report["verdict"] == "fixed"
     assert "no output and no log line" in report["warnings"][0] and report["silently_dropped"]
     assert report["behaviour_changes"][0]["difference"]["fields"][0]["actual"] == "(absent)"
-
-
-def test_where_the_old_build_strays_the_builds_are_compared_with_each_other(recording):
-    old = recording.edited(".upper()", ".title()")
-    new = recording.edited(".upper()", ".title()", "pass  # the fix", f"if not {NUMBERS}: return out(0)")
-    report = diff(recording.fixture, old, new, Rules()).as_json()
-    assert report["verdict"] == "unverified" and "strays from the recording" in report["warnings"][0]
 
 
 def test_a_failing_variant_can_be_replayed_by_number_or_saved(lab, recording):

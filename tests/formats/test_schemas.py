@@ -41,7 +41,7 @@ def window(kind, schema, payloads):
 def edited(fixture, mutator):
     last = len(fixture.steps) - 1
     streams = Mutators(IncidentAnalysis(fixture, Formats(fixture))).of_message(fixture.steps, last, Position(last, 0))
-    return [candidate.steps[last].messages[0].value for candidate in streams[mutator] if candidate.plausible]
+    return [candidate.steps[last].messages[0].value for candidate in streams[mutator]]
 
 
 def redacted(fixture, *fields):

@@ -164,7 +164,7 @@ class IncidentAnalysis:
 
     @cached_property
     def earlier(self) -> list[Subject]:
-        """Earlier messages that may have led to the failure: the related ones, and those that are unusual themselves."""
+        """Earlier messages that may have led to the failure: the related ones, and those that are unusual."""
         taken = {subject.at for subject in self.failing}
         recent = [self._subject(at) for at in self.healthy[-_EARLIER_EXAMINED:] if at not in taken]
         odd = sorted((it for it in reversed(recent) if it.weight >= STANDS_OUT), key=lambda it: -it.weight)[:2]

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from kreplay.diff import editing
 from kreplay.diff.analysis import STANDS_OUT, IncidentAnalysis, Subject
-from kreplay.diff.anomalies import Anomaly, Column, plain_traits
+from kreplay.diff.anomalies import WEIGHTS, Anomaly, Column, plain_traits
 from kreplay.diff.documents import HEADERS, KEY, MISSING, PAYLOAD, Document, Slot, general, is_same, name_of, words_for
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.inputs import MESSAGE, inputs_of, with_record
@@ -29,6 +29,7 @@ ORDINARY = "ordinary"  # the trait of a value that is only wrong in this state, 
 _TRAITS_OF_ONE_VALUE = {"null", "missing", "zero", "not finite"}  # all values that have one of these count as the same
 _SUBJECTS = 4
 _FIELDS = 12
+_RECENT_VALUES = 4
 
 # Plays a window on the old build: None if it fails, and else whether it ran the line where the incident was raised.
 Experiment = Callable[[Steps], bool | None]
@@ -73,14 +74,26 @@ class Cause:
     proven: bool
     can_be_healed: bool = False
 
+    @property
+    def stands_out(self) -> bool:
+        """False if it is an ordinary value that is wrong only in this state, or beside the other fields."""
+        return any(WEIGHTS.get(field.trait, 0) > WEIGHTS["extra"] for field in self.fields)
+
+    @property
+    def comes_earlier(self) -> bool:
+        """Whether it lies in a step that the old build got through."""
+        return self.can_be_healed and all(field.at.step < self.analysis.failing_step for field in self.fields)
+
     @cached_property
     def _other_steps(self) -> set[int]:
         own = {field.at.step for field in self.fields}
         return {id(step) for index, step in enumerate(self.analysis.steps) if index not in own}
 
-    def healed(self, steps: Steps) -> Steps | None:
-        """The window with the cause healed wherever it stands. None if the window does not have all of the cause."""
-        indexes = [index for index, step in enumerate(steps) if id(step) not in self._other_steps]
+    def healed(self, steps: Steps, in_healthy_steps_too: bool = False) -> Steps | None:
+        """The window with the cause healed in its own steps and in edited ones. None if a part of it is not there."""
+        indexes = [
+            index for index, step in enumerate(steps) if in_healthy_steps_too or id(step) not in self._other_steps
+        ]
         for field in self.fields:
             before = steps
             for found in (it for index in indexes for it in inputs_of(before, index, self.analysis.formats)):
@@ -120,7 +133,13 @@ def _unusual_fields(subject: Subject, anomaly: Anomaly) -> list[CauseField]:
 
 def _ordinary_fields(subject: Subject) -> list[CauseField]:
     slots = [slot for slot in subject.document.slots if slot[0] == "header" or (slot[0] == "value" and len(slot) > 1)]
-    slots.sort(key=lambda slot: isinstance(subject.document.get(slot), dict | list))
+
+    def rank(slot: Slot) -> tuple[bool, bool]:
+        """Another type or status often lets a message through, but seldom explains why it failed."""
+        value = subject.document.get(slot)
+        return isinstance(value, dict | list), isinstance(value, str) and subject.population.column(slot).is_categorical
+
+    slots.sort(key=rank)
     whole = [PAYLOAD] if subject.document.format in (OPAQUE, "text") else []
     return [_field(subject, slot, ORDINARY) for slot in (*slots[:_FIELDS], *whole, KEY)]
 
@@ -129,6 +148,8 @@ def _healings(field: CauseField) -> list[CauseField]:
     """The field with each of a few healthy values. An identifier may also need to be new."""
     column = field.column
     values = [column.usual, *column.samples()[::-1][:3]]
+    if field.trait == ORDINARY:
+        values += column.distinct[-_RECENT_VALUES:]
     if column.traits["missing"]:
         values.append(MISSING)
     if field.trait == ORDINARY and type(field.value) in (str, int):
@@ -161,6 +182,10 @@ class _Experiments:
             return Cause(self._analysis, suspected, words, proven=True)
         if fields := self._one_of([*self._slight, *ordinary]) or self._together([*self._striking, *ordinary]):
             return self._proven(fields)
+        for at in self._analysis.related:
+            if self._play(editing.with_message(self._analysis.steps, at)) is not None:
+                words = f"The state that the {self._analysis.title(at)} leaves; without it, the old build gets through."
+                return Cause(self._analysis, suspected, words, proven=True)
         guess = f" What stands out: {'; '.join(it.words for it in suspected)}." if suspected else ""
         sentence = f"Not found: no healthy value that was tried lets the old build get through.{guess}"
         return Cause(self._analysis, suspected, sentence, proven=False)

@@ -47,6 +47,8 @@ class Evidence:
     # Each plays the variant with the cause healed, and gives the first failure. Called only if it keeps the cause.
     new_when_healed: Callable[[], Seen | None]
     old_when_healed: Callable[[], Seen | None]
+    # Whether the old build handles the step where the new one fails with the same lines as it handled the incident.
+    takes_the_incidents_path: Callable[[], bool]
 
     @property
     def plausibility(self) -> Plausibility:
@@ -97,6 +99,8 @@ def _fails_at_the_same_place(evidence: Evidence) -> bool:
     old, new, incident = evidence.old_at_the_incidents_line, evidence.new, evidence.incident
     if old is None or new.step < old.step or evidence.plausibility is Plausibility.MALFORMED:
         return False
+    if incident.kind == "invariant" and not _breaks_it_in_the_same_way(evidence):
+        return False
     if evidence.keeps_the_cause:
         # The cause itself stops the old build at that line, so only the healed variant says anything new about it.
         if evidence.plausibility > Plausibility.SUGGESTED or not evidence.has_the_incidents_type:
@@ -109,11 +113,20 @@ def _fails_at_the_same_place(evidence: Evidence) -> bool:
         return False  # that line is where the service puts everything that it refuses
     if evidence.assessment.moves_the_cause and not same_operation(incident, old.failure):
         return False
+    if new.step > old.step and not same_words(old.failure, new.failure):
+        return False
     if evidence.keeps_the_cause is None:
         is_the_same = same_words(old.failure, new.failure) or failures.same_function(old.failure, new.failure)
         return evidence.has_the_incidents_type and is_the_same
     may_be_meaningless = evidence.assessment.made_up_texts or evidence.assessment.changes_an_answer
-    return evidence.has_the_incidents_type or (new.step == old.step and not may_be_meaningless)
+    return evidence.has_the_incidents_type or not may_be_meaningless
+
+
+def _breaks_it_in_the_same_way(evidence: Evidence) -> bool:
+    """An invariant has no line, and many things can break it. The path through the code stands in for the line."""
+    if evidence.cause_stands_out and evidence.new.step not in evidence.assessment.edited_steps:
+        return False  # a bad value caused the incident, and this is a healthy message at a bad time
+    return evidence.takes_the_incidents_path()
 
 
 def _fails_for_a_sibling_field(evidence: Evidence) -> bool:

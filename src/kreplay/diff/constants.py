@@ -36,6 +36,8 @@ class Constants:
         self._groups = list(dict.fromkeys(group for node in nodes for group in self._groups_in(node) if group.values))
         # The keys that the code is ready to find absent, as in `event.get("coupon")` and `"coupon" in event`.
         self.optional_keys = list(dict.fromkeys(key for node in nodes for key in _optional_keys(node)))
+        subscripts = (node.slice for node in nodes if isinstance(node, ast.Subscript))
+        self.keys = {*self.optional_keys, *(it.value for it in subscripts if isinstance(it, ast.Constant))}
 
     def values_for(self, field: str, seen: Iterable[Any]) -> list[Constant]:
         """`seen` are the field's values in the window."""

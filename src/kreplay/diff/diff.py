@@ -76,6 +76,8 @@ def diff(
             ):
                 experiments = _Experiments(report, analysis, old_runner, new_runner)
                 cause = report.cause = experiments.find_cause()
+                if report.changed_fields and experiments.changes_follow_from(cause):
+                    is_settled = False
                 if not is_settled and not experiments.loses_healthy_messages():
                     experiments.search(cause, read_sources(fixture, old, new), budget or limits.VARIANTS, progress)
     report.unchecked += report.new.judgement.unchecked()
@@ -174,6 +176,23 @@ class _Experiments:
         if trace.arcs is None or failure.frame is None or failure.type is None or not failure.frame.own:
             return True
         return any(failure.frame.line in arc for arc in lines_of(failure.frame.file, trace.arcs))
+
+    def changes_follow_from(self, cause: Cause) -> bool:
+        """Whether the changed outputs all stem from a cause in an earlier message, which a fix may well refuse.
+
+        They do if the builds agree on every output once that cause is healed.
+        """
+        report, fixture = self._report, self._fixture
+        steps = cause.healed(fixture.steps, in_healthy_steps_too=cause.stands_out) if cause.comes_earlier else None
+        if steps is None or report.old.pipelined or report.new.judgement.trace.incomplete is not None:
+            return False
+        healed = fixture.derive(steps, fixture.header.failing_step, "with the cause healed", recorded_steps=0)
+        old, new = self._old.play_plainly(healed), self._new.play_plainly(healed)
+        if first_differing_step(old, new, report.rules, range(PROLOGUE, fixture.header.failing_step)) is not None:
+            return False
+        report.difference = None
+        report.unchecked.append("whether the changed outputs are right: they follow from the message with the cause")
+        return True
 
     def loses_healthy_messages(self) -> bool:
         """Whether the new build changes or drops the outputs for the other messages of a failing batch."""

@@ -82,7 +82,7 @@ def offsets_rise(steps: Steps) -> bool:
 
 
 def renumbered(steps: Steps, shared: int) -> Steps:
-    """Gives moved and copied messages rising offsets, as a partition would. The first `shared` steps stay as they are."""
+    """Gives moved and copied messages rising offsets, as a partition would. The first `shared` steps stay."""
     last: dict[object, int] = {}
 
     def placed(message: Message) -> Message:

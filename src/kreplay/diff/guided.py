@@ -3,15 +3,13 @@
 import itertools
 import math
 import random
-import re
-from collections.abc import Iterator
 from typing import Any
 
-from kreplay.diff import editing
+from kreplay.diff import editing, notations
 from kreplay.diff.anomalies import Anomaly, as_number, is_moment
 from kreplay.diff.cause import Cause, CauseField
 from kreplay.diff.constants import Constants
-from kreplay.diff.documents import KEY, PAYLOAD, TOPIC, Edit, Slot, describe_edit, is_same
+from kreplay.diff.documents import KEY, MISSING, PAYLOAD, TOPIC, Edit, Slot, describe_edit, is_same
 from kreplay.diff.editing import Steps
 from kreplay.diff.inputs import MESSAGE
 from kreplay.diff.kinds import number_like, others_of_its_kind
@@ -19,8 +17,7 @@ from kreplay.diff.mutators.candidate import HISTORY, KIND, Candidate, Stream, in
 from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.mutators.values import one_of_each_sort
 from kreplay.diff.plausibility import Assessor, field_name, typed_like
-from kreplay.diff.similarity import is_respelling, shape_of
-from kreplay.formats.base import as_bytes, as_text
+from kreplay.diff.similarity import shape_of
 
 _VALUES_OF_A_FIELD = 40
 _RECENT_VALUES = 12
@@ -28,7 +25,7 @@ _COMBINATIONS = 5_000
 _LONGEST = 100_000
 _FOLLOWERS = (12, 120)
 _REPEATS = (3, 12)
-_EDITED_BYTES = 24
+_PLACES_IN_A_BATCH = 8
 
 
 class GuidedMutators:
@@ -45,6 +42,8 @@ class GuidedMutators:
             interleave(self._in_place_of(field, message) for field in self._cause_fields),
             interleave(_each(message, slot, self._nearby(message, slot)) for slot in _slots(message)),
             self._longer_histories(message, steps),
+            self._in_other_elements(message),
+            _in_the_batch(message, steps),
             self._guesses(message),
         ]
 
@@ -85,6 +84,8 @@ class GuidedMutators:
             others = [number + 1, number - 1, number + 2, number - 2]
             others += [number - 3_600, number + 3_600] if is_moment(value) else [number * 2, number / 2, 1, 0]
             values[3:3] = [number_like(value, other) for other in others]
+        elif isinstance(value, str) and is_moment(value):
+            values[3:3] = notations.other_days(value)
         elif isinstance(value, str) and shape_of(value) != value:
             for other in (it for it in message.leaves if it != slot):
                 alike = [it for it in message.column(other).distinct if shape_of(it) == shape_of(value)]
@@ -96,15 +97,8 @@ class GuidedMutators:
     def _guesses(self, message: EditableMessage) -> Stream:
         """Constants whose field is unknown, and optional keys that the code reads but no message has."""
         known = {field_name(slot) for slot in (*message.healthy.slots, *message.document.slots)}
-        objects = [slot for slot in (("value",), *message.fields) if isinstance(message.document.get(slot), dict)]
-
-        def added(key: str) -> Stream:
-            for value in (*self._constants.values_for(key, ()), True, 1, "x"):
-                for parent in (*objects[:3], *([("header",)] if isinstance(value, str) else [])):
-                    yield from message.set((*parent, key), value)
-
         compared = self._constants.compared()[:_VALUES_OF_A_FIELD]
-        streams = [added(key) for key in self._constants.optional_keys if key not in known]
+        streams = [self.with_the_key(message, key) for key in self._constants.optional_keys if key not in known]
         streams += [
             _each(message, slot, list(typed_like(message.document.get(slot), compared))) for slot in message.leaves
         ]
@@ -122,12 +116,31 @@ class GuidedMutators:
                     words = f"{message.title}: like {example.get(TOPIC)}@{example.message.offset}, with the cause"
                     yield Candidate(KIND, words, steps, message.failing_step, changed=message.at)
 
+    def _in_other_elements(self, message: EditableMessage) -> Stream:
+        """Where the cause is in an element of a list: that element is the only one, the first, the last or each."""
+        for slot in (slot for field in self._cause_fields for slot in field.slots_in(message.document)[:1]):
+            for end in (end for end, part in enumerate(slot) if isinstance(part, int)):
+                bad, good = message.document.get(slot[: end + 1]), message.column(slot[: end + 1]).usual
+                orders = [[bad], [bad, bad], *([[good, bad], [bad, good], [good, good, bad, good]] if good else [])]
+                yield from _each(message, slot[:end], orders)
+
+    def with_the_key(self, message: EditableMessage, key: str) -> Stream:
+        """The message gets a field that it lacks, with a value from the window, from the code, or of each type."""
+        objects = [slot for slot in (("value",), *message.fields) if isinstance(message.document.get(slot), dict)]
+        for value in (MISSING, *self._constants.values_for(key, ()), True, 1, "x"):
+            for slot in (
+                (*parent, key) for parent in (*objects[:3], *([("header",)] if isinstance(value, str) else []))
+            ):
+                yield from message.set(slot, message.column(slot).usual if value is MISSING else value)
+
     def _in_place_of(self, field: CauseField, message: EditableMessage) -> Stream:
         anomaly = Anomaly(field.slot, field.value, field.trait, 0)
         values = others_of_its_kind(anomaly, field.column, message.document.choices(field.slot))
         if isinstance(field.value, str):
-            others = _other_bytes(field.value) if field.slot == PAYLOAD else _other_notations(field)
-            values = interleave([values, _respellings(field), others])
+            others = notations.other_notations(field.value)
+            values = interleave([values, notations.respellings(field.value, field.column.distinct), others])
+            if field.slot == PAYLOAD:
+                values = interleave([values, notations.other_bytes(field.value)])
         for value in values:
             yield from message.set(field.slot, value, family=KIND)
 
@@ -154,6 +167,19 @@ def _slots(message: EditableMessage) -> list[Slot]:
     return [*message.fields, *headers, *([KEY] if message.document.get(KEY) else [])]
 
 
+def _in_the_batch(message: EditableMessage, steps: Steps) -> Stream:
+    """The message swaps places with each other one of its batch, and a copy of it takes each other one's place."""
+    at = message.at
+    batch = steps[at.step].messages if at else ()
+    for nth in sorted(range(len(batch)), key=lambda nth: nth not in (0, len(batch) - 1))[:_PLACES_IN_A_BATCH]:
+        if at is not None and nth != at.nth:
+            copied = [batch[at.nth] if index == nth else other for index, other in enumerate(batch)]
+            swapped = [batch[nth] if index == at.nth else other for index, other in enumerate(copied)]
+            for words, messages in (("swaps places with", swapped), ("is also in the place of", copied)):
+                changed = editing.replacing(steps, at.step, steps[at.step].with_messages(messages))
+                yield Candidate(HISTORY, f"{message.title} {words} message {nth + 1}", changed, message.failing_step)
+
+
 def _each(message: EditableMessage, slot: Slot, values: list[Any]) -> Stream:
     for value in values:
         yield from message.set(slot, value)
@@ -162,30 +188,3 @@ def _each(message: EditableMessage, slot: Slot, values: list[Any]) -> Stream:
 def _together(message: EditableMessage, edits: list[Edit]) -> Stream:
     words = (describe_edit(slot, message.document.get(slot), value) for slot, value in edits)
     return message.change(", ".join(words), *edits)
-
-
-def _respellings(field: CauseField) -> Iterator[str]:
-    """If the cause is a known symbol in another case or with spaces around it: the other ways to write those."""
-    if is_respelling(field.value, field.column.distinct):
-        for symbol in (it for it in field.column.distinct[:4] if isinstance(it, str)):
-            yield from (symbol.lower(), symbol.upper(), symbol.title(), f" {symbol}", f"{symbol} ", f"{symbol}\n")
-
-
-def _other_notations(field: CauseField) -> Iterator[str]:
-    """The cause's text with other numbers in it, and with a part more or less."""
-    text = field.value[:_LONGEST]
-    for found in itertools.islice(re.finditer(r"\d+", text), 4):
-        for digits in ("0", found[0][:-1], found[0] + "5", "9" * len(found[0]), "1" + found[0] + "000"):
-            yield text[: found.start()] + digits + text[found.end() :]
-    parts = re.split(r"([^\w])", text)
-    if 2 < len(parts) < _VALUES_OF_A_FIELD:
-        yield from ("".join(it) for it in (parts[:-2], parts[2:], parts + parts[-2:], parts[:2] + parts))
-
-
-def _other_bytes(payload: str) -> Iterator[str | None]:
-    """For a payload without fields: each of its first bytes takes another value, and it ends early."""
-    data = as_bytes(payload)
-    for index in range(min(len(data), _EDITED_BYTES)):
-        for byte in dict.fromkeys((0, 1, (data[index] + 1) % 256, 255)):
-            yield as_text(data[:index] + bytes([byte]) + data[index + 1 :])
-        yield as_text(data[:index])

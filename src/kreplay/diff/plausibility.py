@@ -12,16 +12,17 @@ from typing import Any
 
 from kreplay.diff.anomalies import Column, Population, as_number, is_moment, plain_traits
 from kreplay.diff.answers.base import mapping
-from kreplay.diff.cause import Cause, CauseField
+from kreplay.diff.cause import ORDINARY, Cause, CauseField
 from kreplay.diff.constants import Constants
 from kreplay.diff.documents import HEADERS, KEY, MISSING, PARTITION, PAYLOAD, TIMESTAMP, TOPIC, Document, Slot, general
 from kreplay.diff.inputs import Input, inputs_of
 from kreplay.diff.mutators.candidate import Candidate
-from kreplay.diff.similarity import is_respelling, is_sibling, shape_of, type_of
+from kreplay.diff.similarity import is_impossible_date, is_respelling, is_sibling, shape_of, type_of
 from kreplay.formats.text import OPAQUE
 from kreplay.model.records import Call
 
 _NO_VALUE = {"null", "missing"}
+_WELL_FORMED = (ORDINARY, "earlier")  # after such a cause, a garbled text is another problem
 
 
 class Plausibility(IntEnum):
@@ -42,6 +43,8 @@ class Assessment:
     schema_allows_the_move: bool = False
     changes_an_answer: bool = False  # a dependency or the Kafka client answers otherwise
     has_an_outage: bool = False
+    edited_steps: set[int] = field(default_factory=set)  # those with an input that the window does not have
+    wrong_fields: set[Slot] = field(default_factory=set)  # those that are wrong in the way that the cause is
     made_up_texts: list[str] = field(default_factory=list)  # in the cause's field; nothing says that they mean anything
     other_bad_fields: set[str] = field(default_factory=set)  # the names of absent or unusual fields, but the cause's
 
@@ -77,6 +80,8 @@ class Assessor:
                         self._assess_input(found, assessment)
                 elif found.call is None and not self._is_recorded(found.document):
                     self._assess_input(found, assessment)
+        if len(assessment.wrong_fields) > 1:  # the old build may fail for one of them, and the new one for the other
+            assessment.plausibility = Plausibility.MALFORMED
         return assessment
 
     def suggested(self, slot: Slot, column: Column) -> list[Any]:
@@ -108,6 +113,7 @@ class Assessor:
 
     def _assess_input(self, found: Input, assessment: Assessment) -> None:
         healthy = self._population(found)
+        assessment.edited_steps.add(found.at.step)
         causes = [it for it in self._cause.fields if it.source == found.source]
         for slot, value in self._slots(found.document, healthy):
             column = healthy.column(slot)
@@ -123,6 +129,8 @@ class Assessor:
                     continue
                 else:
                     plausibility = _elsewhere(causes, found.document, slot, column, plausibility, assessment)
+            if plausibility is Plausibility.RELATED:
+                assessment.wrong_fields.add(general(slot))
             if not within and (value is MISSING or plausibility > Plausibility.SUGGESTED):
                 assessment.other_bad_fields.add(field_name(slot))
             assessment.plausibility = max(assessment.plausibility, plausibility)
@@ -140,9 +148,12 @@ class Assessor:
             is_a_cause = any(it.trait in _NO_VALUE for it in self._cause.fields)  # then `_elsewhere` decides
             return Plausibility.SUGGESTED if is_optional and not is_a_cause else Plausibility.MALFORMED
         if usual is MISSING or usual is None:
+            is_read = field_name(slot) in self._old_constants.keys and not traits
             has_a_schema = bool(found.document.examples(slot)) or (slot[0] != "value" and not traits)
-            return Plausibility.SUGGESTED if has_a_schema else Plausibility.ODD
+            return Plausibility.SUGGESTED if is_read or has_a_schema else Plausibility.ODD
         if not any(type_of(value) == type_of(it) for it in (usual, *column.distinct[:20])):
+            return Plausibility.MALFORMED
+        if is_impossible_date(value):
             return Plausibility.MALFORMED
         if traits:
             return Plausibility.ODD if _is_within_reach(value, column) else Plausibility.MALFORMED
@@ -157,11 +168,16 @@ class Assessor:
         traits, usual = plain_traits(value), cause.column.usual
         if cause.trait in (*_NO_VALUE, "empty"):
             is_related = bool(traits & _NO_VALUE) or ("empty" in traits and type_of(value) == type_of(usual))
-        elif (traits & {*_NO_VALUE, "empty"} and cause.trait != "malformed") or type_of(value) != type_of(cause.value):
+        elif type_of(value) != type_of(cause.value):
             is_related = False
+        elif traits & {*_NO_VALUE, "empty"} and cause.trait != "malformed":
+            is_related = cause.trait == "type" and isinstance(value, list | dict)
         elif as_number(value) is not None and as_number(cause.value) is not None:
             is_related = _is_within_reach(value, cause.column, cause.value)
         elif isinstance(value, str):
+            is_well_formed = cause.trait in _WELL_FORMED and not is_impossible_date(cause.value)
+            if is_well_formed and (is_impossible_date(value) or shape_of(value) != shape_of(cause.value)):
+                return otherwise
             return self._text_in_place_of(cause, value, assessment)
         else:
             is_related = True

@@ -66,6 +66,11 @@ class VariantRunner(ExitStack):
         """For a window that has lost steps, and so shares no history with the next one."""
         return self._hosts[0].play(variant, self._caps, 0, self._pipelined)
 
+    def arcs_of_a_step(self, variant: Fixture, step: int) -> frozenset[int]:
+        ending = variant.derive(variant.steps[: step + 1], step, variant.header.change)
+        shared = min(self._shared_steps(ending), step)
+        return self._hosts[0].play(ending, self._caps, shared, self._pipelined, cover_from=step).arcs or frozenset()
+
     def arcs_of_the_window(self) -> frozenset[int] | None:
         """None if the build's tap is too old to measure them."""
         return self._hosts[0].play(self._fixture, None, 0, self._pipelined, cover_from=0).arcs

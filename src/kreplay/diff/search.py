@@ -6,6 +6,7 @@ the same fixture and builds give the same finds on any machine. The search ends 
 """
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -39,6 +40,7 @@ class Search:
         self._outcomes: list[Outcome] = []
         self.arcs: set[int] = set()  # that any variant took in the new build
         self.has_more = False
+        self._lacks: set[object] = set()
         self._arcs_of_parents: dict[tuple[bool, Plausibility], set[int]] = defaultdict(set)
 
     def run(self, budget: int, failures_are_slow: bool, progress: Progress) -> list[Outcome]:
@@ -75,6 +77,12 @@ class Search:
     def _learn(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
         self.arcs |= outcome.arcs
+        failure = outcome.seen and outcome.seen.failure
+        key = re.fullmatch(r"'([\w-]+)'", failure.message) if failure and failure.type == "KeyError" else None
+        is_likely = outcome.assessment.plausibility <= Plausibility.SUGGESTED
+        if key and is_likely and (lack := (key[1], outcome.arcs, outcome.keeps_the_cause)) not in self._lacks:
+            self._lacks.add(lack)
+            self._stacker.add_lacking_parent(outcome.variant.origin, key[1])
         if outcome.seen is not None or outcome.finding is Finding.UNANSWERED:
             return
         # A path is new again for a variant that has the cause or is more likely, since its failures count for more.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from kreplay.diff.anomalies import Column, as_number
@@ -16,6 +17,7 @@ _FREE_TEXT_TRAITS = ("long", "characters", "not UTF-8")
 _OPERANDS = re.compile(r"""(["']).*?\1|\b\w+\b(?!\()""")
 _OPERATOR = re.compile(r"unsupported operand type\(s\) for ([^:=\s]+)")
 _OPERATOR_FAMILIES = {"-": "+", "/": "*", "//": "*"}
+_ISO_DATE = re.compile(r"(\d{4,9})-(\d{1,3})-(\d{1,3})(?:[T ](\d{1,3}):(\d{1,3})(?::(\d{1,3}))?)?")
 _EXAMINED = 200
 
 
@@ -26,6 +28,17 @@ def type_of(value: Any) -> object:
 def shape_of(text: Any) -> str:
     """The same for texts that differ only in their numbers."""
     return re.sub(r"\d+", "0", str(text)[:_EXAMINED])
+
+
+def is_impossible_date(value: Any) -> bool:
+    """Whether the value is written like an ISO 8601 date or time, but has a month 13, say."""
+    found = _ISO_DATE.match(value) if isinstance(value, str) else None
+    try:
+        if found is not None:
+            datetime(*(int(part) for part in found.groups("0")))  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        return True
+    return False
 
 
 def is_respelling(text: Any, symbols: Iterable[Any]) -> bool:

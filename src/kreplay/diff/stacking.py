@@ -61,6 +61,12 @@ class Stacker:
         places = self._existing(parent, [*places, *in_the_failing_step])
         self._children.append(_Source(self._edits_of(parent, places), weight, Plausibility.ODD))
 
+    def add_lacking_parent(self, parent: Candidate, key: str) -> None:
+        """The parent reached a new branch, but failed there for lack of a field. With that field it may go on."""
+        for at in self._existing(parent, [parent.changed] if parent.changed else self._places)[:1]:
+            completed = self._guided.with_the_key(self._message(parent, at), key)
+            self._children.append(_Source(self._stacked(parent, completed), 9, Plausibility.ODD))
+
     def candidates(self) -> Stream:
         """Ends when every source has. Parents that are added meanwhile are used from then on."""
         while sources := [*self._roots, *self._children]:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from kreplay.diff.cause import ORDINARY, Cause
+from kreplay.diff.cause import Cause
 from kreplay.diff.classify import BLOCKING, Evidence, Finding, classify, may_be_right_to_refuse
 from kreplay.diff.editing import Steps
 from kreplay.diff.plausibility import Assessment, Assessor
@@ -18,6 +19,7 @@ from kreplay.model.records import Failure
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Seen, failures_seen
+from kreplay.tap.replay.coverage import lines_run
 
 ALLOWED = "a rule allows that"
 
@@ -130,14 +132,26 @@ class Trial:
             seen,
             old_seen,
             keeps_the_cause=healed is not None if cause.can_be_healed else None,
-            cause_stands_out=any(field.trait != ORDINARY for field in cause.fields),
+            cause_stands_out=cause.stands_out,
             new_when_healed=lambda: self._first_failure(self._new, fixture, healed),
             old_when_healed=lambda: self._first_failure(self._old, fixture, healed),
+            takes_the_incidents_path=lambda: self._takes_the_incidents_path(fixture, seen.step),
         )
         rule = classify(evidence)
         if self._rules.allows_variant(outcome.variant.change):
             return replace(outcome, finding=Finding.OTHER_BUG, reason=ALLOWED)
         return replace(outcome, finding=rule.finding, reason=rule.reason)
+
+    @cached_property
+    def _incidents_arcs(self) -> frozenset[int]:
+        return self._old.arcs_of_a_step(self._cause.analysis.fixture, self._cause.analysis.failing_step)
+
+    def _takes_the_incidents_path(self, variant: Fixture, step: int) -> bool:
+        """It may take a branch more or less, but not another one instead."""
+        if not 0 <= step < len(variant.steps):
+            return True
+        one, other = (lines_run(arcs) for arcs in (self._incidents_arcs, self._old.arcs_of_a_step(variant, step)))
+        return one <= other or other <= one
 
     def _first_failure(self, runner: VariantRunner, variant: Fixture, steps: Steps | None) -> Seen | None:
         assert steps is not None

@@ -1,6 +1,7 @@
 """Measures which arcs a replay takes in the build's own files, for the search in `kreplay.diff`.
 
 An arc is a jump from one line to the next within a function; line 0 stands for entering or leaving the function.
+It is packed into one number: 24 bits for the file, then 20 bits for each line.
 Each new arc is stored at once in memory that the fork server shares, so the arcs outlive a crash or a kill.
 """
 
@@ -24,15 +25,15 @@ _ARC_BYTES = 8
 _MONITORING_TOOL = 4  # an id that CPython has not reserved for debuggers, profilers or coverage.py
 
 
-def arc(file: str, from_line: int, to_line: int) -> int:
-    """An arc as one number that is never 0. `file` is a path within the build."""
-    return _file_bits(file) | from_line << _LINE_BITS | to_line
-
-
 def lines_of(file: str, arcs: frozenset[int] | set[int]) -> set[tuple[int, int]]:
     """Those of the arcs that are in this file, as pairs of lines."""
     wanted = _file_bits(file) >> 2 * _LINE_BITS
     return {(it >> _LINE_BITS & _LINE_MASK, it & _LINE_MASK) for it in arcs if it >> 2 * _LINE_BITS == wanted}
+
+
+def lines_run(arcs: frozenset[int]) -> set[int]:
+    """The lines that the arcs lead to, in any file, as numbers that are only good for comparing."""
+    return {it & ~(_LINE_MASK << _LINE_BITS) for it in arcs if it & _LINE_MASK}
 
 
 def _file_bits(file: str) -> int:

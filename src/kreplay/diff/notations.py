@@ -1,0 +1,59 @@
+"""Other ways to write a text: as a producer might spell a symbol, a date or a number, or frame a binary payload."""
+
+import calendar
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kreplay.diff.similarity import is_respelling
+from kreplay.model.text import decode_exactly, encode_exactly
+
+_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
+_LONGEST = 1_000
+_PARTS = 40
+_NUMBERS = 4
+_SYMBOLS = 4
+_EDITED_BYTES = 24
+
+
+def respellings(text: str, symbols: list[Any]) -> Iterator[str]:
+    """If the text is one of the symbols in another case or with spaces around it: the other ways to write those."""
+    if is_respelling(text, symbols):
+        for symbol in (it for it in symbols[:_SYMBOLS] if isinstance(it, str)):
+            yield from (symbol.lower(), symbol.upper(), symbol.title(), f" {symbol}", f"{symbol} ", f"{symbol}\n")
+
+
+def other_days(text: str) -> list[str]:
+    """An ISO 8601 date or time on the days where calendars are irregular: ends of months, and a leap day."""
+    year = int(text[:4]) or 1
+    days = [f"{year:04}-{month:02}-{calendar.monthrange(year, month)[1]}" for month in (1, 12, 2, 3, 8, 11, 4)]
+    days += [f"{year - year % 4:04}-02-29", *(f"{year:04}-{day}" for day in ("01-01", "01-29", "01-30", "12-15"))]
+    return [day + text[10:] for day in days]
+
+
+def other_notations(text: str) -> Iterator[str]:
+    """A time with another zone or precision; other numbers in a text; and a text with one part more or less."""
+    if len(text) > _LONGEST:
+        return
+    if time := _ISO_TIME.fullmatch(text):
+        seconds = f"{time[1]}T{time[2] or '10:30'}{time[3] or ':00'}"
+        yield from (seconds + end for end in ("Z", "+02:00", "-05:00", "", ".250Z", ".250000", "+00:00"))
+        yield from (time[1], seconds.replace("T", " "))
+    for found in itertools.islice(re.finditer(r"\d+", text), _NUMBERS):
+        for digits in ("0", found[0][:-1], found[0] + "5", "9" * len(found[0]), f"1{found[0]}000"):
+            yield text[: found.start()] + digits + text[found.end() :]
+    if re.match(r"\d", text) and not time:
+        yield f"-{text}"
+    parts = re.split(r"(\W)", text)
+    if 2 < len(parts) < _PARTS:
+        yield from map("".join, (parts[:-2], parts[2:], parts + parts[-2:], parts[:2] + parts))
+
+
+def other_bytes(payload: str) -> Iterator[str]:
+    """For a payload without fields: each of its first bytes takes other values, and it ends at each of them."""
+    data = encode_exactly(payload)
+    for index in range(min(len(data), _EDITED_BYTES)):
+        for byte in dict.fromkeys((0, 1, (data[index] + 1) % 256, 255)):
+            yield decode_exactly(data[:index] + bytes([byte]) + data[index + 1 :])
+        yield decode_exactly(data[:index])
