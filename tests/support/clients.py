@@ -12,6 +12,11 @@ def with_old_clients():
     return python_with("aiokafka==0.12.0", "kafka-python==2.2.15")
 
 
+def with_oldest_clients():
+    """The oldest versions that are recorded."""
+    return python_with("confluent-kafka==2.0.2", "aiokafka==0.8.1", "kafka-python==2.0.2")
+
+
 def with_quix():
     return python_with("quixstreams")
 

@@ -38,6 +38,11 @@ def point_of(frame):
     return tuple(lines)
 
 
+def is_encoding(frame):
+    """The encoder records a value that it cannot take apart as missing, so a fault in there is not lost."""
+    return frame is not None and (place(frame) == "core/values/encoding.py" or is_encoding(frame.f_back))
+
+
 class Injector:
     def __init__(self):
         self.tried, self.latest, self.in_seam = set(), None, False
@@ -48,13 +53,13 @@ class Injector:
         elif event != "c_call":
             return
         file = frame and place(frame)
-        if file in (None, "core/guard.py"):
+        if file in (None, "core/guard.py") or frame.f_code.co_name == "_hide_guard_frames":  # the guard itself
             return
         if REAL_CALL.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno)):
             return
         if (point := point_of(frame)) and point not in self.tried and point[0].startswith(WITHIN):
             self.tried.add(point)
-            self.latest, self.in_seam = point, file.startswith("seams/")
+            self.latest, self.in_seam = point, file.startswith("seams/") and not is_encoding(frame)
             del frame  # or the guard would take this function for a signal handler of the service's
             raise InjectedFault  # which also makes Python remove this profile function
 

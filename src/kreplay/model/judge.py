@@ -83,11 +83,14 @@ def _compare_by_step(
     for index in range(PROLOGUE, min(trace.last_step + 1, len(fixture.steps))):
         if fixture.recorded_steps is not None and index >= fixture.recorded_steps:
             break
-        recorded = fixture.effects_in(index)
+        recorded, replayed = fixture.effects_in(index), trace.step(index).effects
+        if index == PROLOGUE and fixture.snapshot is not None:
+            # What other tasks did during the first poll is in the part of the run that such a fixture leaves out.
+            replayed = replayed[: trace.effects_before_start]
         if index in cut_short or (index in unsettled and fixture.failure.kind in failures.NOT_THE_BUILDS):
-            outputs.add_common(index, recorded, trace.step(index).effects)
+            outputs.add_common(index, recorded, replayed)
         elif index not in unsettled:
-            outputs.add(index, recorded, trace.step(index).effects)
+            outputs.add(index, recorded, replayed)
     return outputs, next((it for it in outputs.differences if it.step not in unsettled | failed), None)
 
 

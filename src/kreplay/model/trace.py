@@ -32,6 +32,7 @@ class Trace:
     # The prologue, each step that was begun, and, once `finished`, the empty polls after the last.
     played: list[Played] = field(default_factory=lambda: [Played()])
     started: bool = False  # the build reached its first poll
+    effects_before_start: int | None = None  # how many of the prologue's effects came before that
     finished: bool = False
     incomplete: str | None = None  # what the build asked for and the recording lacks
     stopped: bool = False  # by the sandbox; whatever the build did after that is no evidence
@@ -93,7 +94,7 @@ class Trace:
     def _take(self, event: Any) -> None:
         match event[0]:
             case wire.STARTED:
-                self.started = True
+                self.started, self.effects_before_start = True, len(self.played[0].effects)
             case wire.INCOMPLETE:
                 self.incomplete = well_formed(str(event[1]))
             case wire.BLOCKED:

@@ -252,3 +252,28 @@ def test_the_asyncio_classes_of_confluent_kafka(lab, window):
     )
     assert recording.fixture.start == ("genesis" if window == 1000 else "snapshot")
     recording.check(outputs=5)
+
+
+@pytest.mark.parametrize("window", [1000, 4])
+def test_an_output_that_is_made_while_another_task_is_in_the_first_poll(lab, window):
+    body = """
+        async def consume(consumer):
+            async for m in consumer:
+                check(m)
+                await out(m.offset)
+                time.sleep(0.02)
+
+        async def main():
+            await producer.partitions_for(OUT)
+            async with AIOKafkaConsumer(**GROUP) as consumer:
+                consumer.subscribe([IN])
+                task = asyncio.create_task(consume(consumer))
+                await asyncio.sleep(0)
+                await producer.send(OUT, b"hello %d" % time.time())
+                await task
+
+        run(main)
+    """
+    recording = record(lab, body, range(3 if window == 1000 else 30), "--window", window)
+    assert recording.fixture.start == ("genesis" if window == 1000 else "snapshot")
+    recording.check(outputs=4)

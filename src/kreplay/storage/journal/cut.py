@@ -50,7 +50,8 @@ def cut(window: Window, mark: Mark) -> Fixture:
         starts = _starts(window, chunks, mark)
         first = _start_to_decode_from(starts, process.window)
         position = first.position if first else next((chunk.position for chunk in chunks if chunk.whole), _THE_END)
-        steps, threaded, last_gap = _assemble(chunks, position, mark)
+        steps, assembler = _assemble(chunks, position, mark)
+        last_gap = max(assembler.gaps, default=-1)
         start = _best_start([it for it in starts if it.position >= position], steps, process.window, last_gap)
         snapshot = read_snapshot(start) if start and start.kind == "snapshot" else None
     except (Damaged, wire.WireError) as error:
@@ -58,6 +59,8 @@ def cut(window: Window, mark: Mark) -> Fixture:
     if start is None:
         prologue.append(Gap(0))
     else:
+        if snapshot is None:
+            prologue += assembler.early
         steps = [step for step in steps if step.position >= start.position]
         if last_gap >= start.position and not any(isinstance(it, Gap) for step in steps for it in step.records):
             prologue.append(Gap(0))  # between the start and the first step that was kept
@@ -65,7 +68,7 @@ def cut(window: Window, mark: Mark) -> Fixture:
         steps[-1].records = [record for record in steps[-1].records if not isinstance(record, Failure)]
     if mark.lost or (mark.end != _THE_END and mark.end > (chunks[-1].position + chunks[-1].size if chunks else 0)):
         (steps[-1].records if steps else prologue).append(Gap(mark.lost))
-    header = Header(window.info.run, mark.time, mark.failure, len(steps) + PROLOGUE, threaded)
+    header = Header(window.info.run, mark.time, mark.failure, len(steps) + PROLOGUE, assembler.is_threaded)
     whole = closed(steps)
     return Fixture(header, process, tuple(it for it in prologue if not isinstance(it, Failure)), snapshot, whole)
 
@@ -124,8 +127,8 @@ def _best_start(starts: list[Entry], steps: list[OpenStep], wanted: int, last_ga
     return enough[-1] if enough else next(iter(starts), None)
 
 
-def _assemble(chunks: list[Entry], start: int, mark: Mark) -> tuple[list[OpenStep], bool, int]:
-    """The steps up to the failing one, whether several threads made them, and where the last gap is (or -1)."""
+def _assemble(chunks: list[Entry], start: int, mark: Mark) -> tuple[list[OpenStep], StepAssembler]:
+    """The steps up to the failing one, and the assembler, which knows what else it met."""
     assembler, failing = StepAssembler(), None
     for position, end, thread, record in records_in(chunks, start, mark.end, may_be_torn=mark.end == _THE_END):
         if failing is None and position >= mark.position:
@@ -133,4 +136,4 @@ def _assemble(chunks: list[Entry], start: int, mark: Mark) -> tuple[list[OpenSte
         assembler.add(position, end, thread, record)
     failing = failing or assembler.step_of(mark.thread, mark.client)
     steps = [step for step in assembler.steps if failing and step.position <= failing.position]
-    return steps, assembler.is_threaded, max(assembler.gaps, default=-1)
+    return steps, assembler

@@ -37,6 +37,7 @@ def closed(steps: list[OpenStep]) -> tuple[Step, ...]:
 class StepAssembler:
     def __init__(self) -> None:
         self.steps: list[OpenStep] = []
+        self.early: list[Record] = []  # what other threads and tasks did while the first poll was waiting
         self.gaps: list[int] = []  # the positions at which the ring dropped records
         self._latest: dict[int | None, OpenStep] = {}  # by client
         self._polled: dict[int | None, int] = {}  # by thread: the client that it polled last
@@ -60,10 +61,14 @@ class StepAssembler:
             return
         if isinstance(record, Gap):
             self.gaps.append(position)
-        if (step := self.step_of(thread)) is not None and (is_common or not isinstance(record, Process | Snapshot)):
+        if not is_common and isinstance(record, Process | Snapshot):
+            return
+        if (step := self.step_of(thread)) is not None:
             step.records.append(record)
             if thread not in self._threads and records.is_effect(record):
                 self._threads.add(thread)
+        elif not isinstance(record, Gap):
+            self.early.append(record)
 
 
 def records_in(chunks: list[Entry], start: int, end: int, may_be_torn: bool) -> Iterator[tuple[int, int, int, Record]]:

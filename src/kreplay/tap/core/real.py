@@ -4,12 +4,13 @@ The tap takes its own clocks and draws from here, so that they are not recorded 
 imported late, when `from time import time` would give a wrapper, and `from _thread import …` might give gevent's.
 """
 
-from _thread import allocate_lock, get_ident, start_new_thread
+from _thread import RLock, allocate_lock, get_ident, start_new_thread
 from os import _exit as exit_now
 from os import getpid, getppid, urandom, wait4
 from time import clock_gettime_ns, monotonic, process_time, sleep, thread_time, time
 
 __all__ = [
+    "RLock",
     "allocate_lock",
     "clock_gettime_ns",
     "exit_now",

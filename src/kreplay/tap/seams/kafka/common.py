@@ -123,5 +123,6 @@ def is_async(function: object) -> bool:
 def named_as(method: Function, real: Any) -> Function:
     """Give a method the name, docstring and signature of the one that it replaces, as `patching.wrap` does."""
     method.__name__, method.__qualname__, method.__doc__ = real.__name__, real.__qualname__, real.__doc__
+    method.__module__ = getattr(real, "__module__", None) or method.__module__
     vars(method)["__wrapped__"] = real
     return method

@@ -25,9 +25,9 @@ SUFFIX, FORMAT = ".unsupported", 1
 NOTES_MOST = 64  # in a spool that no sidecar cleans up
 # Module → its package's name, the first supported version, and the first version that is too new.
 VERSIONS = {
-    "confluent_kafka": ("confluent-kafka", (2, 3), (3, 0)),
-    "aiokafka": ("aiokafka", (0, 12), (1, 0)),
-    "kafka": ("kafka-python", (2, 2), (4, 0)),
+    "confluent_kafka": ("confluent-kafka", (2, 0), (3, 0)),
+    "aiokafka": ("aiokafka", (0, 8), (1, 0)),
+    "kafka": ("kafka-python", (2, 0), (4, 0)),
 }
 OTHER_CLIENTS = ("afkak", "faust", "kafka3", "pyflink.datastream.connectors.kafka", "pykafka")
 _NOT_RECORDED = "what passes through it is not recorded"
@@ -63,6 +63,11 @@ def has_seam(package: str) -> bool:
     return any(library.partition(".")[0] == package for library in BY_LIBRARY)
 
 
+def is_too_old(name: str, version: str) -> bool:
+    """The seams leave such a client alone, since they would change how it works."""
+    return bool(version) and _major_and_minor(version) < VERSIONS[name][1]
+
+
 def _check_client(recorder: Recording, report: Report, name: str, module: ModuleType) -> None:
     if recorder.code.module_file(module) or not vars(module).get("__file__"):
         return  # the service's own module or folder of that name
@@ -74,7 +79,8 @@ def _check_client(recorder: Recording, report: Report, name: str, module: Module
     client, first, too_new = VERSIONS[name]
     if version and not first <= _major_and_minor(version) < too_new:
         supported = f"from {first[0]}.{first[1]} and below {too_new[0]}.{too_new[1]}"
-        problem = f"kreplay is made for versions {supported}, so a recording may not replay"
+        outcome = _NOT_RECORDED if is_too_old(name, version) else "a recording may not replay"
+        problem = f"kreplay is made for versions {supported}, so {outcome}"
         report(client, _warning(client, version, problem))
 
 

@@ -9,6 +9,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ....core.values.shapes import LIBRARY_CLASSES, class_name
+from ...runtime.unsupported import is_too_old
 from ..common import allow_clients_in_state
 from ..python_clients import allow_named_tuples
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 def record(recorder: Recording, library: Any) -> None:
     from . import recording
 
+    if is_too_old("aiokafka", getattr(library, "__version__", "")):
+        return
     _allow_values(library)
     allow_clients_in_state(library.AIOKafkaConsumer, library.AIOKafkaProducer)
     recording.install(recorder, recorder.guard("aiokafka"), library)

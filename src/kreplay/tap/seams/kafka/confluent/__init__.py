@@ -10,6 +10,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from ....core import settings
+from ...runtime.unsupported import is_too_old
 from ..common import allow_clients_in_state
 from . import messages
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 def record(recorder: Recording, cimpl: Any) -> None:
     from .recording import admin, consumer, producer
 
+    if is_too_old("confluent_kafka", _version(cimpl)):
+        return
     guard = recorder.guard("confluent")
     if hasattr(sys.modules.get("confluent_kafka"), "Consumer"):
         settings.warn("confluent_kafka was imported before kreplay started; put the tap's folder first on PYTHONPATH")
@@ -47,6 +50,12 @@ def replay(player: Replaying, cimpl: Any) -> None:
         _AdminClientImpl=admin.stand_in(player, cimpl),
     )
     allow_clients_in_state(cimpl.Consumer, cimpl.Producer, find=player.session(Session).instance_of)
+
+
+def _version(cimpl: Any) -> str:
+    """Older versions give a pair of the text and a number."""
+    version = cimpl.version()
+    return str(version if isinstance(version, str) else version[0])
 
 
 def _replace_classes(cimpl: Any, **classes: type) -> None:

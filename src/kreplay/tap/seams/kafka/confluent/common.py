@@ -31,6 +31,11 @@ def settings_from(arguments: Arguments, keywords: Keywords) -> Settings:
     return {**(arguments[0] if arguments else {}), **keywords}
 
 
+def call_constructor(real: Function, arguments: Arguments, keywords: Keywords) -> Any:
+    """The real constructors take an empty `**keywords` for settings, so they would accept a call that gives none."""
+    return real(*arguments, **keywords) if keywords else real(*arguments)
+
+
 def callbacks_in(settings: Settings) -> dict[str, Function]:
     return {name: settings[name] for name in SETTINGS_CALLBACKS if callable(settings.get(name))}
 

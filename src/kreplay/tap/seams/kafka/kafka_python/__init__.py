@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ...runtime.unsupported import is_too_old
 from ..common import allow_clients_in_state
 from ..python_clients import allow_named_tuples
 
@@ -19,7 +20,7 @@ _MODULES_WITH_VALUES = ("kafka.structs", "kafka.consumer.fetcher", "kafka.produc
 
 
 def record(recorder: Recording, library: Any) -> None:
-    if _is_the_client():
+    if _is_the_client() and not is_too_old("kafka", getattr(library, "__version__", "")):
         from . import recording
 
         _allow_values()

@@ -101,7 +101,8 @@ def _record_producer(recorder: Recording, guard: Guard, library: Any) -> None:
         try:
             future = original(self, topic, value, key, headers, partition, timestamp_ms)
         except Exception as error:
-            guard.run(note_error, client, topic, error)
+            if not self._closed:  # the real `send` refuses that in replay too
+                guard.run(note_error, client, topic, error)
             raise
         if (key_and_value := serialized.get()) is None:  # the client returns a broker's refusal as a failed future
             note_error(client, topic, future.exception)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from _thread import get_ident
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ....core import limits, records
 from ....core.base import Request
 from ....core.consumers import POLLING, ConsumerState
-from ....core.real import time
+from ....core.real import get_ident, time
 from ....core.recorded import Message as NamedMessage
 from ....core.records import Message
 from ..common import FIRST_ASSIGNMENT, LAST_MESSAGES, SEAM, SUBSCRIBE, Settings, partitions_in

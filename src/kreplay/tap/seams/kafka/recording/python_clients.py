@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ....core import patching, records
-from ..common import CLOSE_MARKER, Function, is_async
+from ....core.settings import warn
+from ..common import CLOSE_MARKER, SEAM, Function, is_async
 from ..python_clients import DESERIALIZERS, LISTENER_METHODS, Batch, subscription
 from .consumer import RecordedConsumer, frames_below_wrapper
 from .producer import NO_TIMESTAMP, RecordedProducer
@@ -13,6 +14,8 @@ from .producer import NO_TIMESTAMP, RecordedProducer
 if TYPE_CHECKING:
     from ....core.guard import Guard
     from ....core.interfaces.recording import Recording
+
+_BYPASSES_POLL = "legacy_iterator"  # a setting of kafka-python 2.0
 
 
 class PythonConsumer(RecordedConsumer):
@@ -101,6 +104,9 @@ def record_subscriptions(recorder: Recording, guard: Guard, cls: type, listener_
         client = PythonConsumer(recorder, guard, self, settings)
         original(self, *topics, **settings)
         client.open(client.number_setting("max_poll_interval_ms", 300_000) / 1000)
+        if settings.get(_BYPASSES_POLL):
+            warn(f"a consumer with {_BYPASSES_POLL}=True is not supported: its messages are not recorded")
+            recorder.omit(SEAM, "a consumer's messages", f"it uses {_BYPASSES_POLL}")
         if topics:
             client.note_subscription(subscription(topics))
 
@@ -133,7 +139,8 @@ def take_over_deserializers(guard: Guard, fetcher_class: type) -> None:
 
     @patching.wrap(fetcher_class, "__init__", guard)
     def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> None:
-        taken = {name: keywords[name] for name in DESERIALIZERS if keywords.get(name) is not None}
+        names = () if keywords.get(_BYPASSES_POLL) else DESERIALIZERS
+        taken = {name: keywords[name] for name in names if keywords.get(name) is not None}
         emptied = dict.fromkeys(taken)
         original(self, *arguments, **keywords | emptied)
         self._kreplay_deserializers = taken

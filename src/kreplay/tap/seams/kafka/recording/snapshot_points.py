@@ -7,7 +7,6 @@ them to finish. If they never all do, it is taken anyway and names them as an om
 from __future__ import annotations
 
 import sys
-from _thread import RLock, get_ident
 from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ....core import patching
 from ....core.build import STDLIB_FOLDER
 from ....core.consumers import POLLING, ConsumerState
+from ....core.real import RLock, get_ident
 from ....core.state.scopes import Unreadable
 from ..common import WORK_IN_PROGRESS_HOOK, named_as
 

@@ -7,10 +7,11 @@ are made by a helper thread shares that thread's context. A thread that a task h
 
 from __future__ import annotations
 
-from _thread import get_ident
 from asyncio import _get_running_loop, current_task
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+
+from ....core.real import get_ident
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording

@@ -28,8 +28,8 @@ def does_nothing(*_arguments: object, **_keywords: object) -> None:
 
 
 def methods_of(cls: type) -> Methods:
-    """Call this before the class is patched."""
-    return {name: value for name, value in vars(cls).items() if isinstance(value, FunctionType)}
+    """Call this before the class is patched. The class itself comes along, as `__class__`."""
+    return {name: value for name, value in vars(cls).items() if isinstance(value, FunctionType)} | {"__class__": cls}
 
 
 class Offline:
@@ -37,6 +37,10 @@ class Offline:
 
     def __init__(self, methods: Methods, /, **attributes: object) -> None:
         self.__dict__.update(attributes, _methods=methods)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:  # so that the methods can use `super()`
+        return self._methods.get("__class__", Offline)
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._methods:

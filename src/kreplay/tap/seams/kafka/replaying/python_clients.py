@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import TYPE_CHECKING, Any
 
 from ....core.recorded import Callback, Message
@@ -64,7 +64,7 @@ class PythonConsumer(ReplayedConsumer):
     def position_of(self, partitions: list[Partition]) -> object:
         return self.positions[partitions[0]]
 
-    def assignment(self) -> object:
+    def assignment(self) -> Set[object]:
         return {self.library.TopicPartition(*partition) for partition in self.partitions}
 
     def as_batch(self, messages: list[Message], make_record: Callable[[dict[str, Any]], object]) -> Batch:

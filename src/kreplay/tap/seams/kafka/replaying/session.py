@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import json
-from _thread import RLock
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from ....core import limits
+from ....core.real import RLock
 from ..common import SEAM, Client
 from ..in_flight import InFlight
 

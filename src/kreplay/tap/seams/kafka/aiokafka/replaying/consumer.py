@@ -46,6 +46,9 @@ class AiokafkaConsumer(PythonConsumer):
             recorded = True
         return super().carry_out(name, arguments, keywords, recorded)
 
+    def assignment(self) -> frozenset[object]:
+        return frozenset(super().assignment())
+
     async def start(self) -> None:
         self.check("start", (), {})
         self._is_started = self.has_joined = True

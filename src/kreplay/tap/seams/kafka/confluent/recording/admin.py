@@ -12,6 +12,7 @@ from ...common import Function, request_for
 from ...recording.calls import record_calls
 from ...recording.credentials import with_unrecorded_oauth_cb
 from ..common import ADMIN_REQUESTS, allow_admin_results, settings_from, split_future
+from .subclasses import make_subclass
 
 if TYPE_CHECKING:
     from .....core.guard import Guard
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     patching.on_import("confluent_kafka.admin", allow_admin_results)
-    cls, requests_made = type("Admin", (cimpl._AdminClientImpl,), {}), itertools.count(1)
+    cls, requests_made = make_subclass(cimpl._AdminClientImpl), itertools.count(1)
 
     @patching.wrap(cls, "__init__", guard)
     def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> None:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from _thread import get_ident
 from collections.abc import Callable
 from marshal import dumps
 from typing import TYPE_CHECKING, Any
 
 from .....core import patching, records, wire
 from .....core.consumers import POLLING
-from .....core.real import time
-from ...common import REBALANCE_CALLBACKS, Function, Settings, named_as
+from .....core.real import get_ident, time
+from ...common import REBALANCE_CALLBACKS, Function, Settings
 from ...recording.calls import record_calls
 from ...recording.consumer import RecordedConsumer, frames_below_wrapper
 from ...recording.credentials import with_unrecorded_oauth_cb
 from .. import messages
 from ..common import callbacks_in, settings_from, subscribe_arguments
+from .subclasses import make_subclass
 
 if TYPE_CHECKING:
     from .....core.guard import Guard
@@ -90,8 +90,7 @@ class ConfluentConsumer(RecordedConsumer):
 
 def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     real = cimpl.Consumer
-    slots = {"__slots__": ("_kreplay", "__weakref__")}  # as with the real class, no other attribute can be set
-    cls = type("Consumer", (real,), slots | {"poll": named_as(_make_poll(recorder, guard, cimpl), real.poll)})
+    cls = make_subclass(real, poll=_make_poll(recorder, guard, cimpl))
 
     @patching.wrap(cls, "__init__", guard)
     def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> None:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from .....core import patching, records, wire
 from .....core.base import Request
-from ...common import SEAM, Function, Settings, named_as
+from ...common import SEAM, Function, Settings
 from ...recording.calls import record_calls
 from ...recording.credentials import with_unrecorded_oauth_cb
 from ...recording.producer import RecordedProducer
 from ..common import NOT_GIVEN, batch_defaults, callbacks_in, is_too_large, settings_from
+from .subclasses import make_subclass
 
 if TYPE_CHECKING:
     from .....core.guard import Guard
@@ -63,12 +64,8 @@ class ConfluentProducer(RecordedProducer):
 def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     real = cimpl.Producer
     read_queue_length = recorder.reader("queued", real.__len__, depth=2)
-    attributes = {
-        "__slots__": ("_kreplay", "__weakref__"),  # as with the real class, no other attribute can be set
-        "__len__": named_as(lambda self: read_queue_length(self), real.__len__),
-        "produce": named_as(_make_produce(recorder, guard, real.produce), real.produce),
-    }
-    cls = type("Producer", (real,), attributes)
+    produce = _make_produce(recorder, guard, real.produce)
+    cls = make_subclass(real, produce=produce, __len__=lambda self: read_queue_length(self))
 
     @patching.wrap(cls, "__init__", guard)
     def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> None:

@@ -81,43 +81,32 @@ class ConfluentConsumer(ReplayedConsumer):
             return self._commit(_offsets_in(arguments, keywords), recorded)
         return super().carry_out(name, arguments, keywords, recorded)
 
-    def command_failed(self, name: str) -> None:
-        if name == "commit":
-            self._call_recorded_on_commit()
-
     def _commit(self, given: Offsets | None, recorded: object) -> object:
-        """A synchronous commit. It returns what it has committed, and calls `on_commit` itself."""
+        """A synchronous commit returns what it has committed, and raises if that is nothing."""
         cimpl = self._cimpl
         offsets = dict(self._uncommitted) if given is None else given
         # At the start of a window, there may be offsets to commit that the replay has not seen.
         is_known = given is not None or self._has_committed_all or not self.session.skips_ahead
-        if recorded is UNKNOWN and is_known and not offsets:
-            raise cimpl.KafkaException(
-                cimpl.KafkaError(cimpl.KafkaError._NO_OFFSET, "Commit failed: Local: No offset stored")
-            )
-        if given is None:
-            self._has_committed_all, self._uncommitted = True, {}
-        if recorded is UNKNOWN:
-            recorded = [
-                messages.topic_partition(cimpl, *partition, offset, leader_epoch=epoch)
-                for partition, (offset, epoch) in offsets.items()
-            ]
-        if not self._call_recorded_on_commit() and "on_commit" in self.callbacks:
-            self.callbacks["on_commit"](None, recorded)
-        return recorded
-
-    def _call_recorded_on_commit(self) -> bool:
-        self.collect_callbacks()
-        if not self.pending_callbacks or self.pending_callbacks[0].name != "on_commit":
-            return False
-        self.call_back(self.pending_callbacks.popleft())
-        return True
+        self._has_committed_all |= given is None
+        for partition, (offset, _epoch) in offsets.items():
+            if partition in self._uncommitted and self._uncommitted[partition][0] <= offset:
+                del self._uncommitted[partition]
+        if recorded is not UNKNOWN:
+            return recorded
+        if is_known and not offsets:
+            error = cimpl.KafkaError(cimpl.KafkaError._NO_OFFSET, "Commit failed: Local: No offset stored")
+            raise cimpl.KafkaException(error)
+        return [
+            messages.topic_partition(cimpl, *partition, offset, leader_epoch=epoch)
+            for partition, (offset, epoch) in offsets.items()
+        ]
 
     def position_of(self, partitions: list[Partition]) -> object:
         return [self._cimpl.TopicPartition(*partition, self.positions[partition]) for partition in partitions]
 
     def assignment(self) -> object:
-        return [self._cimpl.TopicPartition(*partition) for partition in self.partitions]
+        offset = self._cimpl.OFFSET_STORED if self.topics else self._cimpl.OFFSET_INVALID
+        return [self._cimpl.TopicPartition(*partition, offset) for partition in self.partitions]
 
 
 def _is_synchronous(arguments: Arguments, keywords: Keywords) -> bool:

@@ -16,7 +16,7 @@ from .....core.masking import MASK
 from .....core.real import monotonic, sleep
 from ...common import Arguments, Keywords, Settings, is_confluent_message
 from ...replaying.offline import does_nothing
-from ..common import settings_from
+from ..common import call_constructor, settings_from
 
 # Settings that would make the client connect, log in, load a file or write to the log. They are never checked.
 _OUTSIDE_SETTINGS = (
@@ -102,7 +102,8 @@ class OfflineClient:
     def _without_waiting(self, name: str, arguments: Arguments, keywords: Keywords) -> tuple[Arguments, Keywords]:
         if name in ("commit", "store_offsets"):
             return self._without_offsets(name, arguments, keywords)
-        if name not in _TIMEOUTS:
+        is_misspelt = any("timeout" in keyword and keyword != "timeout" for keyword in keywords)
+        if name not in _TIMEOUTS or is_misspelt:
             return arguments, keywords
         at = _TIMEOUTS[name]
         if len(arguments) > at:
@@ -161,7 +162,7 @@ def _attempt(cls: type, arguments: Arguments, keywords: Keywords, use: Callable[
     error = None
     with threads.counted_as_busy():
         try:
-            use(cls(*arguments, **keywords))
+            use(call_constructor(cls, arguments, keywords))
         except Exception as raised:
             error = raised.with_traceback(None)  # the traceback would keep the client alive
     deadline = monotonic() + _THREAD_EXIT_SECONDS

@@ -18,7 +18,12 @@ def complete(stand_in: type, real: type) -> type:
             setattr(stand_in, name, answering(method, name))
     for name in [name for name in vars(stand_in) if not name.startswith("_") and not hasattr(real, name)]:
         delattr(stand_in, name)
+    stand_in.__reduce_ex__ = _refuse_pickling  # type: ignore[method-assign,assignment]
     return stand_in
+
+
+def _refuse_pickling(self: object, _protocol: int) -> None:
+    raise TypeError(f"cannot pickle 'cimpl.{type(self).__name__}' object")
 
 
 def _enter(self: object) -> object:

@@ -43,6 +43,8 @@ class KafkaPythonProducer(ReplayedProducer):
 
     def append(self, where: Any, timestamp: Any, key: Any, value: Any, headers: Any, *_: Any, **options: Any) -> object:
         """In place of the accumulator's. After the future come flags that would wake the sender thread."""
+        if self.closed:  # later versions refuse this in `send`
+            raise AssertionError("RecordAccumulator is closed")
         try:
             future = self.await_report(self.emit(where.topic, key, value, headers, where.partition, timestamp))
         except self._library.errors.BrokerResponseError as refusal:
@@ -101,6 +103,7 @@ def install(player: Replaying, library: Any) -> None:
         if hasattr(self, "_kreplay"):  # `__del__` also closes a producer whose constructor has raised
             self._kreplay.check("close", arguments, keywords)
             flush(self)
+            self._kreplay.closed = True
         self._closed = True
 
     def _wait_on_metadata(self: object, *_: object) -> set[int]:
@@ -110,7 +113,9 @@ def install(player: Replaying, library: Any) -> None:
         """The partitioner does not run, since a replay does not know the topic's partitions."""
         if partition is None:
             return -1
-        offline = Offline(methods, _metadata=Offline({}, topics=lambda: {topic}))
+        known = {"partitions_for_topic": lambda _: {partition}, "available_partitions_for_topic": lambda _: set()}
+        metadata = Offline({}, topics=lambda: {topic}, **known)
+        offline = Offline(methods, _metadata=metadata)
         check_call(offline, "_partition", (topic, partition, *message), {})
         return partition
 

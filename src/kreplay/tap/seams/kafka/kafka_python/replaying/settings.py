@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from ...common import Arguments, Function, Settings
@@ -12,7 +13,11 @@ _API_VERSION = (2, 6)  # the real client asks the broker
 
 def configure(real_init: Function, instance: Any, arguments: Arguments, settings: Settings) -> None:
     """The real constructor checks the settings and fills `instance.config`, and then asks for its network client."""
-    offline = {"kafka_client": needs_network, "metric_reporters": []}
+    offline: Settings = {"metric_reporters": []}
+    if "kafka_client" in instance.DEFAULT_CONFIG:
+        offline["kafka_client"] = needs_network
+    else:  # 2.0.2 takes the class from its module
+        vars(sys.modules[real_init.__module__])["KafkaClient"] = needs_network
     try:
         real_init(instance, *arguments, **settings | offline)
     except NeedsNetwork:

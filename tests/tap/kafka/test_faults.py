@@ -1,0 +1,160 @@
+"""A fault in a Kafka seam never reaches the service, and is never blamed on it."""
+
+import pytest
+from support.clients import printed, with_clients
+from support.faults import assert_unharmed
+from support.lab import BARE_PRELUDE, CLIENT_PRELUDE
+
+# Each `work` reads the first messages again and makes some outputs. The gaps between the outputs' offsets show that
+# none was made twice.
+WORK = {
+    "confluent": """
+        from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+        from confluent_kafka.admin import AdminClient, OffsetSpec
+
+        here, admin = TopicPartition(IN, 0, 0), AdminClient(SERVERS)
+
+        def work():
+            seen, offsets = [], []
+            producer = Producer({**SERVERS, "linger.ms": 0}, error_cb=print)
+            consumer = Consumer({**SERVERS, "group.id": IN, "fetch.wait.max.ms": 1, "enable.partition.eof": True})
+            consumer.assign([here])
+            batch = [consumer.poll(10), consumer.poll(10), *consumer.consume(2, 10)]
+            seen += [(m.value(), m.headers(), m.error() and m.error().name()) for m in batch]
+            seen += [consumer.poll(0), consumer.commit(batch[0], asynchronous=False), consumer.position([here])]
+            report = lambda error, sent: offsets.append(sent.offset())
+            producer.produce(OUT, "first", callback=report)
+            producer.produce(OUT, "plain")
+            entries = [{"value": "x"}, {"value": bytes(2_000_000)}]
+            seen += [producer.produce_batch(OUT, entries, callback=report), ["_error" in entry for entry in entries]]
+            producer.produce(OUT, "last", headers={"a": "b"}, on_delivery=report)
+            seen += [producer.flush(), len(producer)]
+            for refused in (lambda: producer.produce(OUT, 5), lambda: consumer.poll("x"), producer.begin_transaction):
+                try:
+                    refused()
+                except (TypeError, KafkaException) as error:
+                    seen.append(str(error))
+            seen += [it.result().offset for it in admin.list_offsets({here: OffsetSpec.earliest()}).values()]
+            consumer.close()
+            with Consumer({**SERVERS, "group.id": OUT}) as other:
+                other.subscribe([IN], on_assign=print)
+            return seen, [offset - offsets[0] for offset in offsets]
+    """,
+    "aiokafka": """
+        import asyncio
+        from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRebalanceListener, TopicPartition
+
+        servers, here = {"bootstrap_servers": SERVERS["bootstrap.servers"]}, TopicPartition(IN, 0)
+
+        class Listener(ConsumerRebalanceListener):
+            on_partitions_revoked = on_partitions_assigned = print
+
+        async def main():
+            consumer = AIOKafkaConsumer(**servers, auto_offset_reset="earliest", fetch_max_wait_ms=1)
+            consumer.assign([here])
+            async with consumer, AIOKafkaProducer(**servers) as producer:
+                batch = [await consumer.getone(), *(await consumer.getmany(timeout_ms=10_000))[here]]
+                seen = [[(m.value, m.headers) for m in batch], await consumer.position(here), consumer.paused()]
+                first = await producer.send_and_wait(OUT, b"first", headers=[("a", b"b")])
+                builder = producer.create_batch()
+                builder.append(key=None, value=b"x", timestamp=None)
+                await (await producer.send_batch(builder, OUT, partition=0))
+                last = await producer.send_and_wait(OUT, b"last")
+                for refused in (producer.send(OUT, bytes(2**21)), consumer.commit(), consumer.getmany(max_records=0)):
+                    try:
+                        await refused
+                    except Exception as error:
+                        seen.append(str(error))
+                consumer.unsubscribe()
+                consumer.subscribe([IN], listener=Listener())
+            return seen, last.offset - first.offset
+
+        def work():
+            return asyncio.run(main())
+    """,
+    "kafka_python": """
+        from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+        servers = {"bootstrap_servers": SERVERS["bootstrap.servers"], "api_version": (2, 1)}
+        here = TopicPartition(IN, 0)
+
+        def work():
+            consumer = KafkaConsumer(**servers, group_id=IN, fetch_max_wait_ms=1, enable_auto_commit=False)
+            producer = KafkaProducer(**servers, enable_idempotence=False)
+            consumer.assign([here])
+            consumer.seek(here, 0)
+            seen = [[(m.value, m.headers) for m in consumer.poll(10_000)[here]], consumer.position(here)]
+            consumer.commit_async()
+            first, last = (producer.send(OUT, b"x", headers=[("a", b"b")]).get(10) for _ in range(2))
+            for refused in (lambda: producer.send(OUT, bytes(2**21)), lambda: consumer.poll(-1)):
+                try:
+                    refused()
+                except Exception as error:
+                    seen.append(str(error))
+            consumer.close()
+            producer.close()
+            return seen, last.offset - first.offset
+    """,
+}
+REACHED = {
+    "confluent": ["confluent/recording/consumer.py", "confluent/recording/producer.py", "confluent/recording/admin.py"],
+    "aiokafka": ["aiokafka/recording.py", "aiokafka/common.py", "recording/python_clients.py"],
+    "kafka_python": ["kafka_python/recording.py", "recording/python_clients.py"],
+}
+SWITCH_OFF = """
+def switch_off(seam):
+    sys._kreplay_active_tap.guard(seam).fault(ZeroDivisionError())
+"""
+
+
+@pytest.mark.parametrize("client", WORK)
+def test_a_fault_at_any_point_does_no_harm(lab, client):
+    lab.feed([1, ({"value": 2, "headers": [("a", b"1")]},), 3], boom=False)
+    reaches = [f"seams/kafka/{file}" for file in [*REACHED[client], "recording/consumer.py", "recording/producer.py"]]
+    assert_unharmed(lab, WORK[client], reaches, within="seams/kafka/", prelude=BARE_PRELUDE, python=with_clients())
+
+
+def test_polls_that_go_unrecorded_are_no_hang_and_no_verdict(lab):
+    body = """
+        consumer = Consumer(GROUP)
+        consumer.subscribe([IN])
+        for count in range(99):
+            if count == 2:
+                switch_off("confluent")
+            if (m := consumer.poll()).value() == b'"boom"':
+                for _ in range(20):  # twice the hang limit
+                    consumer.poll(0.1)
+                raise Boom("the end")
+    """
+    env = {"KREPLAY_FAULTS_RAISE": ""}
+    recording = lab.record(body, range(4), "--hang-after", 1, prelude=CLIENT_PRELUDE + SWITCH_OFF, env=env)
+    recording.service.wait()
+    lab.wait_until_drained()
+    assert [incident["failure"]["kind"] for incident in lab.incidents()] == ["crash"]
+    assert recording.service.log.count("no longer recording confluent") == 1
+    for build in (('switch_off("confluent")', "pass"), ('switch_off("confluent")', "pass", "raise Boom", "print")):
+        assert recording.replay(recording.edited(*build)).verdict.word == "incomplete"
+
+
+def test_deserializers_still_run_once_the_seam_is_off(lab):
+    body = """
+        import aiokafka, asyncio, kafka
+
+        settings = {"bootstrap_servers": SERVERS["bootstrap.servers"], "auto_offset_reset": "earliest"}
+        settings["value_deserializer"] = json.loads
+
+        async def main():
+            async with aiokafka.AIOKafkaConsumer(IN, **settings) as consumer:
+                switch_off("aiokafka")
+                print(">", (await consumer.getone()).value)
+
+        asyncio.run(main())
+        consumer = kafka.KafkaConsumer(IN, **settings, api_version=(2, 1))
+        switch_off("kafka_python")
+        print(">", next(consumer).value)
+        print(">", next(kafka.KafkaConsumer(IN, **settings, api_version=(2, 1))).value, flush=True)
+        raise Boom
+    """
+    env = {"KREPLAY_FAULTS_RAISE": ""}
+    recording = lab.record(body, [[1]], prelude=BARE_PRELUDE + SWITCH_OFF, python=with_clients(), env=env)
+    assert printed(recording.service) == ["> [1]"] * 3

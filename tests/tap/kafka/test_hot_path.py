@@ -1,0 +1,41 @@
+"""confluent-kafka's `poll` and `produce` build their records inline, for speed. They must match the constructors."""
+
+from support.clients import printed, with_clients
+
+from kreplay.model.records import Output, Poll
+from kreplay.model.wire import from_tap
+from kreplay.tap.core import records, wire
+
+
+def as_stored(record):
+    ((_, data),) = wire.decode(wire.encode(record))
+    return from_tap(data)
+
+
+def test_inline_records_are_what_the_constructors_make(lab):
+    body = """
+        for m in messages():
+            producer.produce(OUT, "value", b"key")
+            while consumer.poll(0.05) is not None:
+                pass
+            producer.produce(IN, '"boom"')
+    """
+    message = {"key": b"k", "value": b"v", "headers": [("a", b"1")], "timestamp": 7}
+    steps = lab.record(body, [(message,)], boom=False).fixture.steps
+    full = next(step for step in steps if step.messages)
+    empty = next(step.opener for step in steps if isinstance(step.opener, Poll) and not step.messages)
+    fields = records.message(lab.into, 0, 0, (1, 7), b"k", b"v", [("a", b"1")], full.messages[0].leader_epoch)
+    assert full.opener == as_stored(records.poll(0, full.opener.time, [fields]))
+    assert empty == as_stored(records.poll(0, empty.time, []))
+    output = next(record for record in full.records if isinstance(record, Output))
+    assert output == as_stored(records.output(1, lab.out, b"key", "value", None, None, None))
+
+
+def test_a_recorded_service_loads_no_replay_code(lab):
+    body = """
+        import aiokafka, confluent_kafka.aio, kafka
+        print(">", [name for name in sys.modules if ".seams.kafka." in name and "replaying" in name])
+        print(">", "_kreplay_tap.seams.kafka.aiokafka.recording" in sys.modules, flush=True)
+        list(events())
+    """
+    assert printed(lab.record(body, python=with_clients()).service) == ["> []", "> True"]
