@@ -4,7 +4,7 @@ BIN := .venv/bin
 COMPILE := $(BIN)/python -m compileall -q src
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-fast test-cluster bench lint format generate
+.PHONY: demo test test-fast test-planted test-cluster bench lint format generate
 
 demo: .venv/.runtime ## Record, replay and fix an example incident on this machine
 	@$(COMPILE)
@@ -17,6 +17,10 @@ test: .venv/.dev ## Run the tests, fetching the servers that they need into .too
 
 test-fast: .venv/.dev ## Run only the tests that need no server and no process
 	$(BIN)/pytest -q --fast --hypothesis-profile quick
+
+test-planted: .venv/.dev ## Hold diff to its score on all the planted bugs, with a smaller budget and no live proofs
+	@$(COMPILE)
+	$(BIN)/python benchmarks/planted/run.py --no-prove --budget 320 --floor 31
 
 test-cluster: .venv/.dev ## Build the image, and try the charts on real pods. Needs root, Debian 12 and micromamba
 	@scripts/test-cluster

@@ -156,12 +156,13 @@ def row(result):
 )
 @click.option("--budget", default=limits.VARIANTS, help="The most variants for each diff.")
 @click.option("--prove/--no-prove", default=True, help="Check the labels first, by running both fixes live.")
+@click.option("--floor", default=0, help="Exit 1 if fewer cases than this have both fixes judged rightly.")
 @click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Leave builds and fixtures here.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def main(names, folder, budget, prove, keep, as_json):
+def main(names, folder, budget, prove, floor, keep, as_json):
     """Count the honest fixes that `kreplay diff` accepts and the partial ones that it rejects.
 
-    A miss is a result. The exit status is 1 only when a case does not behave as its file says.
+    The exit status is 1 when a case does not behave as its file says, or the score is below --floor.
     """
     logs.configure(level=logging.ERROR)
     paths = [path for path in cases.paths(folder) if not names or path.stem in names]
@@ -189,7 +190,7 @@ def main(names, folder, budget, prove, keep, as_json):
             if summary[misses]:
                 click.echo(f"{misses.replace('_', ' ').capitalize()}: {', '.join(summary[misses])}")
         click.echo(ORIGIN)
-    sys.exit(bool(summary["unproven"]))
+    sys.exit(bool(summary["unproven"]) or summary["both_right"] < floor)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ from kreplay.diff.mutators import world
 from kreplay.diff.mutators.names import lookalikes
 from kreplay.formats.text import OPAQUE
 from kreplay.model import limits
+from kreplay.model.records import Message
 
 ORDINARY = "ordinary"  # the trait of a value that is only wrong in this state, or beside the other fields
 _TRAITS_OF_ONE_VALUE = {"null", "missing", "zero", "not finite"}  # all values that have one of these count as the same
@@ -89,6 +90,13 @@ class Cause:
         own = {field.at.step for field in self.fields}
         return {id(step) for index, step in enumerate(self.analysis.steps) if index not in own}
 
+    @cached_property
+    def _healthy_messages(self) -> set[object]:
+        """A healthy message may have an ordinary cause's value too, and a variant may repeat that message."""
+        analysis = self.analysis
+        own = {_content(analysis.document(it.at).message) for it in self.fields if it.source == MESSAGE}
+        return {_content(it) for step in analysis.steps[: analysis.failing_step] for it in step.messages} - own
+
     def healed(self, steps: Steps, in_healthy_steps_too: bool = False) -> Steps | None:
         """The window with the cause healed in its own steps and in edited ones. None if a part of it is not there."""
         indexes = [
@@ -97,7 +105,8 @@ class Cause:
         for field in self.fields:
             before = steps
             for found in (it for index in indexes for it in inputs_of(before, index, self.analysis.formats)):
-                slots = field.slots_in(found.document) if found.source == field.source else []
+                is_healthy = not in_healthy_steps_too and _content(found.document.message) in self._healthy_messages
+                slots = field.slots_in(found.document) if found.source == field.source and not is_healthy else []
                 if slots and (document := found.document.changed(*((slot, field.healed) for slot in slots))):
                     steps = found.replaced_in(steps, document)
             if steps is before:
@@ -116,6 +125,10 @@ class Cause:
 def find_cause(analysis: IncidentAnalysis, experiment: Experiment, innocent: Sequence[int] = ()) -> Cause:
     """`innocent` are the messages of a failing batch that the old build gets through."""
     return _Experiments(analysis, experiment, innocent).cause()
+
+
+def _content(message: Message) -> object:
+    return message.topic, message.key, message.value, message.headers
 
 
 def _field(subject: Subject, slot: Slot, trait: str) -> CauseField:
@@ -165,7 +178,7 @@ class _Experiments:
         cleared = {Position(analysis.failing_step, nth) for nth in innocent}
         self._guilty = [it for it in analysis.failing if it.at not in cleared][:_SUBJECTS]
         subjects = [*self._guilty, *analysis.answers(), *analysis.earlier[:_SUBJECTS]]
-        anomalies = [(subject, anomaly) for subject in subjects for anomaly in subject.suspects[:_SUBJECTS]]
+        anomalies = [(subject, anomaly) for subject in subjects for anomaly in subject.suspects[:_FIELDS]]
         # What stands out comes first; within that, the failing message comes before answers and earlier messages.
         self._striking = [field for it in anomalies if it[1].weight >= STANDS_OUT for field in _unusual_fields(*it)]
         self._slight = [field for it in anomalies if it[1].weight < STANDS_OUT for field in _unusual_fields(*it)]
