@@ -29,7 +29,7 @@ MOVES: dict[State, dict[Move, State]] = {
 ACTIVE_STATES: tuple[State, ...] = ("queued", "running", "comparing")
 # The version of the judging rules. Raise it when the same fixture, builds and rules could get a different verdict or
 # scorecard than before.
-EVALUATOR = 1
+EVALUATOR = 2
 
 
 class Conflict(KreplayError):
