@@ -64,15 +64,13 @@ class ForkServer:
         os.ftruncate(self._events, 0)
 
     def logged_bytes(self) -> int:
-        return os.fstat(self._log).st_size
+        return os.lseek(self._log, 0, os.SEEK_END)  # quicker than fstat, and all writes append anyway
 
     def log_since(self, position: int) -> bytes:
         return _tail(self._log, min(max(0, self.logged_bytes() - position), limits.BUILD_LOG_BYTES))
 
     def step_begins(self) -> None:
         """Start the time limits afresh."""
-        if self._progress.activity != watchdog.IN_STEP:  # start-up and restored state are not growth
-            self._progress.measure_memory()
         self._progress.enter(watchdog.IN_STEP)
         if self._cpu_seconds:
             signal.setitimer(signal.ITIMER_PROF, self._cpu_seconds)

@@ -175,8 +175,9 @@ class Playback:
             self._records.reads.begin(self.step_number, time, None)
 
     def end_step(self) -> None:
-        for hook in tuple(self.at_step_end):
-            hook()
+        if self.at_step_end:
+            for hook in tuple(self.at_step_end):
+                hook()
         if self._tap.invariants:
             self._tap.check_invariants()
 

@@ -84,7 +84,7 @@ class Player(BaseTap):
     # Kafka
 
     def output(self, record: wire.Record) -> Output | None:
-        _, _, topic, *_ = record
+        _, _, topic = record[:3]
         found = self._records.take_output(topic)
         if found is None or not found.error:
             self.server.emit(record)

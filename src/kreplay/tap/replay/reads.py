@@ -31,12 +31,12 @@ _TICK_NS, _TICKS_PER_DOUBLING, _LONGEST_TICK_NS = 1_000, 32, 10_000_000
 SavedClock = tuple[int, int, dict[str, int], dict[str, int], list[int]]  # see `Reads.save`
 
 
-def _nanoseconds(value: Any) -> int:
+def _nanoseconds(value: float) -> int:
     """A clock gives either whole nanoseconds, or seconds as a float."""
-    return value if isinstance(value, int) else int(round(value * 1e6) * 1_000)
+    return value if isinstance(value, int) else round(value * 1e6) * 1_000
 
 
-def _in_unit_of(source: str, value: Any) -> Any:
+def _in_unit_of(source: str, value: float) -> float:
     if source.endswith("_ns"):
         return _nanoseconds(value)
     return value / _SECOND_NS if isinstance(value, int) else value
@@ -53,7 +53,7 @@ class Reads:
         self._served_ns = {UPTIME: _nanoseconds(uptime), CPU: 0}
         self._polled_ns = self.now_ns  # the time of the latest poll
         self._unused: dict[tuple[str, str], deque[Read]] = {}  # by family and site
-        self._repeatable: dict[str, object] = {}  # by clock: a recorded value that may be served once more
+        self._repeatable: dict[str, float] = {}  # by clock: a recorded value that may be served once more
         self._gone_sites: dict[str, bool] = {}
         self._seed: object = ""
         self._improvised_count = 0
@@ -71,7 +71,8 @@ class Reads:
         for read in reads:
             family = _FAMILIES.get(read.source, read.source)
             self._unused.setdefault((family, read.site), deque()).append(read)
-            if family in self._behind_ns:  # a read that a fix adds before this one must not be later than it
+            if family in self._behind_ns and isinstance(read.value, int | float):
+                # A read that a fix adds before this one must not give a later time.
                 latest_ns = _nanoseconds(read.value) - _TICK_NS * _TICKS_PER_DOUBLING
                 self._behind_ns[family] = max(self._behind_ns[family], self.now_ns - latest_ns)
 
@@ -103,18 +104,18 @@ class Reads:
         """The value for one read. `live` is what the real function gave, for sources that cannot be improvised."""
         family = _FAMILIES.get(source, source)
         reads = self._unused.get((family, site)) or self._orphaned(family, site)
-        if source in _FAMILIES:
-            if reads:
-                return self._recorded_time(source, family, reads.popleft().value)
-            return self._improvised_time(source, family, was_recorded_here=(family, site) in self._unused)
         if reads:
-            value: Any = reads.popleft().value
+            value: Any = reads.popleft().value  # its type depends on the source
+            if source in _FAMILIES:
+                return self._recorded_time(source, family, value)
             if source == "getpid":
                 self.process_ids.add(value)
             if source == "getrandbits":
                 return (int(value, 16) if isinstance(value, str) else value) & ((1 << arguments[0]) - 1)
             if source != "urandom" or len(value) == arguments[0]:
                 return value
+        if source in _FAMILIES:
+            return self._improvised_time(source, family, was_recorded_here=(family, site) in self._unused)
         return self._improvised_draw(source, arguments, live)
 
     def _orphaned(self, family: str, site: str) -> deque[Read] | None:
@@ -140,7 +141,7 @@ class Reads:
             self._gone_sites[site] = checksum.encode() not in self._sites.checksums(os.path.join(self._root, file))
         return self._gone_sites[site]
 
-    def _recorded_time(self, source: str, clock: str, value: object) -> Any:
+    def _recorded_time(self, source: str, clock: str, value: float) -> float:
         self._repeatable[clock], value_ns = value, _nanoseconds(value)
         if clock == WALL:
             self.now_ns = value_ns
@@ -149,7 +150,7 @@ class Reads:
             self._served_ns[clock] = max(self._served_ns[clock], value_ns)
         return _in_unit_of(source, value)
 
-    def _improvised_time(self, source: str, clock: str, was_recorded_here: bool) -> Any:
+    def _improvised_time(self, source: str, clock: str, was_recorded_here: bool) -> float:
         self._on_improvised(source)
         # A read that a fix adds through the same helper function has taken this one's value. Both get it.
         if was_recorded_here and clock in self._repeatable:

@@ -101,13 +101,14 @@ class StepScheduler:
             return self._whose_turn(client), self._steps.snapshot is not None
 
     def next(self, client: int, in_task: bool = False, subscribed: bool = False) -> Waits[Opener | None]:
-        caller = self._pollers[client] = threading.current_thread(), waiting.current_task()
+        task = waiting.current_task()
+        caller = self._pollers[client] = threading.current_thread(), task
         if subscribed:
             self._subscribed.add(client)
-        with self._lock:
-            self._turns.apply(client, POLLED)
-            holder = None if self._turns.is_beginning else self._turns.holder
-        if holder is not None and self._pollers[holder] == caller:
+        holder = self._turns.holder
+        if holder != client:
+            self._apply(client, POLLED)
+        if holder is not None and self._pollers[holder] == caller and not self._turns.is_beginning:
             self._listener.end_step()
             self._apply(holder, STEP_ENDED)
         with self._lock:
@@ -116,6 +117,8 @@ class StepScheduler:
             return None
         opener = None
         try:
+            if task or threading.active_count() > 1:
+                yield SETTLE
             opener = yield from self._begin(client)
         finally:
             self._apply(client, turns.NO_STEP if opener is None else BEGAN)
@@ -193,14 +196,13 @@ class StepScheduler:
 
     def _begin(self, client: int) -> Waits[Opener | None]:
         steps = self._steps
-        yield SETTLE
         if (snapshot := steps.snapshot) is not None:
             steps.snapshot = None
             self.off_the_clock(lambda: self._listener.restore(snapshot.state))
             if self._next_client(client) != client:
                 return None
         self._listener.between_steps(client)
-        if steps.upcoming is not None and isinstance(steps.upcoming.opener, Poll):
+        if self._sleepers.are_in_use and steps.upcoming is not None and isinstance(steps.upcoming.opener, Poll):
             yield from self._sleepers.wake_until(int(steps.upcoming.opener.time * 1e9))
         step, steps.upcoming = steps.upcoming, None
         self._missed_polls, self._stalls, self._slept_seconds = 0, 0, 0.0

@@ -26,6 +26,7 @@ class Sleep(Wakeup):
 class Sleepers:
     def __init__(self, clock: Reads) -> None:
         self._clock = clock
+        self.are_in_use = False  # most builds never sleep outside their polling thread
         self._asleep: list[Sleep] = []
         self._until_ns = 0  # of the latest `wake_until`
         # The deadline of each sleeper that the latest `wake_until` woke. Its next sleep counts from there, so that
@@ -34,6 +35,7 @@ class Sleepers:
 
     def add(self, seconds: float) -> Sleep | None:
         """Put the calling thread or task on the list. Returns None if its deadline has passed already."""
+        self.are_in_use = True
         sleeper = waiting.current_task_or_thread()
         deadline_ns = self._woken_at_ns.get(sleeper, self._clock.now_ns) + int(seconds * 1e9)
         if sleeper in self._woken_at_ns and deadline_ns <= self._until_ns:

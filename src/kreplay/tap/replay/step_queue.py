@@ -12,9 +12,11 @@ from ..core.host_protocol import Plan
 from ..core.recorded import Opener, Poll, Record
 
 
-class Step(NamedTuple):
-    opener: Opener
-    records: list[Record]
+class Step:
+    __slots__ = ("opener", "records")
+
+    def __init__(self, opener: Opener, records: list[Record]) -> None:
+        self.opener, self.records = opener, records
 
 
 class Snapshot(NamedTuple):

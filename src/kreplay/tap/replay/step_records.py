@@ -32,17 +32,17 @@ class StepRecords:
         due: list[tuple[int, Delivery]] = []
         self._outputs, self.survived = [], set()
         for record in records:
-            if isinstance(record, Read):
+            if type(record) is Read:
                 reads.append(record)
-            elif isinstance(record, Output):
+            elif type(record) is Output:
                 self._outputs.append(record)
-            elif isinstance(record, Delivery):
+            elif type(record) is Delivery:
                 due.append((len(self._outputs) if in_order else 0, record))
-            elif isinstance(record, Call):
+            elif type(record) is Call:
                 calls.append(record)
-            elif isinstance(record, Callback):
+            elif type(record) is Callback:
                 self._callbacks.append(record)
-            elif isinstance(record, Failure):
+            elif type(record) is Failure:
                 self.survived.add(record.kind)
         self.deliveries.begin(due)
         return reads, calls

@@ -20,6 +20,7 @@ _LEAST_COUNTED = 0.05  # of the time that passes, so that the wait ends however 
 _STACK_DUMP_SECONDS = 1
 
 STARTING, IN_STEP, SAVING_OR_RESTORING, AT_CHECKPOINT = range(4)
+_ACTIVITY, _COUNT, _BASE_BYTES = range(3)
 
 
 class Progress:
@@ -30,24 +31,23 @@ class Progress:
 
     def enter(self, activity: int) -> None:
         """In the child. This starts the time limit afresh, also if the activity stays the same."""
-        self._numbers[0] = activity
-        self._numbers[1] += 1
-
-    def measure_memory(self) -> None:
-        """In the child: only growth from now on counts against the memory limit."""
-        self._numbers[2] = _resident_bytes("self")
+        numbers = self._numbers
+        if numbers[_ACTIVITY] != activity:
+            numbers[_BASE_BYTES] = _resident_bytes("self")  # start-up and restored state do not count as growth
+            numbers[_ACTIVITY] = activity
+        numbers[_COUNT] += 1
 
     @property
     def activity(self) -> int:
-        return self._numbers[0]
+        return self._numbers[_ACTIVITY]
 
     @property
     def count(self) -> int:
-        return self._numbers[1]
+        return self._numbers[_COUNT]
 
     @property
     def base_bytes(self) -> int:
-        return self._numbers[2]
+        return self._numbers[_BASE_BYTES]
 
 
 def watch(child: int, ended: int, progress: Progress, plan: Plan) -> int:
