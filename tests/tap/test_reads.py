@@ -137,6 +137,7 @@ def test_the_tap_takes_its_own_clocks_and_draws_from_before_the_patches():
         imports = (it for it in ast.walk(ast.parse(path.read_text())) if isinstance(it, ast.ImportFrom))
         taken = {name.name for it in imports if it.module in ("time", "os") for name in it.names}
         assert not taken & replaced, path
+        assert "seams" not in path.parts or "from _thread import" not in path.read_text(), path
 
 
 def test_two_functions_that_read_at_the_same_instruction_are_told_apart(lab):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from _thread import get_ident
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 from zlib import crc32
@@ -10,6 +9,7 @@ from zlib import crc32
 from ...core import limits, patching, records, wire
 from ...core.guard import Guard
 from ...core.patching import Function
+from ...core.real import get_ident
 from ...core.real import time as now
 from .common import LARGE, SINCE, UNREAD, EncodedRequest, is_answer
 

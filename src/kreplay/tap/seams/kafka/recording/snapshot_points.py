@@ -99,6 +99,8 @@ class SnapshotPoints:
     def _notice_workers(self, queue: Any) -> None:
         """A worker that is always busy when a snapshot is due would otherwise never be seen at its queue."""
         real_get, add_worker, guard = queue.Queue.get, self._workers.add, self._guard
+        if queue.Queue.__module__ != "queue":  # gevent's, which cannot be patched, and whose workers are no threads
+            return
 
         def get(self: object, block: bool = True, timeout: float | None = None) -> Any:
             try:
