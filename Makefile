@@ -4,7 +4,7 @@ BIN := .venv/bin
 COMPILE := $(BIN)/python -m compileall -q src
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: demo test test-fast test-planted test-cluster bench lint format generate
+.PHONY: demo test test-fast test-cpython test-planted test-cluster bench lint format generate
 
 demo: .venv/.runtime ## Record, replay and fix an example incident on this machine
 	@$(COMPILE)
@@ -21,6 +21,10 @@ test-fast: .venv/.dev ## Run only the tests that need no server and no process
 test-planted: .venv/.dev ## Hold diff to its score on all the planted bugs, with a smaller budget and no live proofs
 	@$(COMPILE)
 	$(BIN)/python benchmarks/planted/run.py --no-prove --budget 320 --floor 31
+
+test-cpython: .venv/.dev ## Run CPython's tests of every module that the tap patches, recorded; also the slow ones
+	@$(COMPILE)
+	KREPLAY_TEST_CPYTHON=all $(BIN)/pytest -q -n 3 --dist worksteal tests/differential/test_cpython.py
 
 test-cluster: .venv/.dev ## Build the image, and try the charts on real pods. Needs root, Debian 12 and micromamba
 	@scripts/test-cluster

@@ -1,0 +1,44 @@
+"""The child that takes large snapshots. tests/differential checks that a service cannot see it."""
+
+import os
+import threading
+
+import pytest
+from support.servers import wait_for
+
+from kreplay.tap.record.hidden_fork import ForkHooks, HiddenChild
+
+
+@pytest.fixture(scope="module")
+def hooks():
+    return ForkHooks(lambda: None)
+
+
+def end_of(child):
+    return wait_for("the child's end", child.poll)
+
+
+def test_the_child_has_only_the_file_that_it_was_given(hooks):
+    reader, writer = os.pipe()
+
+    def work():
+        still_open = [file for file in range(writer + 50) if os.path.exists(f"/proc/self/fd/{file}")]
+        os.write(writer, repr([file for file in still_open if file > 2]).encode())
+
+    child = HiddenChild(work, hooks, writer)
+    os.close(writer)
+    with open(reader) as result:
+        assert result.read() == repr([writer])
+    assert not child.is_deadlocked()
+    assert end_of(child).succeeded
+
+
+def test_a_child_that_raises_has_failed(hooks):
+    assert not end_of(HiddenChild(lambda: 1 / 0, hooks, None)).succeeded
+
+
+def test_a_child_that_waits_for_a_lock_of_another_thread_is_killed(hooks):
+    lock = threading.Lock()
+    with lock:
+        child = HiddenChild(lock.acquire, hooks, None)
+    assert not end_of(child).succeeded
