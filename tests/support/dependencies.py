@@ -1,4 +1,4 @@
-"""What the tiny services of tests/tap/calls call: an HTTP server that misbehaves, a registry and PostgreSQL."""
+"""What the tiny services of tests/tap/calls call: an HTTP server that misbehaves, a registry and databases."""
 
 import gzip
 import itertools
@@ -29,6 +29,16 @@ OLDEST = (
     *("requests==2.28.2", "urllib3==1.26.20", "httpx==0.25.2", "aiohttp==3.9.5", "redis==5.0.8"),
     *("psycopg[binary]==3.1.20", "psycopg-pool==3.2.2", "sqlalchemy[asyncio]==2.0.30"),
 )
+
+DRIVERS = (
+    *("confluent-kafka", "psycopg2-binary", "pymysql", "django", "sqlalchemy[asyncio]", "asyncpg", "pymongo", "boto3"),
+    *("grpcio", "protobuf", "grpcio-health-checking"),
+)
+
+
+def python_with_drivers():
+    """Apart from `python()`, because Django would choose psycopg 3 over psycopg2."""
+    return python_with(*DRIVERS)
 
 
 def python():
@@ -185,4 +195,47 @@ class Postgres:
     def close(self):
         self._process.popen.send_signal(signal.SIGQUIT)
         self._process.wait()
+        shutil.rmtree(self._folder)
+
+
+class MariaDb:
+    """A server with an empty database `app`, and no accounts: it takes any user and password."""
+
+    def __init__(self):
+        server = shutil.which("mariadbd", path="/usr/sbin") or program("mariadbd")
+        self._folder, self.port = Path(tempfile.mkdtemp(prefix="kreplay-mariadb-")), free_port()
+        (self._folder / "data" / "app").mkdir(parents=True)
+        options = ["--no-defaults", f"--datadir={self._folder / 'data'}", "--socket=socket", "--skip-grant-tables"]
+        options += ["--bind-address=127.0.0.1", f"--port={self.port}", "--skip-name-resolve"]
+        options += ["--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0", "--character-set-server=utf8mb4"]
+        if os.geteuid() == 0:
+            options.append("--user=root")
+        self._process = Process(self._folder / "log", [server, *options])
+        self._process.wait_for_line("ready for connections")
+        self.url = f"mysql+pymysql://tester:hunter2hunter2@127.0.0.1:{self.port}/app"
+
+    def close(self):
+        self._process.kill()
+        shutil.rmtree(self._folder)
+
+
+class MongoDb:
+    """A replica set of one, so that it has transactions."""
+
+    def __init__(self):
+        self._folder, self.port = Path(tempfile.mkdtemp(prefix="kreplay-mongodb-")), free_port()
+        options = ["--dbpath", self._folder, "--bind_ip", "127.0.0.1", "--port", self.port, "--nounixsocket"]
+        options += ["--wiredTigerCacheSizeGB", 0.25, "--replSet", "tests"]
+        self._process = Process(self._folder / "log", [program("mongod"), *options])
+        self._process.wait_for_line("Waiting for connections")
+        self.url = f"mongodb://127.0.0.1:{self.port}/?directConnection=true"
+        initiate = (
+            "import pymongo, sys, time; admin = pymongo.MongoClient(sys.argv[1]).admin\n"
+            "admin.command('replSetInitiate', {'_id': 'tests', 'members': [{'_id': 0, 'host': sys.argv[2]}]})\n"
+            "while not admin.command('hello')['isWritablePrimary']: time.sleep(0.05)"
+        )
+        subprocess.run([python_with_drivers(), "-c", initiate, self.url, f"127.0.0.1:{self.port}"], check=True)
+
+    def close(self):
+        self._process.kill()
         shutil.rmtree(self._folder)

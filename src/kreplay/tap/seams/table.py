@@ -38,7 +38,11 @@ BY_LIBRARY = {
     "sqlite3.dbapi2": "calls.sql.sqlite.{side}",
     "psycopg": "calls.sql.psycopg.{side}",
     "psycopg.pq": "calls.sql.psycopg.libpq",
-    "psycopg2": "calls.sql.psycopg2",
+    "psycopg2._psycopg": "calls.sql.psycopg2.{side}",
+    "pymysql": "calls.sql.pymysql.{side}",
+    "asyncpg": "calls.sql.asyncpg.{side}",
+    "asyncpg.pool": "calls.sql.pools",
+    "django.db.backends.base.base": "calls.sql.pools",
     "psycopg_pool": "calls.sql.pools",
     "sqlalchemy.engine.default": "calls.sql.pools",
 }

@@ -117,6 +117,9 @@ class Calls(Protocol):
     def claim(self, fits: Callable[[Call], bool]) -> Call | None:
         """Use up the first of this step's unused calls that fits."""
 
+    def unused(self) -> list[Call]:
+        """This step's calls that have not been used up."""
+
     def awaits(self, seam: str, operation: str) -> bool:
         """Whether this step has an unused call of this operation."""
 

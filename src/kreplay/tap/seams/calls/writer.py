@@ -67,6 +67,26 @@ def observe(owner: object, name: str, guard: Guard, note: Callable[..., object],
     patching.wrap(owner, name, guard)(call_async if awaited else call)
 
 
+def hide(recorder: Recording, owner: object, name: str, guard: Guard, awaited: bool = False) -> None:
+    """Record nothing that happens inside this method, because a replay does not run it."""
+
+    def call(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+        leave = recorder.sink.enter_call()
+        try:
+            return original(*arguments, **keywords)
+        finally:
+            leave()
+
+    async def call_async(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+        leave = recorder.sink.enter_call()
+        try:
+            return await original(*arguments, **keywords)
+        finally:
+            leave()
+
+    patching.wrap(owner, name, guard)(call_async if awaited else call)
+
+
 class CallWriter:
     """Writes one seam's CALL records. Its methods raise if the tap has a fault, so call them behind `guard`."""
 

@@ -37,7 +37,10 @@ _CONTROL_VERBS = (BEGIN, "START", "SAVEPOINT", "RELEASE", COMMIT, "END", ROLLBAC
 _QUERY = r"SELECT|WITH|VALUES|TABLE|EXPLAIN|DESC|SET\s"
 # A query with one of these changes something after all.
 _CHANGES = r"\b(INSERT\s|(?<!FOR\s)(?<!KEY\s)UPDATE\s|DELETE\s|MERGE\s|INTO\s|(NEXTVAL|SETVAL|PG_NOTIFY)\s*\()"
-_SETS_UP = r"$|PRAGMA\b|ATTACH\b|SHOW\b|USE\s|SET\s(?!LOCAL|TRANSACTION|CONSTRAINTS)|CREATE\s[\w\s]*IF\s+NOT\s+EXISTS"
+_SETS_UP = (
+    r"$|PRAGMA\b|ATTACH\b|SHOW\b|USE\s|SET\s(?!LOCAL|TRANSACTION|CONSTRAINTS)|CREATE\s[\w\s]*IF\s+NOT\s+EXISTS"
+    r"|SELECT\s+VERSION\(\)"
+)
 _CACHED_SQL_CHARS = 10_000
 _EXAMINED_SQL_CHARS = 100_000
 
@@ -46,6 +49,7 @@ class SqlRequest(TypedDict, total=False):
     sql: str
     parameters: object  # a list or a dict; a digest if they are too large
     many: object  # the parameters of `executemany`: a list of those, or a digest
+    skip: int  # for a later batch of a cursor's rows: how many came before
 
 
 class SqlError(TypedDict, total=False):
@@ -54,6 +58,7 @@ class SqlError(TypedDict, total=False):
     operational: bool  # the database failed, whatever the statement was
     broken: bool  # the connection is lost
     fields: dict[str, str]  # PostgreSQL's diagnostics, such as SQLSTATE
+    number: int  # MySQL's code, or the system's
     sqlite_errorcode: int
     sqlite_errorname: str
 
@@ -65,6 +70,8 @@ class SqlAnswer(TypedDict, total=False):
     rows: Sequence[object]  # a list of cells for each row
     cut: object  # why the rows stop short: UNREAD, LARGE or an `SqlError`
     more: list[SqlAnswer]  # the results of further statements in the same call
+    description: list[list[object]]  # what else PyMySQL or asyncpg says about each column
+    has_next: bool  # MySQL has further results, which are not recorded
     # PostgreSQL. With `types`, a cell is the text or the bytes that the server sent, and not yet a Python value.
     status: str  # such as "INSERT 0 1"
     types: list[list[int]]  # for each column: the type's number, its modifier and its size
@@ -114,6 +121,8 @@ def _understand(sql: str) -> Statement:
 def _encode_parameter(tap: Tap, value: Any) -> object:
     if isinstance(value, bytearray | memoryview):
         value = bytes(value)
+    elif hasattr(type(value), "getquoted") and hasattr(value, "adapted"):  # psycopg2's wrappers, such as Json
+        return _encode_parameter(tap, value.adapted)
     elif type(value).__module__.startswith("psycopg"):  # wrappers such as Jsonb, and ranges
         value = value.obj if hasattr(value, "obj") else repr(value)
     return tap.masker.data(tap.encoder.encode(value))
@@ -140,14 +149,28 @@ class Batch:
     def __iter__(self) -> Iterator[Any]:
         try:
             for parameters in self._real_rows:
-                if self._guard is None:
-                    self._add(parameters)
-                else:
-                    self._guard.run(self._add, parameters)
+                self.add(parameters)
                 yield parameters
         except Exception as error:
             self.raised = error
             raise
+
+    def for_driver(self) -> Iterable[Any]:
+        """What to give to a driver that treats a list differently from other iterables."""
+        if isinstance(self._real_rows, list | tuple):
+            return self.used_up()._real_rows
+        return self if self._real_rows is not None else self._real_rows
+
+    def used_up(self) -> Batch:
+        for _ in self:
+            pass
+        return self
+
+    def add(self, parameters: object) -> None:
+        if self._guard is None:
+            self._add(parameters)
+        else:
+            self._guard.run(self._add, parameters)
 
     def _add(self, parameters: object) -> None:
         self._rows.append(row := self._tap.masker.data(_encode_parameters(self._tap, parameters)))

@@ -7,12 +7,14 @@ from typing import Protocol
 from ....core import limits
 from ....core.values.leaves import encode_bytes
 from ..common import LARGE
-from .common import SqlAnswer
+from .common import SqlAnswer, SqlError
 
+SEAM = "postgresql"  # of psycopg 2 and 3
 IDLE, IN_TRANSACTION, IN_ERROR, UNKNOWN = 0, 2, 3, 4  # the states of a connection's transaction
 COMMAND_OK, HAS_ROWS = 1, 2  # the statuses of a result
 SETTINGS = "server_version", "client_encoding", "DateStyle", "IntervalStyle", "TimeZone", "standard_conforming_strings"
 ABORTED = "current transaction is aborted, commands ignored until end of transaction block"
+ABORTED_ERROR: SqlError = {"type": "InFailedSqlTransaction", "message": ABORTED, "fields": {"SQLSTATE": "25P02"}}
 _ZONED_TYPES = {1184, 1185, 3910, 4534}  # timestamptz, and its array and ranges
 
 

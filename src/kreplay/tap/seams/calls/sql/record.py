@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ....core import limits
+from ....core import limits, wire
+from ....core.values.encoding import PLAIN
 from ..common import LARGE, EncodedRequest
-from ..writer import CallWriter, guarded
+from ..writer import CallWriter, Stream, guarded
 from . import common
 from .common import CONTROL, ENDINGS, ROLLBACK_TO, SqlAnswer, SqlError, Statement, StatementRequest, understand
 
@@ -61,6 +63,8 @@ class DriverRecorder(CallWriter):
 
     @guarded
     def connected(self, connection: Any, error: BaseException | None = None) -> None:
+        if self.recorder.sink.inside_call:
+            return
         request = common.describe_connect(self.seam)
         if error is None:
             self.write_lasting(request, self.settings_of(connection))
@@ -96,14 +100,41 @@ class DriverRecorder(CallWriter):
 
     def _control(self, connection: Any, statement: Statement, error: BaseException | None) -> None:
         tracker = self.tracker_of(connection)
-        stored = None if error is None else self.describe_error(error, connection)
         if statement.verb in ENDINGS and tracker.has_writes:
+            stored = None if error is None else self.describe_error(error, connection)
             self.write(common.describe(self.recorder, self.seam, statement), None if stored else {"count": -1}, stored)
             tracker.has_writes = statement.verb == ROLLBACK_TO or error is not None
-        elif stored is not None:
-            self.write(EncodedRequest(self.seam, statement.verb, {"sql": statement.verb}), None, stored)
+        elif error is not None:
+            self.failed(connection, statement.verb, error)
+
+    def failed(self, connection: Any, operation: str, error: BaseException) -> None:
+        """For an operation that is recorded only when it fails."""
+        stored = self.describe_error(error, connection)
+        self.write(EncodedRequest(self.seam, operation, {"sql": operation}), None, stored)
 
     # What a driver's own methods use
+
+    def encode_rows(self, rows: Iterable[Iterable[object]]) -> list[object]:
+        encode = self.recorder.encoder.encode
+        return [[cell if type(cell) in PLAIN else encode(cell) for cell in row] for row in rows]
+
+    def write_rows(self, request: StatementRequest, answer: SqlAnswer, rows: Sequence[Iterable[object]]) -> None:
+        """For rows of Python values that the driver has all at once."""
+        answer["rows"] = self.encode_rows(rows) if len(rows) <= limits.CALL_ROWS else []
+        if len(rows) > limits.CALL_ROWS or len(wire.encode(answer["rows"])) > limits.CALL_BODY_BYTES:
+            answer["rows"], answer["cut"] = [], LARGE
+        self.write_answer(request, answer)
+
+    def stream_rows(self, request: StatementRequest, answer: SqlAnswer) -> Stream:
+        """For rows that the driver fetches as the service asks for them. Add them to the stream."""
+
+        def finish(rows: list[object], cut: object) -> None:
+            answer["rows"] = rows
+            if cut:
+                answer["cut"] = cut
+            self.write_answer(request, answer)
+
+        return Stream(self, finish)
 
     def write_answer(self, request: StatementRequest, answer: SqlAnswer) -> None:
         if answer.get("cut") == LARGE:

@@ -51,7 +51,7 @@ class Session:
     """One connection's side of a replay. Errors are returned, and the driver's seam raises them in its own way."""
 
     def __init__(self, player: Replaying, seam: str) -> None:
-        self._player, self._seam, self._matcher = player, seam, _SqlMatcher(player)
+        self.player, self.seam, self._matcher = player, seam, _SqlMatcher(player)
         self.has_writes = False  # as in `record.TransactionTracker`
         # A connection from start-up may have been in a transaction when the snapshot was taken.
         self._may_inherit_writes = not player.scheduler.started
@@ -62,7 +62,7 @@ class Session:
         answer: SqlAnswer = json.loads(call.answer) or SqlAnswer()
         error = _error_of(call)
         if (type(answer), type(error or {})) != (dict, dict):
-            self._player.incomplete(f"the answer to {self._seam} {call.operation}, which is malformed")
+            self.player.incomplete(f"the answer to {self.seam} {call.operation}, which is malformed")
         return answer, error
 
     async def await_turn(self, request: StatementRequest) -> None:
@@ -70,19 +70,22 @@ class Session:
 
     def refusal(self, request: StatementRequest) -> SqlError | None:
         """Called when the driver itself refuses a statement. Reports the attempt, and returns any recorded error."""
-        return _error_of(self._player.look_up(request))
+        return _error_of(self.player.look_up(request))
 
-    def failure(self, operation: str) -> SqlError | None:
+    def failure(self, operation: str, request: str | None = None) -> SqlError | None:
         """This step's error from an operation that is recorded only when it fails, such as BEGIN."""
-        wanted = self._seam, operation, False
-        calls = self._player.calls
-        return _error_of(
-            calls.claim(lambda call: (call.seam, call.operation, call.effect) == wanted and bool(call.error))
-        )
+
+        def fits(call: Call) -> bool:
+            is_failure = call.error is not None and not call.effect
+            return (
+                is_failure and (call.seam, call.operation) == (self.seam, operation) and request in (None, call.request)
+            )
+
+        return _error_of(self.player.calls.claim(fits))
 
     def inherits_writes(self) -> bool:
         """Whether a transaction was open at the snapshot. If so, the step ends it before it makes any write."""
-        upcoming = self._player.calls.next_write(self._seam)
+        upcoming = self.player.calls.next_write(self.seam)
         return self._may_inherit_writes and not self.has_writes and bool(upcoming and upcoming.operation in ENDINGS)
 
     def control(self, statement: Statement) -> SqlError | None:
@@ -90,16 +93,16 @@ class Session:
         if statement.verb not in ENDINGS:
             return self.failure(statement.verb)
         decides_writes = self.has_writes or self.inherits_writes()
-        if self._player.scheduler.started:
+        if self.player.scheduler.started:
             self._may_inherit_writes = False
         if not decides_writes:
             return self.failure(statement.verb)
-        _, error = self.ask(describe(self._player, self._seam, statement))
+        _, error = self.ask(describe(self.player, self.seam, statement))
         self.has_writes = statement.verb == ROLLBACK_TO or error is not None
         return error
 
     def rows_of(self, answer: SqlAnswer, sql: str) -> list[list[Any]]:
-        rows: list[list[Any]] = self._player.value(json.dumps(answer.get("rows", [])), f"the rows of {sql[:100]}")
+        rows: list[list[Any]] = self.player.value(json.dumps(answer.get("rows", [])), f"the rows of {sql[:100]}")
         return rows
 
     def read_past_the_end(self, answer: SqlAnswer, sql: str) -> SqlError | None:
@@ -107,5 +110,5 @@ class Session:
         cut: Any = answer.get("cut")
         if cut in (UNREAD, LARGE):
             why = "the recorded run did not fetch" if cut == UNREAD else "were too many to record"
-            self._player.incomplete(f"rows that {why}, of {sql[:300]}")
+            self.player.incomplete(f"rows that {why}, of {sql[:300]}")
         return cut or None

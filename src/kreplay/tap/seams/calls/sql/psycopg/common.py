@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-SEAM = "postgresql"
-
 
 def text_of(query: Any, connection: object) -> str:
     if isinstance(query, str):

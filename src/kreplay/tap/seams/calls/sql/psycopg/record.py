@@ -12,14 +12,14 @@ from ...writer import guarded, observe
 from .. import postgresql
 from ..common import BEGIN, Batch, SqlAnswer, SqlError, StatementRequest, understand
 from ..record import MESSAGE_CHARS, DriverRecorder
-from .common import SEAM, base_connection, patching_connect, text_of
+from .common import base_connection, patching_connect, text_of
 
 if TYPE_CHECKING:
     from .....core.interfaces.recording import Recording
 
 
 class _PsycopgRecorder(DriverRecorder):
-    seam = SEAM
+    seam = postgresql.SEAM
 
     def __init__(self, recorder: Recording, psycopg: ModuleType) -> None:
         super().__init__(recorder)

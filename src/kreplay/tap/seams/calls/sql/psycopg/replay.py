@@ -21,10 +21,10 @@ from ..common import (
     describe_connect,
     understand,
 )
-from ..postgresql import ABORTED, IDLE, IN_ERROR, IN_TRANSACTION
+from ..postgresql import ABORTED, IDLE, IN_ERROR, IN_TRANSACTION, SEAM
 from ..replay import Session
 from . import libpq
-from .common import SEAM, base_connection, patching_connect, text_of
+from .common import base_connection, patching_connect, text_of
 
 if TYPE_CHECKING:
     from .....core.interfaces.replaying import Replaying

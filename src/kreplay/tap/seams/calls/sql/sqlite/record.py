@@ -7,7 +7,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .....core.patching import Function
-from .....core.values.encoding import PLAIN
 from ...writer import Stream, guarded
 from ..common import CONTROL, Batch, SqlAnswer, SqlError, StatementRequest, understand
 from ..record import DriverRecorder, TransactionTracker
@@ -49,15 +48,8 @@ class _SqliteRecorder(DriverRecorder):
         if cursor.description is None:
             self.write_answer(request, answer)
             return
-
-        def finish(rows: list[object], cut: object) -> None:
-            answer["rows"] = rows
-            if cut:
-                answer["cut"] = cut
-            self.write_answer(request, answer)
-
         answer["columns"] = [column[0] for column in cursor.description]
-        cursor._kreplay = Stream(self, finish), answer
+        cursor._kreplay = self.stream_rows(request, answer), answer
         if request.effect:
             tracker.returned_rows = cursor._kreplay[0]
 
@@ -73,10 +65,8 @@ class _SqliteRecorder(DriverRecorder):
     def fetched(self, cursor: Any, rows: list[tuple[object, ...]], size: int | None = None) -> None:
         stream, answer = cursor._kreplay
         if not stream.done:
-            encode = self.recorder.encoder.encode
             answer["count"] = cursor.rowcount  # a write that returns rows is counted as they are fetched
-            encoded = [[cell if type(cell) in PLAIN else encode(cell) for cell in row] for row in rows]
-            stream.add(encoded, last=size is None or len(rows) < size)
+            stream.add(self.encode_rows(rows), last=size is None or len(rows) < size)
 
     @guarded
     def fetch_failed(self, cursor: Any, error: Exception) -> None:

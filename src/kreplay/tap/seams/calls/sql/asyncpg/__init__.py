@@ -1,0 +1,1 @@
+"""asyncpg, at its protocol object. Pools, transactions, prepared statements and cursors work on top unchanged."""
