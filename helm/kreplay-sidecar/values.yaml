@@ -49,6 +49,7 @@ window: 0
 hangAfter: 0
 deadLetter: []
 packages: []
+boundaries: []
 
 # Whether the sidecar is a native one: true, false, or auto for Kubernetes 1.29 and later.
 native: auto

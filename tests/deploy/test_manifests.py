@@ -151,10 +151,11 @@ def test_the_sidecar_is_native_where_the_cluster_has_them(deploy, helm, version,
 )
 def test_the_pods_own_variables_are_kept(deploy, own, path):
     env = [{"name": "PYTHONPATH", **own}, {"name": "KREPLAY_SERVICE", "value": "mine"}]
-    options = {"window": 1_000_000, "deadLetter": ["*.dlq", "dead"]}
+    options = {"window": 1_000_000, "deadLetter": ["*.dlq", "dead"], "boundaries": ["a.b:C.*", "a:f=read"]}
     seen = variables(pod_of(objects(render_service(deploy, env=env, kreplay=options)))["containers"][0])
     assert (seen["PYTHONPATH"], seen["KREPLAY_SERVICE"]) == (f"/kreplay/tap/boot:{path}", "mine")
     assert (seen["KREPLAY_WINDOW"], seen["KREPLAY_DEAD_LETTER"]) == ("1000000", "*.dlq dead")
+    assert seen["KREPLAY_BOUNDARY"] == "a.b:C.* a:f=read"
 
 
 def test_when_disabled_the_template_adds_and_needs_nothing(deploy):

@@ -87,4 +87,4 @@ def test_a_fault_anywhere_in_recording_an_effect_does_no_harm(lab):
             except ZeroDivisionError:
                 return made[:], charge(2)
     """
-    assert_unharmed(lab, body, reaches=["record/recorder.py"])
+    assert_unharmed(lab, body, reaches=["seams/calls/boundary/record.py"])

@@ -239,3 +239,38 @@ class MongoDb:
     def close(self):
         self._process.kill()
         shutil.rmtree(self._folder)
+
+
+GRPC_SERVER = """
+import grpc, itertools, json, sys, time
+from concurrent.futures import ThreadPoolExecutor
+from grpc_health.v1 import health, health_pb2_grpc
+numbers = itertools.count()
+def get(request, context):
+    context.set_trailing_metadata([("x-number", str(next(numbers))), ("x-raw-bin", b"\\xff")])
+    if request == b"slow":
+        time.sleep(1)
+    if request == b"missing":
+        context.abort(grpc.StatusCode.NOT_FOUND, f"no such thing ({next(numbers)})")
+    return json.dumps({"number": next(numbers)}).encode()
+def watch(request, context):
+    yield from (b"%d" % next(numbers) for _ in range(3))
+    if request == b"missing":
+        context.abort(grpc.StatusCode.ABORTED, "broken off")
+server = grpc.server(ThreadPoolExecutor(16))
+handlers = dict.fromkeys(("Get", "Put"), grpc.unary_unary_rpc_method_handler(get))
+handlers["Watch"] = grpc.unary_stream_rpc_method_handler(watch)
+server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("tiny.Things", handlers)])
+health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
+server.add_insecure_port(sys.argv[1])
+server.start()
+print("serving", flush=True)
+server.wait_for_termination()
+"""
+
+
+def grpc_server(lab):
+    """Starts a server of tiny.Things, in which no two answers are alike, and of health checks. Returns its address."""
+    address = f"127.0.0.1:{free_port()}"
+    lab.start("grpc", python_with_drivers(), "-c", GRPC_SERVER, address).wait_for_line("serving")
+    return address

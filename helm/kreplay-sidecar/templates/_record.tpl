@@ -50,6 +50,7 @@ Takes a pod template (metadata and spec) as YAML, and returns it with the tap an
 {{- $tap := dict "KREPLAY_SPOOL" "/kreplay/var/spool" "KREPLAY_SERVICE" .name -}}
 {{- with .values.window }}{{ $_ := set $tap "KREPLAY_WINDOW" (toJson .) }}{{ end -}}
 {{- with .values.hangAfter }}{{ $_ := set $tap "KREPLAY_HANG_AFTER" (toJson .) }}{{ end -}}
+{{- with .values.boundaries }}{{ $_ := set $tap "KREPLAY_BOUNDARY" (join " " .) }}{{ end -}}
 {{- with .values.deadLetter }}{{ $_ := set $tap "KREPLAY_DEAD_LETTER" (join " " .) }}{{ end -}}
 {{- with .values.packages }}{{ $_ := set $tap "KREPLAY_PACKAGE" (join " " .) }}{{ end -}}
 {{- $env := list -}}

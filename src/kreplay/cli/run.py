@@ -8,8 +8,18 @@ import click
 from kreplay.cli import options
 from kreplay.cli.options import option
 from kreplay.model import limits
-from kreplay.tap.core import settings
+from kreplay.tap.core import boundaries, settings
 from kreplay.tap.record import launcher
+
+
+def _check_boundaries(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    texts = tuple(text for value in given for text in value.replace(",", " ").split())
+    for text in texts:
+        try:
+            boundaries.parse(text)
+        except ValueError as problem:
+            raise click.BadParameter(f"{text!r}: {problem}.") from None
+    return texts
 
 
 @options.command(
@@ -40,6 +50,14 @@ from kreplay.tap.record import launcher
     multiple=True,
     metavar="NAME",
     help="An installed package to treat as the service's own code. Repeatable.",
+)
+@option(
+    "--boundary",
+    multiple=True,
+    metavar="MODULE:NAME",
+    callback=_check_boundaries,
+    help="Record calls to this function or method, such as ldap3:Connection.search, and answer them in replay. "
+    "Class.* names all of a class's methods. Add =read or =write to say which they are. Repeatable.",
 )
 @option("--unmask", multiple=True, metavar="NAME", help="Record this even though it looks like a secret. Repeatable.")
 @option(

@@ -63,17 +63,20 @@ import pymysql
 from pymysql import cursors
 db = pymysql.connect(host=parts.hostname, port=parts.port, user=parts.username, password=parts.password,
                      database="app", init_command="SET time_zone = '+00:00'")
-db.cursor().execute(f"CREATE TABLE {T} (id serial, n int UNIQUE, at datetime(6) DEFAULT now(6), d decimal(9, 2), b blob)")
+db.cursor().execute(f"CREATE TABLE {T} (id serial, n int UNIQUE, at datetime(6) DEFAULT now(6), "
+                    "d decimal(9, 2), b blob)")
 for n in events():
     db.ping(False)
     with db.cursor() as cursor:
-        out(cursor.execute(f"INSERT INTO {T} (n, d, b) VALUES (%s, %s, %s)", args=(n, n / 3, b"\xff")), cursor.lastrowid)
+        out(cursor.execute(f"INSERT INTO {T} (n, d, b) VALUES (%s, %s, %s)", args=(n, n / 3, b"\xff")))
+        out(cursor.lastrowid)
         out(cursor.executemany(f"INSERT INTO {T} (n) VALUES (%s)", [[-n], [1000 * n]]))
         out(cursor.executemany(f"UPDATE {T} SET d = 1 WHERE n = %(n)s", ({"n": n - i} for i in range(2))))
     db.rollback() if n % 3 == 2 else db.commit()
     for cls in (cursors.Cursor, cursors.DictCursor, cursors.SSCursor, cursors.SSDictCursor):
         with db.cursor(cls) as cursor:
-            cursor.execute(f"SELECT a.*, b.n, rand(), curtime() FROM {T} a JOIN {T} b USING (id) ORDER BY id DESC LIMIT 3")
+            cursor.execute(f"SELECT a.*, b.n, rand(), curtime() FROM {T} a JOIN {T} b USING (id) "
+                           "ORDER BY id DESC LIMIT 3")
             out(cursor.fetchone(), cursor.description, cursor.fetchall())
     db.autocommit(True)
     db.begin()

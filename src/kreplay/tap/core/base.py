@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .build import OwnCode
@@ -47,6 +47,7 @@ class BaseTap:
     """
 
     replaying = False
+    effect: Callable[..., Any]  # set by the seam `calls.functions`
 
     def __init__(self, code: OwnCode, unmasked: list[str], dead_letter: list[str]) -> None:
         self.code = code
@@ -68,12 +69,6 @@ class BaseTap:
         session: Session = self._sessions.get(cls) or self._sessions.setdefault(cls, cls(self))
         return session
 
-    def call(self, request: Request, perform: Callable[[], Any]) -> Any:
-        raise NotImplementedError
-
-    async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
-        raise NotImplementedError
-
     def fail(
         self,
         kind: str,
@@ -86,10 +81,6 @@ class BaseTap:
 
     def enable_thread_tagging(self) -> None:
         """Only the recorder has records to tag."""
-
-    def effect(self, name: str, arguments: object, perform: Callable[[], Any], asynchronous: bool) -> Any:
-        request = Request("effect", name, arguments)
-        return self.call_async(request, perform) if asynchronous else self.call(request, perform)
 
     def add_invariant(self, name: str, check: Callable[[], object]) -> None:
         self.invariants[name] = check

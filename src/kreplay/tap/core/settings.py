@@ -57,6 +57,7 @@ class Settings:
         self.snapshot_share = _number("KREPLAY_SNAPSHOT_SHARE", limits.SNAPSHOT_SHARE, 0.0001, 1)
         self.dead_letter = names("KREPLAY_DEAD_LETTER")
         self.packages = names("KREPLAY_PACKAGE")
+        self.boundaries = names("KREPLAY_BOUNDARY")
         self.unmasked = names("KREPLAY_UNMASK")
         self.faults_raise = bool(os.environ.get(FAULTS_RAISE))
         self.arguments = sys.orig_argv[1:]

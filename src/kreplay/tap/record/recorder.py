@@ -10,7 +10,7 @@ from __future__ import annotations
 import atexit
 import sys
 from _thread import get_ident
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..core import build, guard, records, ring, settings
@@ -212,43 +212,6 @@ class Recorder(BaseTap):
             self.sink.write_prologue(record)
         else:
             self.sink.put(record)
-
-    def call(self, request: Request, perform: Callable[[], Any]) -> Any:
-        def record(real: Callable[[], Any]) -> Any:
-            finish = self._begin_call(request)
-            try:
-                answer = real()
-            except BaseException as error:
-                finish(None, error)
-                raise
-            finish(answer, None)
-            return answer
-
-        return self.guard(request.seam).call(record, perform)
-
-    async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
-        async def record(real: Callable[[], Awaitable[Any]]) -> Any:
-            finish = self._begin_call(request)
-            try:
-                answer = await real()
-            except BaseException as error:
-                finish(None, error)
-                raise
-            finish(answer, None)
-            return answer
-
-        return await self.guard(request.seam).call_async(record, perform)
-
-    def _begin_call(self, request: Request) -> Callable[[object, BaseException | None], None]:
-        request.arguments = self.encoder.freeze(request.arguments)  # the call may change them
-        leave = self.sink.enter_call()
-
-        def finish(answer: object, error: BaseException | None) -> None:
-            leave()
-            if error is None or isinstance(error, Exception):
-                self.note_call(request, answer, error)
-
-        return finish
 
     def omit(self, kind: str, subject: str, reason: str) -> None:
         self.sink.write_prologue(records.omission(kind, subject, reason))

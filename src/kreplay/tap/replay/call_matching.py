@@ -47,9 +47,6 @@ class Calls:
                 return self.unused.pop(index)
         return None
 
-    def unused(self) -> list[Call]:
-        return list(self._waiting)
-
     def awaits(self, seam: str, operation: str) -> bool:
         return any((call.seam, call.operation) == (seam, operation) for call in self.unused)
 

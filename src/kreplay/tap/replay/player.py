@@ -8,7 +8,7 @@ from __future__ import annotations
 import atexit
 import json
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ..core import host_protocol, patching, recorded, records, wire
@@ -133,12 +133,6 @@ class Player(BaseTap):
     def borrowed(self, asked: Call, source: Call, reason: str) -> None:
         if not self.calls.in_variant:
             self.server.emit(host_protocol.borrowed(asked, source, reason))
-
-    def call(self, request: Request, perform: Callable[[], Any]) -> Any:
-        return self.answer(self.look_up(request) or self.unanswered(request))
-
-    async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
-        return self.call(request, perform)
 
     # Failures, and what was left out
 

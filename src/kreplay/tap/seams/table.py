@@ -11,6 +11,7 @@ ALWAYS = (
     "runtime.files.{side}",
     "runtime.failures",
     "runtime.processes.{side}",
+    "calls.functions",
 )
 RECORD_ONLY = ("runtime.unsupported", "runtime.exec_path")
 REPLAY_ONLY = ("runtime.network", "runtime.sleeping", "runtime.shared_memory")
@@ -35,6 +36,11 @@ BY_LIBRARY = {
     "aiohttp": "calls.http.{side}.aiohttp",
     "redis.client": "calls.redis.{side}",
     "redis.asyncio.client": "calls.redis.{side}",
+    "bson": "calls.mongodb.bson",
+    "pymongo": "calls.mongodb.{side}",
+    "botocore.client": "calls.aws.{side}",
+    "grpc._channel": "calls.grpc.{side}",
+    "grpc.aio._call": "calls.grpc.{side}",
     "sqlite3.dbapi2": "calls.sql.sqlite.{side}",
     "psycopg": "calls.sql.psycopg.{side}",
     "psycopg.pq": "calls.sql.psycopg.libpq",

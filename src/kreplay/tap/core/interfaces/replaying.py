@@ -112,13 +112,11 @@ class Calls(Protocol):
     lasting: list[Call]  # the prologue's calls whose answers hold for the whole run
     # What is known of the outside, oldest first. A seam appends each call that it answers.
     history: list[Call]
+    unused: list[Call]  # this step's calls that the build has not made yet
     in_variant: bool  # the steps were edited, so the build may ask what the recorded run never did
 
     def claim(self, fits: Callable[[Call], bool]) -> Call | None:
         """Use up the first of this step's unused calls that fits."""
-
-    def unused(self) -> list[Call]:
-        """This step's calls that have not been used up."""
 
     def awaits(self, seam: str, operation: str) -> bool:
         """Whether this step has an unused call of this operation."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
-from ..base import Request, Session
+from ..base import Session
 from ..build import OwnCode
 from ..masking import Masker
 from ..records import Mark
@@ -25,6 +25,8 @@ class Tap(Hashable, Protocol):
     sites: Sites
     tasks: Tasks
     state_hooks: StateHooks  # state that snapshots cannot find by themselves; add to it before the first poll
+    # Runs a function marked `@kreplay.effect`: (name, arguments, perform, asynchronous). Its seam sets it.
+    effect: Callable[..., Any]
     dead_letter: list[str]  # globs; a produce need call `check_dead_letter` only if there are any
 
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
@@ -32,16 +34,6 @@ class Tap(Hashable, Protocol):
 
         Called when a seam is installed. The function takes the arguments that `real` takes, and raises what it does.
         """
-
-    def call(self, request: Request, perform: Callable[[], Any]) -> Any:
-        """Make a call to the outside, in place of the service.
-
-        While recording it runs `perform` once, and blocks and raises as that does. In replay it returns or raises
-        what was recorded, without `perform`; if nothing was, the replay ends as `incomplete`.
-        """
-
-    async def call_async(self, request: Request, perform: Callable[[], Awaitable[Any]]) -> Any:
-        """As `call`, for a coroutine."""
 
     def session(self, cls: Callable[[Any], Session]) -> Session:
         """The state that several seams share: the one instance of `cls`, made with `cls(tap)` when first asked for."""

@@ -1,27 +1,30 @@
-"""One Redis command and its reply. Each command of a pipeline is a call of its own.
+"""The CALL record of one Redis command. Each command of a pipeline is a call of its own.
 
 operation  the command
 request    its arguments, with bytes as text where they are text
-answer     the reply as the client returned it; "bytes" or "text" where the reply is in `received`
+answer     the reply as the client returned it; or "bytes" or "text", if the reply is in `received`
 error      the client's exception
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from marshal import dumps
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ....core import limits, patching
 from ....core.guard import Guard
 from ....core.masking import MASK
+from ....core.patching import Function
 from ....core.values.encoding import PLAIN
-from ..common import digest
+from ..boundary.common import Boundary, Invocation, Methods
+from ..common import EncodedRequest, digest
 
 if TYPE_CHECKING:
     from ....core.interfaces.tap import Tap
 
-SEAM = "redis"
-LOCK_TOKEN = "<the lock's token>"
+LOCK_TOKEN = "<the lock's token>"  # stands for the token that the client draws at random for each lock
 # Any other command counts as a write.
 READS = frozenset(
     """
@@ -39,49 +42,64 @@ _WITH_CREDENTIALS = ("AUTH", "HELLO", "MIGRATE", "ACL")
 _LOCKS_REMEMBERED = 1_000
 
 
-class Commands:
-    def __init__(self, tap: Tap, library: Any, guard: Guard | None = None) -> None:
-        self._tap, self._guard = tap, guard
-        self._names: dict[Any, tuple[str, bool, bool]] = {}
-        self.tokens: dict[Any, Any] = {}  # the latest of each lock, which the client draws at random → the lock
-        patching.on_import(library.__name__.removesuffix("client") + "lock", self._watch_locks)
+class Redis(Boundary):
+    seam = "redis"
+    hides_inner_calls = False  # the client calls nothing else that is recorded, and hiding would slow each command
 
-    def _watch_locks(self, module: Any) -> None:
-        @patching.wrap(module.Lock, "do_acquire", self._guard)
-        def _(original: patching.Function, lock: Any, token: Any) -> Any:
-            self.tokens[token] = lock.name
-            if len(self.tokens) > _LOCKS_REMEMBERED:
-                self.tokens.pop(next(iter(self.tokens.copy())), None)
-            return original(lock, token)
+    def __init__(self, tap: Tap, client: ModuleType, guard: Guard | None = None) -> None:
+        super().__init__(tap)
+        # Whether a call writes depends on its command, so `describe` decides that.
+        self.table = (
+            Methods(f"{client.__name__}:Redis", writes="execute_command"),
+            Methods(f"{client.__name__}:Pipeline", writes="immediate_execute_command"),
+        )
+        self.lock_names: dict[object, object] = {}  # by the tokens of the latest locks
+        self._meanings: dict[object, tuple[str, bool, bool]] = {}
+        lock_module = client.__name__.removesuffix("client") + "lock"
+        patching.on_import(lock_module, lambda module: patching.wrap(module.Lock, "do_acquire", guard)(self._acquire))
 
-    def describe(self, command: Any) -> tuple[str, list[Any], bool]:
-        """The operation, the request, and whether it writes."""
-        name, writes, secret = self._names.get(command[0]) or self._meet(command[0])
-        if secret:
-            return name, [MASK], writes
-        arguments = [it if type(it) in PLAIN else self._as_data(it) for it in command[1:]]
-        encoded, masker = dumps(arguments, 2), self._tap.masker
+    def _acquire(self, original: Function, lock: Any, token: object) -> Any:
+        self.lock_names[token] = lock.name
+        if len(self.lock_names) > _LOCKS_REMEMBERED:
+            self.lock_names.pop(next(iter(self.lock_names.copy())), None)
+        return original(lock, token)
+
+    def describe(self, call: Invocation) -> EncodedRequest[list[object]] | None:
+        given = call.arguments  # the client, the command, and the command's arguments
+        if len(given) < 2:
+            return None
+        name, writes, has_credentials = self._meanings.get(given[1]) or self._meaning_of(given[1])
+        if has_credentials:
+            return EncodedRequest(self.seam, name, [MASK], writes)
+        arguments = [argument if type(argument) in PLAIN else self._encode(argument) for argument in given[2:]]
+        encoded, masker = dumps(arguments, 2), self.tap.masker
         if masker.secrets and masker.mentions(encoded):
             encoded = dumps(arguments := masker.data(arguments), 2)
         if len(encoded) > limits.CALL_REQUEST_BYTES:
             arguments = [str(arguments[0])[:1_000], digest(encoded)]
-        return name, arguments, writes
+        return EncodedRequest(self.seam, name, arguments, writes)
 
-    def _meet(self, given: Any) -> tuple[str, bool, bool]:
-        name = (given.decode(errors="replace") if isinstance(given, bytes) else str(given)).upper()
-        first = name.partition(" ")[0]
-        meaning = name, first not in READS, first in _WITH_CREDENTIALS
-        if len(self._names) < limits.REMEMBERED_TEXTS:
-            self._names[given] = meaning
+    def _meaning_of(self, command: object) -> tuple[str, bool, bool]:
+        """The command's name, whether it writes, and whether its arguments hold credentials."""
+        name = (command.decode(errors="replace") if isinstance(command, bytes) else str(command)).upper()
+        first_word = name.partition(" ")[0]
+        meaning = name, first_word not in READS, first_word in _WITH_CREDENTIALS
+        if len(self._meanings) < limits.REMEMBERED_TEXTS:
+            self._meanings[command] = meaning
         return meaning
 
-    def _as_data(self, argument: Any) -> Any:
+    def _encode(self, argument: object) -> Any:
         if isinstance(argument, bytes | bytearray | memoryview):
             argument = bytes(argument)
-            if argument in self.tokens:
+            if argument in self.lock_names:
                 return LOCK_TOKEN
             try:
                 return argument.decode()
             except UnicodeDecodeError:
                 pass
-        return str.__str__(argument) if isinstance(argument, str) else self._tap.encoder.encode(argument)
+        return str.__str__(argument) if isinstance(argument, str) else self.tap.encoder.encode(argument)
+
+
+def queued_commands(pipeline: Any) -> list[Sequence[object]]:
+    """The arguments that `execute_command` would have for each command of a pipeline."""
+    return [(pipeline, *command) for command, _ in pipeline.command_stack]

@@ -5,104 +5,69 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ....core import callers, limits, patching, records, wire
+from ....core import limits, patching
 from ....core.patching import Function
-from ....core.values.encoding import OTHER, PLAIN
-from ..common import is_answer
-from ..writer import CallWriter, guarded
-from .common import LOCK_TOKEN, SEAM, Commands
+from ..boundary.common import WRITE, Invocation, Method
+from ..boundary.record import BoundaryRecorder
+from ..writer import guarded
+from .common import LOCK_TOKEN, Redis, queued_commands
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
 
 
-class _CommandWriter(CallWriter):
-    def __init__(self, recorder: Recording, library: ModuleType) -> None:
-        super().__init__(recorder, SEAM)
-        self._commands = Commands(recorder, library, self.guard)
+class _RedisRecorder(BoundaryRecorder):
+    boundary: Redis
 
-    @guarded
-    def command(self, command: Any, reply: Any, error: BaseException | None = None) -> None:
-        recorder = self.recorder
-        if callers.caller(recorder.code, 3) is callers.TELEMETRY:
-            return
-        # A DataError is the client's own refusal of the arguments, which it repeats in replay.
-        if error is not None and (not is_answer(error) or type(error).__name__ == "DataError"):
-            return
-        name, arguments, writes = self._commands.describe(command)
-        received, cls = None, type(reply)
-        if cls is bytes:
-            reply, received = "bytes", reply
-        elif cls is str:
-            reply, received = "text", reply.encode(errors="surrogatepass")
-        elif cls not in PLAIN:
-            reply = self._encode(name, reply)
-        if received is not None and len(received) > limits.CALL_BODY_BYTES:
-            reply, received = self._too_large(name), None
-        elif self._commands.tokens and received in self._commands.tokens:
+    def write_result(self, call: Invocation, result: Any) -> Any:
+        cls, lock_names = type(result), self.boundary.lock_names
+        if cls is not bytes and cls is not str:
+            self.write(call.request, self.encode(call.request, result))
+            return result
+        received = result if cls is bytes else result.encode(errors="surrogatepass")
+        if len(received) > limits.CALL_BODY_BYTES:
+            self.write(call.request, self.too_large(call.request))
+            return result
+        if lock_names and received in lock_names:
             received = LOCK_TOKEN.encode()
-        raised = error and recorder.masker.data(recorder.encoder.encode(error))
-        recorder.sink.put(records.call(SEAM, name, arguments, reply, raised, writes, False, None, received))
+        self.write(call.request, "bytes" if cls is bytes else "text", None, received)
+        return result
 
-    def _encode(self, name: str, reply: object) -> object:
-        if isinstance(reply, list | dict | set | tuple) and len(reply) > limits.CALL_ROWS:
-            return self._too_large(name)
-        data = self.recorder.encoder.encode(reply)
-        return self._too_large(name) if len(wire.encode(data)) > limits.CALL_BODY_BYTES else data
-
-    def _too_large(self, name: str) -> object:
-        reason = f"it is larger than {limits.CALL_BODY_BYTES:,} bytes or {limits.CALL_ROWS:,} items"
-        self.omit("answer", f"a reply to {name}", reason)
-        return {OTHER: "more than could be recorded"}
+    def write_error(self, call: Invocation, error: BaseException) -> None:
+        if type(error).__name__ != "DataError":  # the client has refused the arguments, as it will in replay
+            super().write_error(call, error)
 
     @guarded
-    def pipeline(self, stack: list[Any], replies: Any, error: BaseException | None = None) -> None:
+    def after_pipeline(self, method: Method, commands: list[Any], replies: Any, error: BaseException | None) -> None:
         """When a pipeline raises, the client hands out none of its replies, so each command gets the error."""
-        for (command, _), reply in zip(stack, [error] * len(stack) if error else replies, strict=False):
-            self.command(command, *((None, reply) if isinstance(reply, BaseException) else (reply,)))
+        for arguments, reply in zip(commands, [error] * len(commands) if error else replies, strict=False):
+            if (call := self.begin(method, arguments, {})) is not None:
+                self.end(call, reply, reply if isinstance(reply, BaseException) else None)
 
 
-def record(recorder: Recording, library: ModuleType) -> None:
-    writer, awaited = _CommandWriter(recorder, library), "asyncio" in library.__name__
+def record(recorder: Recording, client: ModuleType) -> None:
+    redis = _RedisRecorder(recorder, Redis(recorder, client, recorder.guard(Redis.seam)))
+    redis.install()
+    method = Method(client.Pipeline, "execute", WRITE, client.Pipeline.execute)
 
-    def command(original: Function, client: object, /, *command: Any, **options: Any) -> Any:
-        try:
-            reply = original(client, *command, **options)
-        except Exception as error:
-            writer.command(command, None, error)
-            raise
-        writer.command(command, reply)
-        return reply
-
-    async def command_async(original: Function, client: object, /, *command: Any, **options: Any) -> Any:
-        try:
-            reply = await original(client, *command, **options)
-        except BaseException as error:
-            writer.command(command, None, error)
-            raise
-        writer.command(command, reply)
-        return reply
-
-    def pipeline(original: Function, pipeline: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        stack = pipeline.command_stack
+    def execute(original: Function, pipeline: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        commands = queued_commands(pipeline)
         try:
             replies = original(pipeline, *arguments, **keywords)
         except Exception as error:
-            writer.pipeline(stack, None, error)
+            redis.after_pipeline(method, commands, None, error)
             raise
-        writer.pipeline(stack, replies)
+        redis.after_pipeline(method, commands, replies, None)
         return replies
 
-    async def pipeline_async(original: Function, pipeline: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        stack = pipeline.command_stack
+    async def execute_async(original: Function, pipeline: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        commands = queued_commands(pipeline)
         try:
             replies = await original(pipeline, *arguments, **keywords)
         except BaseException as error:
-            writer.pipeline(stack, None, error)
+            redis.after_pipeline(method, commands, None, error)
             raise
-        writer.pipeline(stack, replies)
+        redis.after_pipeline(method, commands, replies, None)
         return replies
 
-    for owner, name in (library.Redis, "execute_command"), (library.Pipeline, "immediate_execute_command"):
-        patching.wrap(owner, name)(command_async if awaited else command)
-    patching.wrap(library.Pipeline, "execute", writer.guard)(pipeline_async if awaited else pipeline)
+    patching.wrap(client.Pipeline, "execute", redis.guard)(execute_async if method.is_async else execute)

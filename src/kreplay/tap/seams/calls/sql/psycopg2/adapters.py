@@ -80,6 +80,7 @@ class Adapters:
                 self.cast, self.connection, self.tzinfo_factory = cursor.cast, cursor.connection, cursor.tzinfo_factory
 
         self._converting_cursor = ConvertingCursor
+        self._blank_connection = c_module.connection.__new__(c_module.connection)  # for adapters that check its type
 
     def bind(self, query: bytes, parameters: Any, connection: object) -> bytes:
         """As `cursor.mogrify`."""
@@ -89,7 +90,7 @@ class Adapters:
                 return b"NULL"
             adapter = self._c_module.adapt(value)
             if hasattr(adapter, "prepare"):
-                adapter.prepare(connection)
+                adapter.prepare(self._blank_connection if type(adapter) is self._c_module.List else connection)
             quoted = adapter.getquoted()
             return quoted.encode() if isinstance(quoted, str) else quoted
 

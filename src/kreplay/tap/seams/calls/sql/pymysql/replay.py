@@ -48,11 +48,12 @@ class _MySqlReplayer:
     """Each public method replaces PyMySQL's of the same name, and gets the original first."""
 
     def __init__(self, player: Replaying, pymysql: ModuleType) -> None:
-        self._player, self._pymysql = player, pymysql
+        # `install_as_MySQLdb` can later replace these attributes of the package with second copies of the modules.
+        self._player, self._errors, self._cursors = player, pymysql.err, pymysql.cursors
 
     def _make_error(self, stored: SqlError) -> BaseException:
         name = str(stored.get("type"))
-        cls = getattr(self._pymysql.err, name, None) or getattr(builtins, name, None)
+        cls = getattr(self._errors, name, None) or getattr(builtins, name, None)
         if not (isinstance(cls, type) and issubclass(cls, Exception) and not issubclass(cls, UnicodeError)):
             self._player.incomplete(f"the {name} that PyMySQL raised")
         error = cls(stored["number"], stored.get("message")) if "number" in stored else cls(stored.get("message"))
@@ -61,7 +62,7 @@ class _MySqlReplayer:
 
     def _server_of(self, connection: Any) -> StandInServer:
         if not connection.open:
-            raise self._pymysql.err.InterfaceError(0, "")
+            raise self._errors.InterfaceError(0, "")
         server: StandInServer = connection._kreplay
         return server
 
@@ -81,7 +82,7 @@ class _MySqlReplayer:
 
     def close(self, _: object, connection: Any) -> None:
         if connection._closed:
-            raise self._pymysql.err.Error("Already closed")
+            raise self._errors.Error("Already closed")
         connection._closed, connection._sock = True, None
 
     def ping(self, _: object, connection: Any, reconnect: bool = True) -> None:
@@ -104,7 +105,7 @@ class _MySqlReplayer:
         server, sql = self._server_of(connection), query if isinstance(query, str) else query.decode(errors="replace")
         cursor._clear_result()
         answer = server.execute(sql, parameters, connection.get_autocommit(), check)
-        connection._result = _Result(server, sql, answer, isinstance(cursor, self._pymysql.cursors.SSCursor))
+        connection._result = _Result(server, sql, answer, isinstance(cursor, self._cursors.SSCursor))
         connection._affected_rows = connection._result.affected_rows
         cursor._do_get_result()
         cursor._executed = query

@@ -1,0 +1,69 @@
+"""Answers the functions that the user named. None of them runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ....core import boundaries
+from ....core.base import Request
+from ....core.recorded import Call
+from ..boundary.common import Invocation
+from ..boundary.replay import BoundaryReplayer, declared
+from .common import HANDLE, SAME_INSTANCE, STREAM, Effects, Named
+
+if TYPE_CHECKING:
+    from ....core.interfaces.replaying import Replaying
+
+
+async def _asynchronous(items: Iterator[object]) -> AsyncIterator[object]:
+    for item in items:
+        yield item
+
+
+class _FunctionReplayer(BoundaryReplayer):
+    def result_of(self, call: Invocation, recorded: Call) -> Any:
+        data = json.loads(recorded.answer)
+        data = data.get("value") if recorded.lasting else data
+        if isinstance(data, dict) and STREAM in data:
+            items, cut, is_async = self.player.value(json.dumps(data[STREAM]), f"the items of {recorded.operation}")
+            stream = self._items(recorded, items, cut)
+            return _asynchronous(stream) if is_async else stream
+        if isinstance(data, dict) and HANDLE in data and isinstance(self.boundary, Named):
+            return self._handle(self.boundary, call, str(data[HANDLE]))
+        return self.value_of(recorded)
+
+    def _items(self, recorded: Call, items: list[object], cut: object) -> Iterator[object]:
+        yield from items
+        self.read_past_the_end(recorded, cut)
+
+    def _handle(self, named: Named, call: Invocation, name: str) -> object:
+        if name == SAME_INSTANCE:
+            return call.arguments[0]
+        if (cls := named.handle_class(name)) is None:
+            self.player.incomplete(f"a {name}, which this build does not have")
+        handle: object = object.__new__(cls)
+        named.mark_origin(call, handle)
+        return handle
+
+
+class _EffectReplayer(_FunctionReplayer):
+    def find(self, request: Request) -> Call:
+        """Nothing says whether an effect reads or writes, so no answer is borrowed for one."""
+        return self.player.look_up(request) or self.player.unanswered(request)
+
+    def effect(self, name: str, arguments: object, perform: Callable[[], Any], asynchronous: bool) -> Any:
+        call = self.begin(Effects.method, (name, arguments), {})
+        if call is None:
+            return perform()
+        return self.answer_async(call) if asynchronous else self.answer(call)
+
+
+def install(player: Replaying) -> None:
+    player.effect = _EffectReplayer(player, Effects(player)).effect
+    named = Named(player)
+    wrapper = _FunctionReplayer(player, named).wrapper
+    for text in declared(player):
+        if ":" in text:  # the others are kreplay's own
+            named.patch_on_import(boundaries.parse(text), wrapper)

@@ -1,0 +1,1 @@
+"""pymongo, sync and async, at its collections and cursors. A replay selects no server and starts no monitor."""
