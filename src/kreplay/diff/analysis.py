@@ -8,10 +8,10 @@ from pathlib import Path
 
 from kreplay.diff import editing
 from kreplay.diff.anomalies import Anomaly, Population
-from kreplay.diff.answers import content_of, with_content
 from kreplay.diff.documents import KEY, Document
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.inputs import answer_document, is_dependency_call, with_record
+from kreplay.formats.calls import content_of, with_content
 from kreplay.formats.known import Formats
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Call, Message

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kreplay.diff import editing
-from kreplay.diff.answers import content_of, with_content
 from kreplay.diff.documents import Document
 from kreplay.diff.editing import Position, Steps
+from kreplay.formats.calls import content_of, with_content
 from kreplay.formats.known import Formats
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Message, Record

@@ -11,13 +11,13 @@ from enum import IntEnum
 from typing import Any
 
 from kreplay.diff.anomalies import Column, Population, as_number, is_moment, plain_traits
-from kreplay.diff.answers.base import mapping
 from kreplay.diff.cause import ORDINARY, Cause, CauseField
 from kreplay.diff.constants import Constants
 from kreplay.diff.documents import HEADERS, KEY, MISSING, PARTITION, PAYLOAD, TIMESTAMP, TOPIC, Document, Slot, general
 from kreplay.diff.inputs import Input, inputs_of
 from kreplay.diff.mutators.candidate import Candidate
 from kreplay.diff.similarity import is_impossible_date, is_respelling, is_sibling, shape_of, type_of
+from kreplay.formats.calls.base import mapping
 from kreplay.formats.text import OPAQUE
 from kreplay.model.records import Call
 

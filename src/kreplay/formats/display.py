@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from kreplay.formats.base import SCHEMA_HEADER, Framing
+from kreplay.formats.calls import kind_of
 from kreplay.formats.known import Formats
 from kreplay.formats.protobuf import NUMBERED
 from kreplay.formats.text import COLUMNS, OPAQUE, is_one_line
 from kreplay.model.fixture import Fixture, is_relative
-from kreplay.model.records import Message, Output, Poll
+from kreplay.model.records import Call, Message, Output, Poll
 from kreplay.model.registry import recorded_schemas
 
 Shown = TypeVar("Shown")
@@ -47,6 +48,8 @@ class Display:
             changed = structs.replace(record, messages=tuple(map(self.readable, record.messages)))
         elif isinstance(record, Message | Output):
             changed = structs.replace(record, **{part.name: part.json for part in self._parts(record)})
+        elif isinstance(record, Call):
+            changed = kind_of(record).readable(record)
         return changed  # type: ignore[no-any-return]
 
     def annotated(self, row: dict[str, Any], record: object) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from sqlglot import exp
 # It would log a statement that it cannot parse. The caller handles those.
 logging.getLogger("sqlglot").disabled = True
 
-_DIALECTS = {"postgresql": "postgres", "sqlite3": "sqlite"}
+_DIALECTS = {"postgresql": "postgres", "asyncpg": "postgres", "mysql": "mysql", "sqlite3": "sqlite"}
 
 
 @lru_cache(maxsize=1_024)

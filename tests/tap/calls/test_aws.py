@@ -78,5 +78,5 @@ def test_other_services_and_changed_builds(lab):
     assert "stored-4f9a8b7c" not in repr(list(recording.fixture.all_records()))
     fixed = recording.replay(recording.edited("6 // n", "6 // (n or 1)"))
     assert fixed.verdict.word == "fixed" and "dynamodb.PutItem stock" in borrowed(fixed)[0]
-    other = recording.replay(recording.edited("str(n)", "str(-n)")).as_json()
+    other = recording.replay(recording.edited("str(n)", "str(-n)", "6 // n", "6 // (n or 1)")).as_json()
     assert (other["verdict"], other["difference"]["destination"]) == ("diverged", "aws sqs.SendMessage")

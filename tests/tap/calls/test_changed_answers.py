@@ -9,7 +9,7 @@ from msgspec import structs
 from redis import Redis as Client
 from support.dependencies import Server, python
 
-from kreplay.diff.answers import changed_answers, content_of, with_content
+from kreplay.formats.calls import changed_answers, content_of, with_content
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call
 from kreplay.replay.host_client import HostClient

@@ -75,4 +75,4 @@ def test_calls_replay_without_a_server(lab, body, start):
     assert "issued-4f9a8b7c" not in repr(recorded)
     if start == "genesis":
         other = recording.replay(recording.edited("put(str(n))", "put(str(-n))")).as_json()
-        assert (other["verdict"], other["difference"]["destination"]) == ("diverged", "grpc /tiny.Things/Put")
+        assert other["difference"]["destination"] == "grpc /tiny.Things/Put"

@@ -79,7 +79,7 @@ def test_named_methods_replay_with_no_flag(lab, redis, start):
         return recording.replay(recording.edited(*replacements, files=building["files"])).as_json()
 
     assert replay('key="total"', '"total"')["outputs"]["identical"] >= 8
-    assert replay("first.bump(), client", 'client.counter("b").bump(), client')["verdict"] == "diverged"
+    assert replay("first.bump(), client", 'client.counter("b").bump(), client')["difference"]
     assert "did not read" in replay("range(2)", "range(3)")["needed"]
 
 

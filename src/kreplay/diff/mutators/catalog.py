@@ -10,13 +10,13 @@ from functools import cached_property
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis
 from kreplay.diff.anomalies import Population
-from kreplay.diff.answers import content_of, with_content
 from kreplay.diff.documents import Document
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.mutators import characters, commits, fields, keys, reads, structure, world
 from kreplay.diff.mutators.candidate import Stream, interleave
 from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.mutators.values import one_of_each_sort
+from kreplay.formats.calls import content_of, with_content
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Message, Read
 from kreplay.tap.core.clocks import WALL

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import structs
 
 from kreplay.diff import editing
-from kreplay.diff.answers.base import failed, mapping, parsed
 from kreplay.diff.editing import Steps
 from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream
+from kreplay.formats.calls.base import failed, mapping, parsed
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Call, Callback, Record
 from kreplay.tap.core.recorded import as_text

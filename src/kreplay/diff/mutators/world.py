@@ -11,9 +11,9 @@ from msgspec import structs
 
 from kreplay.diff import editing
 from kreplay.diff.analysis import IncidentAnalysis
-from kreplay.diff.answers import changed_answers
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.mutators.candidate import WORLD, Candidate, Stream, interleave
+from kreplay.formats.calls import changed_answers
 from kreplay.model.fixture import Step
 from kreplay.model.records import Call, Delivery, Message, Read, Record
 from kreplay.tap.core.clocks import WALL

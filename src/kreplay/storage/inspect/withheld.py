@@ -53,11 +53,10 @@ def _of_message(message: Message | Output, *place: str | int) -> list[tuple[Plac
 
 def _of_call(call: Call) -> list[tuple[Place, str, bool]]:
     found = _masked(call.sent, "sent") + _masked(call.received, "received")
-    if call.seam == "http":
-        if call.sent is None and _has_key(call.request_json, "body"):
-            found.append((("sent",), "it was streamed", True))
-        if _has_key(call.answer_json, "cut"):
-            found.append((("received",), "it was not kept whole", not call.received))
+    if call.seam == "http" and call.sent is None and _has_key(call.request_json, "body"):
+        found.append((("sent",), "it was streamed", True))
+    if call.seam in ("http", "aws") and _has_key(call.answer_json, "cut"):
+        found.append((("received",), "it was not kept whole", not call.received))
     return found
 
 

@@ -59,6 +59,8 @@ def _bytes_of(body: Any) -> bytes | None:
     if type(body).__name__ == "ReadFileChunk":  # s3transfer's window on a file
         whole = _bytes_of(body._fileobj)
         return whole and whole[: len(body)]
+    if type(body).__module__.startswith("s3transfer.") and hasattr(body, "_fileobj"):  # its other wrappers
+        return _bytes_of(body._fileobj)
     return body.getvalue()[body.tell() :] if type(body) is io.BytesIO and not body.closed else None
 
 

@@ -65,8 +65,7 @@ class BoundaryReplayer(Matcher):
     # What those use
 
     def value_of(self, recorded: Call) -> Any:
-        text = json.dumps(json.loads(recorded.answer).get("value")) if recorded.lasting else recorded.answer
-        return self.player.value(text, f"the answer to {recorded.operation}")
+        return self.player.value(recorded.answer, f"the answer to {recorded.operation}")
 
     def read_past_the_end(self, recorded: Call, cut: object) -> None:
         """Called when the build reads past the recorded part of a stream. Raises the error that ended it, if any."""
@@ -95,6 +94,8 @@ class BoundaryReplayer(Matcher):
         recorded = self.find(call.request)
         if recorded.error is not None:
             raise self.player.value(recorded.error, f"the error from {recorded.operation}")
+        if call.request.lasting:  # see `BoundaryRecorder.write_value`
+            recorded = recorded._replace(answer=json.dumps(json.loads(recorded.answer).get("value")))
         return self.result_of(call, recorded)
 
     def refused(self, call: Invocation) -> None:

@@ -25,7 +25,6 @@ async def _asynchronous(items: Iterator[object]) -> AsyncIterator[object]:
 class _FunctionReplayer(BoundaryReplayer):
     def result_of(self, call: Invocation, recorded: Call) -> Any:
         data = json.loads(recorded.answer)
-        data = data.get("value") if recorded.lasting else data
         if isinstance(data, dict) and STREAM in data:
             items, cut, is_async = self.player.value(json.dumps(data[STREAM]), f"the items of {recorded.operation}")
             stream = self._items(recorded, items, cut)

@@ -47,7 +47,6 @@ class _MongoDbReplayer(BoundaryReplayer):
         instance, name, value = call.arguments[0], call.method.name, self.value_of(recorded)
         if name == NEXT_BATCH:
             instance._data, instance._killed = deque(value["documents"]), not value["more"]
-            instance._id = int(value["more"])
             if hasattr(instance, "_retrieved"):
                 instance._retrieved += len(instance._data)
             return len(instance._data)
@@ -82,7 +81,7 @@ def _command_cursor(source: Any, batch: dict[str, Any]) -> object:
     module = sys.modules[f"pymongo.{'asynchronous' if is_async else 'synchronous'}.command_cursor"]
     collection = source if "_full_name" in vars(source) else source["$cmd"]
     info = {"id": int(batch["more"]), "firstBatch": batch["documents"], "ns": collection.full_name}
-    return (module.AsyncCommandCursor if is_async else module.CommandCursor)(collection, info, None)
+    return (module.AsyncCommandCursor if is_async else module.CommandCursor)(collection, info, ("replay", 0))
 
 
 def _init_unconnected(original: Function, client: object, host: Any = None, *arguments: Any, **keywords: Any) -> None:

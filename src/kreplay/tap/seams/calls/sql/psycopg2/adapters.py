@@ -41,8 +41,7 @@ class Binary(QuotedString):
     def getquoted(self) -> bytes:
         if self.adapted is None:
             return b"NULL"
-        data = bytes(memoryview(self.adapted))
-        return b"'\\x%b'::bytea" % data.hex().encode() if data else b"''::bytea"
+        return b"'\\x%b'::bytea" % memoryview(self.adapted).hex().encode()
 
 
 class _Quoted:
