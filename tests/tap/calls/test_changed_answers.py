@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 from redis import Redis as Client
-from support.dependencies import Server, python
+from support.dependencies import Server, grpc_server, python, python_with_drivers
+from support.servers import Minio
 
 from kreplay.formats.calls import changed_answers, content_of, with_content
 from kreplay.model.fixture import Step
@@ -63,11 +64,13 @@ SQL = {
 class Trial:
     """One recorded call, and what the service tells of each answer that is put in its place."""
 
-    def __init__(self, lab, body, **env):
-        recording = lab.record(body + TELLS, [1], env=env, python=python())
+    def __init__(self, lab, body, interpreter=python, **env):
+        recording = lab.record(body + TELLS, [1], env=env, python=interpreter())
         self._fixture, self._host = recording.fixture, lab.enter_context(HostClient(recording.fixture, recording.build))
         self._step = next(step for step in self._fixture.steps if step.messages)
-        (self.call,) = [it for it in self._step.records if isinstance(it, Call) and it.seam != "file"]
+        (self.call,) = [
+            it for it in self._step.records if isinstance(it, Call) and it.seam not in ("file", "environment")
+        ]
 
     def told(self, call):
         records = tuple(call if it is self.call else it for it in self._step.records)
@@ -166,3 +169,101 @@ for sale in events():
     assert diff("row is None or None in row")["verdict"] == "fixed"
     narrow = diff("row is None or row[0] is None")
     assert narrow["verdict"] == "variant_failed" and "tax" in narrow["variants"]["failed"][0]["change"]
+
+
+DRIVERS = {
+    "psycopg2": """
+import psycopg2
+cursor = psycopg2.connect(os.environ["URL"]).cursor()
+def ask(): return cursor.execute(QUERY) or cursor.fetchall()
+""",
+    "pymysql": """
+import pymysql
+cursor = pymysql.connect(host="127.0.0.1", port=int(os.environ["PORT"])).cursor()
+def ask(): return cursor.execute(QUERY) * [] or list(cursor.fetchall())
+""",
+    "asyncpg": """
+import asyncio, asyncpg
+run = asyncio.new_event_loop().run_until_complete
+db = run(asyncpg.connect(os.environ["URL"]))
+def ask(): return [tuple(row) for row in run(db.fetch(QUERY))]
+""",
+}
+OUTAGES = {
+    "psycopg2": ("QueryCanceled", "OperationalError"),
+    "pymysql": ("OperationalError", "OperationalError"),
+    "asyncpg": ("QueryCanceledError", "ConnectionDoesNotExistError"),
+}
+
+
+@pytest.mark.parametrize("name", DRIVERS)
+def test_other_sql_drivers(lab, request, name):
+    server, query = (
+        request.getfixturevalue("mariadb" if name == "pymysql" else "postgres"),
+        "SELECT * FROM (SELECT 1.5 AS d) t",
+    )
+    trial = Trial(lab, f"QUERY = {query!r}" + DRIVERS[name], python_with_drivers, URL=server.url, PORT=str(server.port))
+    assert trial.all(query) == {
+        "finds no rows": ("[]", False),
+        "has a null d": ("[(None,)]", False),
+        "times out": (OUTAGES[name][0], True),
+        "loses its connection": (OUTAGES[name][1], True),
+    }
+    assert (trial.told_with(d=-2), trial.told_with(d="x")) == ("[(Decimal('-2'),)]", None)
+
+
+def test_mongodb(lab, mongodb):
+    body = """
+import bson, pymongo
+items = pymongo.MongoClient(os.environ["URL"]).varied.items
+items.insert_one({"_id": 1, "name": "Ada", "big": bson.Int64(1), "owner": bson.ObjectId(b"x" * 12)})
+def ask(): return items.find_one() or "none"
+"""
+    trial = Trial(lab, body, python_with_drivers, URL=mongodb.url)
+    assert trial.all("varied.items") == {
+        "finds nothing": ("'none'", False),
+        "times out": ("NetworkTimeout", True),
+        "loses its connection": ("AutoReconnect", True),
+    }
+    assert trial.told_with(name="", big=0, owner=None) == "{'_id': 1, 'name': '', 'big': 0, 'owner': None}"
+    assert trial.told_with(owner="no id") is None
+
+
+def test_s3(lab):
+    body = """
+import boto3
+s3 = boto3.client("s3", endpoint_url=os.environ["AWS_ENDPOINT"], region_name="us-east-1")
+s3.put_object(Bucket="incidents", Key="rates", Body=b'{"a": 1}')
+def ask(): return s3.get_object(Bucket="incidents", Key="rates")["Body"].read()
+"""
+    trial = Trial(lab, body, python_with_drivers, **Minio(lab).env)
+    told = trial.all("rates")
+    assert told["is missing"] == ("NoSuchKey", False) and told["is empty"] == ("b''", False)
+    assert told["is throttled"] == ("ClientError", True)
+    assert told["cannot be reached"] == ("EndpointConnectionError", True)
+    assert trial.told_with(a=None) == repr(b'{"a": null}')
+
+
+def test_a_dynamodb_item_is_varied_as_plain_fields():
+    answer = {"status": 200, "response": {"Item": {"left": {"N": "2"}, "tags": {"SS": ["a"]}}}}
+    call = Call("aws", "dynamodb.GetItem", '{"TableName":"stock"}', json.dumps(answer))
+    assert json.loads(content_of(call)) == {"left": 2, "tags": ["a"]}
+    changed = json.loads(with_content(call, b'{"left": null, "tags": ["a"]}').answer_json)
+    assert changed["response"] == {"Item": {"left": {"NULL": True}, "tags": {"SS": ["a"]}}}
+    assert json.loads(next(changed_answers(call, [])).call.answer_json)["response"] == {}
+
+
+def test_grpc(lab):
+    body = """
+import grpc
+get = grpc.insecure_channel(os.environ["ADDRESS"]).unary_unary("/tiny.Things/Get", None, json.loads)
+def ask():
+    try:
+        return get(b"a")
+    except grpc.RpcError as error:
+        return error.code().name
+"""
+    trial = Trial(lab, body, python_with_drivers, ADDRESS=grpc_server(lab))
+    told = trial.all("the status is")
+    assert (told["NOT_FOUND"], told["UNAVAILABLE"]) == (("'NOT_FOUND'", False), ("'UNAVAILABLE'", True))
+    assert trial.told_with(number=None) == "{'number': None}"

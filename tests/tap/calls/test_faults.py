@@ -1,8 +1,9 @@
 """A fault at any point inside a dependency seam leaves the service's calls and their results as they are bare."""
 
 import pytest
-from support.dependencies import Server, python
+from support.dependencies import Server, grpc_server, python, python_with_drivers
 from support.faults import assert_unharmed
+from support.servers import Minio
 
 # Each `work` returns what the service saw, and how many requests the server has had since the last one.
 HTTP = """
@@ -117,9 +118,9 @@ def work():
 """
 
 
-def check(lab, body, files, env=None):
+def check(lab, body, files, env=None, interpreter=python):
     reaches = [f"seams/calls/{file}" for file in files]
-    assert_unharmed(lab, body, reaches, env=env, within="seams/calls/", python=python())
+    assert_unharmed(lab, body, reaches, env=env, within="seams/calls/", python=interpreter())
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -139,3 +140,148 @@ def test_sqlite(lab):
 def test_psycopg(lab, postgres):
     reaches = ["sql/psycopg/record.py", "sql/pools.py"]
     check(lab, PSYCOPG, reaches, env={"DATABASE_URL": postgres.url})
+
+
+PSYCOPG2 = """
+import io, psycopg2, psycopg2.extras
+def work():
+    db = psycopg2.connect(os.environ["URL"])
+    with db, db.cursor(cursor_factory=psycopg2.extras.DictCursor) as cursor:
+        cursor.execute("CREATE TEMP TABLE t (n int UNIQUE)")
+        cursor.executemany("INSERT INTO t VALUES (%s)", ([n] for n in range(2)))
+        cursor.copy_from(io.StringIO("7"), "t")
+        cursor.execute("SELECT * FROM t")
+        with db.cursor("named") as named:
+            named.execute("SELECT * FROM t")
+            rows = cursor.fetchall(), named.fetchone(), list(named)
+    try:
+        db.cursor().execute("INSERT INTO t VALUES (7)")
+    except psycopg2.IntegrityError as error:
+        return rows, error.pgcode, db.close()
+"""
+PYMYSQL = """
+import pymysql
+def work():
+    with pymysql.connect(host="127.0.0.1", port=int(os.environ["PORT"]), database="app") as db:
+        cursor, unbuffered = db.cursor(), db.cursor(pymysql.cursors.SSCursor)
+        cursor.execute("CREATE TEMPORARY TABLE t (n int UNIQUE) ENGINE=MEMORY")
+        cursor.executemany("INSERT INTO t VALUES (%s)", [[1], [2]])
+        db.commit(), db.ping(False), cursor.execute("SELECT * FROM t"), unbuffered.execute("SELECT * FROM t")
+        rows = cursor.fetchall(), unbuffered.fetchall()
+        try:
+            cursor.execute("INSERT INTO t VALUES (1)")
+        except pymysql.IntegrityError as error:
+            return rows, error.args
+"""
+ASYNCPG = """
+import asyncio, asyncpg
+async def statements():
+    db = await asyncpg.connect(os.environ["URL"], ssl=False)
+    async with db.transaction():
+        await db.execute("CREATE TEMP TABLE t (n int UNIQUE)")
+        await db.executemany("INSERT INTO t VALUES ($1)", ([n] for n in range(2)))
+        await db.copy_records_to_table("t", records=[(7,)])
+        rows = await db.fetch("SELECT * FROM t"), [row async for row in db.cursor("SELECT * FROM t", prefetch=2)]
+    try:
+        await db.execute("INSERT INTO t VALUES ($1)", 7)
+    except asyncpg.UniqueViolationError as error:
+        return rows, str(error), await db.close()
+loop = asyncio.new_event_loop()
+def work():
+    return loop.run_until_complete(statements())
+"""
+MONGODB = """
+import asyncio, pymongo
+items, loop = pymongo.MongoClient(os.environ["URL"], w=1).faults.items, asyncio.new_event_loop()
+other = pymongo.AsyncMongoClient(os.environ["URL"]).faults.items
+def work():
+    items.delete_many({})
+    items.insert_many([{"n": n} for n in range(3)])
+    found = list(items.find({}, {"_id": 0}).batch_size(2)), loop.run_until_complete(other.count_documents({}))
+    try:
+        items.update_one({}, {"$inc": {"n": "x"}})
+    except pymongo.errors.WriteError as error:
+        return found, error.code
+"""
+AWS = """
+import boto3
+s3 = boto3.client("s3", endpoint_url=os.environ["AWS_ENDPOINT"], region_name="us-east-1")
+def work():
+    s3.put_object(Bucket="incidents", Key="k", Body=b"abcdef")
+    body = s3.get_object(Bucket="incidents", Key="k")["Body"]
+    try:
+        s3.get_object(Bucket="incidents", Key="missing")
+    except s3.exceptions.NoSuchKey:
+        return body.read(2), body.read(), body.close()
+"""
+GRPC = """
+import asyncio, grpc
+def stubs(channel):
+    return channel.unary_unary("/tiny.Things/Get", str.encode, json.loads), channel.unary_stream("/tiny.Things/Watch")
+async def open_channel():
+    return stubs(grpc.aio.insecure_channel(os.environ["ADDRESS"]))
+loop = asyncio.new_event_loop()
+get, watch = stubs(grpc.insecure_channel(os.environ["ADDRESS"]))
+aio_get, aio_watch = loop.run_until_complete(open_channel())
+async def more():
+    return [(await aio_get("a"))["number"], *[int(it) async for it in aio_watch(b"all")]]
+def work():
+    numbers = [get("a")["number"], get.future("b").result()["number"], *map(int, watch(b"all"))]
+    numbers += loop.run_until_complete(more())
+    try:
+        get("missing")
+    except grpc.RpcError as error:
+        return [number - numbers[0] for number in numbers], error.code()
+"""
+NAMED = """
+import asyncio, vendor
+loop = asyncio.new_event_loop()
+async def more(client):
+    return await client.add_later(), [it async for it in client.later_items()]
+def work():
+    client = vendor.Client()
+    return client.add(1), list(client.items()), loop.run_until_complete(more(client.child("a"))), client.calls
+"""
+VENDOR = """
+class Client:
+    calls = 0
+    def add(self, amount):
+        self.calls += amount
+        return self.calls
+    def child(self, name):
+        return Client()
+    def items(self):
+        yield self.add(1)
+    async def add_later(self):
+        return self.add(1)
+    async def later_items(self):
+        yield self.add(1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "server", "seam"),
+    [
+        (PSYCOPG2, "postgres", "sql/psycopg2"),
+        (PYMYSQL, "mariadb", "sql/pymysql"),
+        (ASYNCPG, "postgres", "sql/asyncpg"),
+        (MONGODB, "mongodb", "mongodb"),
+    ],
+    ids=["psycopg2", "pymysql", "asyncpg", "pymongo"],
+)
+def test_database_drivers(lab, request, body, server, seam):
+    server = request.getfixturevalue(server)
+    check(lab, body, [f"{seam}/record.py"], {"URL": server.url, "PORT": str(server.port)}, python_with_drivers)
+
+
+def test_boto3(lab):
+    check(lab, AWS, ["aws/record.py", "aws/common.py"], Minio(lab).env, python_with_drivers)
+
+
+def test_grpc(lab):
+    check(lab, GRPC, ["grpc/record.py"], {"ADDRESS": grpc_server(lab)}, python_with_drivers)
+
+
+def test_named_boundaries(lab):
+    body = f"open('vendor.py', 'w').write({VENDOR!r})" + NAMED
+    check(lab, body, ["functions/recording.py", "functions/common.py"], {"KREPLAY_BOUNDARY": "vendor:Client.*"})

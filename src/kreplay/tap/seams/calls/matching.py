@@ -1,14 +1,16 @@
-"""Replay only: decides which recorded answer is fair evidence for a call.
+"""Decides, in replay, which recorded answer a call may be given.
 
-The step's own answer to the very same request is a fact. Anything else is borrowed, and named in the report:
+If the call's own step recorded the same request, the call gets that answer. Any other answer is borrowed, and the
+report says so:
 
 - A read gets the latest earlier answer to the same request, unless something has written there since.
-- A write is compared like an output whatever it is told, so it may be told what a write of the same shape was,
-  if that one was accepted. But where this step's write was refused, nobody knows what other values would meet.
-- A variant is a made-up world, so there a read also gets this step's answer to a read of the same shape.
+- A write is compared like an output whatever answer it gets, so it may get the answer to an accepted write of the same
+  shape. If this step's write was refused, however, a write with other values gets none: it might be refused too.
+- A variant asks with values that were never recorded, so there a read may get this step's answer to a read of the
+  same shape.
 
-Without any of these the replay ends as incomplete. Calls that threads or tasks make side by side are answered in the
-order in which they ended, since what the build does next depends on that.
+If none of these applies, the replay ends as incomplete. Calls that threads or tasks make at the same time are answered
+in the order in which they ended, because what the build does next depends on that order.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ import json
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ...core import limits, threads, wire
 from ...core.base import Request
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
     from ...core.interfaces.replaying import Replaying
 
 ACCEPTED, REFUSED, UNAVAILABLE = "accepted", "refused", "unavailable"
-_PATIENCE = 100  # turns of the event loop, or milliseconds, that a call waits for one that ended before it
-_one_at_a_time = threading.RLock()
+_WAITED_TURNS = 100  # how long a call waits for one that ended before it: turns of the event loop, or milliseconds
+_lock = threading.RLock()
 
 
 async def await_cancellation(player: Replaying, call: str) -> NoReturn:
@@ -45,7 +47,7 @@ async def await_cancellation(player: Replaying, call: str) -> NoReturn:
 
 
 class Matcher:
-    """One seam's way of finding answers. A subclass says what its calls mean."""
+    """Finds the answers for one seam. A subclass defines the first four methods, which say what its calls mean."""
 
     def __init__(self, player: Replaying) -> None:
         self.player = player
@@ -60,32 +62,37 @@ class Matcher:
         raise NotImplementedError
 
     def disturbs(self, write: Call, read: Call) -> bool:
+        """Whether the write may have changed what the read would now return."""
         raise NotImplementedError
 
-    def presumed(self, call: Call) -> Any:
+    def presumed(self, call: Call) -> object:
         """The answer that this write gets whenever it is accepted, or None if that depends on what is stored."""
         return None
 
     def _waits(self, asked: Call) -> Iterator[None]:
+        """Yields as long as calls that ended earlier are unanswered, and some of them are still being made."""
         ahead: list[Call] = []
         waited = 0
         while still := [call for call in self.player.calls.ahead_of(asked) if id(call) not in self._given_up]:
-            waited, ahead = waited + 1 if len(still) == len(ahead) else 0, still
-            if waited > _PATIENCE:
+            waited = waited + 1 if len(still) == len(ahead) else 0
+            ahead = still
+            if waited > _WAITED_TURNS:
                 self._given_up.update((id(call), call) for call in ahead)
             yield
 
     async def await_turn(self, request: Request) -> None:
+        """A task calls this before `find`. A thread waits inside `find`."""
         for _ in self._waits(self._as_call(request)):
             await sys.modules["asyncio"].sleep(0)
 
     def find(self, request: Request) -> Call:
+        """Reports the request, and returns the call whose answer it gets. Ends the replay if there is none."""
         asked = self._as_call(request)
         if threading.current_thread() is not threading.main_thread() and self.player.calls.ahead_of(asked):
-            threads.settle()  # those who make the earlier calls may not have been started yet
+            threads.settle()  # the threads that make the earlier calls may not have been started yet
             for _ in self._waits(asked) if threading.active_count() > 2 else ():
                 threading.Event().wait(0.001)
-        with _one_at_a_time:
+        with _lock:
             return self._find(request, asked)
 
     def _find(self, request: Request, asked: Call) -> Call:
@@ -107,7 +114,7 @@ class Matcher:
         return Call(wire.CALL, request.seam, request.operation, text, "null", None, *flags, request.sent, None)
 
     def _lasting(self, asked: Call) -> Call | None:
-        """A client that has lost its cache to a snapshot asks again, and must hear what held at the time."""
+        """A replay from a snapshot asks again for what a client had cached. It gets the answer that held at the time."""
         calls = self.player.calls
         own = calls.claim(lambda call: call.key == asked.key)
         versions = [call for call in calls.lasting if call.key == asked.key]
