@@ -28,8 +28,13 @@ class EncodedRequest(Request, Generic[Data]):
         lasting: bool = False,
         sent: bytes | None = None,
     ) -> None:
-        self.seam, self.operation, self.data, self.arguments = seam, operation, data, Encoded(data)
+        self.seam, self.operation, self.data = seam, operation, data
         self.effect, self.lasting, self.sent = effect, lasting, sent
+
+    @property
+    def arguments(self) -> Encoded:  # type: ignore[override]
+        """Made on demand, since only replay needs it."""
+        return Encoded(self.data)
 
 
 def digest(data: bytes) -> str:

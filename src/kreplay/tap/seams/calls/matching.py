@@ -114,7 +114,7 @@ class Matcher:
         return Call(wire.CALL, request.seam, request.operation, text, "null", None, *flags, request.sent, None)
 
     def _lasting(self, asked: Call) -> Call | None:
-        """A replay from a snapshot asks again for what a client had cached. It gets the answer that held at the time."""
+        """A replay from a snapshot asks again for what a client had cached, and gets the answer of that time."""
         calls = self.player.calls
         own = calls.claim(lambda call: call.key == asked.key)
         versions = [call for call in calls.lasting if call.key == asked.key]

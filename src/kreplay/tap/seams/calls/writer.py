@@ -100,7 +100,19 @@ class CallWriter:
         self, request: EncodedRequest[object], answer: object, error: object = None, received: bytes | None = None
     ) -> None:
         """Add a call to the current step."""
-        self.recorder.sink.put(_record(request, answer, error, received, False))
+        self.recorder.sink.put(  # not through `_record`, to save a frame on the quickest calls
+            records.call(
+                request.seam,
+                request.operation,
+                request.data,
+                answer,
+                error,
+                request.effect,
+                False,
+                request.sent,
+                received,
+            )
+        )
 
     def write_lasting(
         self,
