@@ -83,6 +83,13 @@ def test_named_methods_replay_with_no_flag(lab, redis, start):
     assert "did not read" in replay("range(2)", "range(3)")["needed"]
 
 
+def test_a_method_of_a_class_in_c(lab):
+    body = "import mmap\nmemory = mmap.mmap(-1, 8)\nfor n in events(): out(memory.write(b'ab'), memory.tell())"
+    recording = lab.record(body, [1], "--boundary", "mmap:mmap.*")
+    recording.check()
+    assert [call.operation for call in calls(recording.fixture, "boundary")] == ["mmap.write", "mmap.tell"]
+
+
 def test_a_name_that_matches_nothing_is_reported(lab):
     recording = lab.record("import csv\nfor n in events(): out(n)", [1], "--boundary", "csv:Reader.fetch")
     assert "--boundary csv:Reader.fetch matches no function or method" in recording.service.log

@@ -6,7 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kreplay.tap.core.build import OwnCode
 from kreplay.tap.core.masking import MASK, Masker
+from kreplay.tap.core.values.encoding import Encoder
+from kreplay.tap.seams.calls.boundary.common import encode
 from kreplay.tap.seams.calls.http.record.http_client import unchunk
 from kreplay.tap.seams.calls.sql.common import understand
 
@@ -58,3 +61,14 @@ def test_what_a_statement_does(sql, verb, kind):
 
 def test_layout_counts_only_inside_quotes():
     assert understand("\n SELECT  'a  b',\n\t\"c  d\" ").sql == "SELECT 'a  b', \"c  d\""
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.text() | st.binary() | st.dates(),
+        lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.sampled_from(["a", "b", "$c", 1]), inner),
+    )
+)
+def test_the_engine_encodes_as_the_encoder_does(value):
+    encoder = Encoder(OwnCode("/nowhere", []))
+    assert repr(encode(encoder, value)) == repr(encoder.encode(value))

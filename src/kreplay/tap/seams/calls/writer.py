@@ -100,19 +100,7 @@ class CallWriter:
         self, request: EncodedRequest[object], answer: object, error: object = None, received: bytes | None = None
     ) -> None:
         """Add a call to the current step."""
-        self.recorder.sink.put(  # not through `_record`, to save a frame on the quickest calls
-            records.call(
-                request.seam,
-                request.operation,
-                request.data,
-                answer,
-                error,
-                request.effect,
-                False,
-                request.sent,
-                received,
-            )
-        )
+        self.recorder.sink.put(_record(request, answer, error, received, False))
 
     def write_lasting(
         self,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ....core import limits, wire
 from ....core.patching import Function
+from ....core.values.encoding import PLAIN, Encoder
 from ..common import EncodedRequest, digest
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _READING_VERBS = (
     "|scan|search|select|watch"
 )
 _CO_COROUTINE = 0x80
+_QUICK_DEPTH = 4
 
 
 class Methods(NamedTuple):
@@ -101,12 +103,30 @@ class Boundary:
     def request(self, operation: str, kind: str, arguments: object, sent: bytes | None = None) -> EncodedRequest[Any]:
         """Encodes and masks the arguments. What is past the size limit is compared by its digest."""
         masker = self.tap.masker
-        data = masker.data(self.tap.encoder.encode(arguments))
+        data = masker.data(encode(self.tap.encoder, arguments))
         if len(encoded := wire.encode(data)) > limits.CALL_REQUEST_BYTES:
             data = digest(encoded)
         if sent is not None and len(sent) > limits.CALL_REQUEST_BYTES:
             sent = digest(sent).encode()
         return EncodedRequest(self.seam, operation, data, kind is WRITE, kind is SETUP, sent)
+
+
+def encode(encoder: Encoder, value: Any, depth: int = 0) -> Any:
+    """Gives what `encoder.encode` does, several times as quickly for the small dicts and lists that most calls have."""
+    cls = type(value)
+    if depth < _QUICK_DEPTH and cls is list:
+        if PLAIN.issuperset(map(type, value)):
+            return value.copy()
+        return [item if type(item) in PLAIN else encode(encoder, item, depth + 1) for item in value]
+    if depth < _QUICK_DEPTH and cls is dict:
+        data = value.copy()
+        for key, item in data.items():
+            if type(key) is not str or key[:1] == "$":
+                return encoder.encode(value, depth)
+            if type(item) not in PLAIN:
+                data[key] = encode(encoder, item, depth + 1)
+        return data
+    return encoder.encode(value, depth)
 
 
 @lru_cache(limits.REMEMBERED_TEXTS)

@@ -10,7 +10,7 @@ from ....core.patching import Function
 from ....core.values.encoding import OTHER, PLAIN
 from ..common import EncodedRequest, is_answer
 from ..writer import CallWriter
-from .common import DECLARATION, Boundary, Invocation, Method
+from .common import DECLARATION, Boundary, Invocation, Method, encode
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
@@ -47,7 +47,7 @@ class BoundaryRecorder(CallWriter):
             return value
         if isinstance(value, list | dict | set | tuple) and len(value) > limits.CALL_ROWS:
             return self.too_large(request)
-        data = self.recorder.encoder.encode(value)
+        data = encode(self.recorder.encoder, value)
         return self.too_large(request) if len(wire.encode(data)) > limits.CALL_BODY_BYTES else data
 
     def encode_error(self, error: BaseException) -> object:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -103,7 +102,6 @@ class BoundaryReplayer(Matcher):
         self.player.look_up(call.request)
 
     async def answer_async(self, call: Invocation) -> Any:
-        await sys.modules["asyncio"].sleep(0)  # the real call lets other tasks run
         await self.await_turn(call.request)
         try:
             return self.answer(call)

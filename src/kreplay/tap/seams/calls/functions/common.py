@@ -16,7 +16,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from fnmatch import filter as matching
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodDescriptorType, ModuleType
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ....core import patching, settings
@@ -24,7 +24,7 @@ from ....core.boundaries import Target
 from ....core.patching import Function
 from ....core.values.encoding import Encoded
 from ....core.values.shapes import class_name
-from ..boundary.common import READ, SETUP, WRITE, Boundary, Invocation, Method, kind_by_name
+from ..boundary.common import READ, SETUP, WRITE, Boundary, Invocation, Method, encode, kind_by_name
 from ..common import EncodedRequest
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ HANDLE, STREAM = "$handle", "$stream"
 SAME_INSTANCE = "self"  # the handle that a method returns is the one that it was called on
 _SETUP_METHODS = ("__init__", "__enter__", "__aenter__", "connect", "open", "login", "cursor", "session")
 _CLOSING_METHODS = ("__exit__", "__aexit__", "close", "aclose", "disconnect")
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _ORIGIN = "_kreplay"  # a handle's attribute that says which call returned it
 
 
@@ -50,7 +51,12 @@ class Effects(Boundary):
 
     def describe(self, call: Invocation) -> EncodedRequest[Any]:
         name, arguments = call.arguments
-        return EncodedRequest(self.seam, name, self.tap.masker.data(self.tap.encoder.encode(arguments)))
+        return EncodedRequest(self.seam, name, self.tap.masker.data(encode(self.tap.encoder, arguments)))
+
+
+def _is_immutable(owner: object) -> bool:
+    """Whether it is a class written in C. Its plain methods can be replaced, but not `__init__` and the like."""
+    return isinstance(owner, type) and bool(owner.__flags__ & _IMMUTABLE_TYPE)
 
 
 class Named(Boundary):
@@ -68,7 +74,9 @@ class Named(Boundary):
             if not found:
                 settings.warn(f"--boundary {target} matches no function or method, so it records nothing")
             for method, decorator in found:
-                setattr(method.owner, method.name, decorator(wrapper(method)))
+                owner: Any = method.owner
+                replace = patching.replace_on_type if _is_immutable(owner) else setattr
+                replace(owner, method.name, decorator(wrapper(method)))
 
         patching.on_import(target.module, patch)
 
@@ -86,11 +94,11 @@ class Named(Boundary):
         for name in matching(list(members), glob):
             member = members[name]
             is_special = name in _SETUP_METHODS or name in _CLOSING_METHODS
-            if name != glob and name.startswith("_") and not is_special:
+            if name.startswith("_") and (_is_immutable(owner) or not (name == glob or is_special)):
                 continue
             if is_class and isinstance(member, classmethod | staticmethod):
                 yield Method(owner, name, self._kind(target, name), member.__func__), type(member)
-            elif isinstance(member, FunctionType) or (name == glob and callable(member)):
+            elif isinstance(member, FunctionType | MethodDescriptorType) or (name == glob and callable(member)):
                 yield Method(owner, name, self._kind(target, name), member), lambda function: function
         if is_class:
             self.classes[class_name(owner)] = owner

@@ -42,7 +42,10 @@ class _FunctionReplayer(BoundaryReplayer):
             return call.arguments[0]
         if (cls := named.handle_class(name)) is None:
             self.player.incomplete(f"a {name}, which this build does not have")
-        handle: object = object.__new__(cls)
+        try:
+            handle: object = object.__new__(cls)
+        except TypeError:
+            self.player.incomplete(f"a {name}, which cannot be made without its library's help")
         named.mark_origin(call, handle)
         return handle
 

@@ -71,7 +71,11 @@ class Redis(Boundary):
         name, writes, has_credentials = self._meanings.get(given[1]) or self._meaning_of(given[1])
         if has_credentials:
             return EncodedRequest(self.seam, name, [MASK], writes)
-        arguments = [argument if type(argument) in PLAIN else self._encode(argument) for argument in given[2:]]
+        arguments = [*given[2:]]
+        for argument in arguments:  # a loop is quicker than a comprehension, and most commands need nothing done
+            if type(argument) not in PLAIN:
+                arguments = [item if type(item) in PLAIN else self._encode(item) for item in arguments]
+                break
         encoded, masker = dumps(arguments, 2), self.tap.masker
         if masker.secrets and masker.mentions(encoded):
             encoded = dumps(arguments := masker.data(arguments), 2)

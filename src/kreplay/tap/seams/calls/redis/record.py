@@ -5,8 +5,9 @@ from __future__ import annotations
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ....core import limits, patching
+from ....core import limits, patching, records
 from ....core.patching import Function
+from ....core.values.encoding import PLAIN
 from ..boundary.common import WRITE, Invocation, Method
 from ..boundary.record import BoundaryRecorder
 from ..writer import guarded
@@ -20,17 +21,22 @@ class _RedisRecorder(BoundaryRecorder):
     boundary: Redis
 
     def write_result(self, call: Invocation, result: Any) -> Any:
-        cls, lock_names = type(result), self.boundary.lock_names
-        if cls is not bytes and cls is not str:
-            self.write(call.request, self.encode(call.request, result))
-            return result
-        received = result if cls is bytes else result.encode(errors="surrogatepass")
-        if len(received) > limits.CALL_BODY_BYTES:
-            self.write(call.request, self.too_large(call.request))
-            return result
-        if lock_names and received in lock_names:
+        request, cls, answer, received = call.request, type(result), result, None
+        if cls is bytes:
+            answer, received = "bytes", result
+        elif cls is str:
+            answer, received = "text", result.encode(errors="surrogatepass")
+        elif cls not in PLAIN:
+            answer = self.encode(request, result)
+        if received is not None and len(received) > limits.CALL_BODY_BYTES:
+            answer, received = self.too_large(request), None
+        elif self.boundary.lock_names and received in self.boundary.lock_names:
             received = LOCK_TOKEN.encode()
-        self.write(call.request, "bytes" if cls is bytes else "text", None, received)
+        # Not through `write`, since a Redis command is quick enough for each frame to count.
+        record = records.call(
+            Redis.seam, request.operation, request.data, answer, None, request.effect, False, None, received
+        )
+        self.recorder.sink.put(record)
         return result
 
     def write_error(self, call: Invocation, error: BaseException) -> None:

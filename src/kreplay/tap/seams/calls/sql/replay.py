@@ -18,6 +18,7 @@ _WRITTEN_TABLE = (
     r"""(?i)\b(?:INTO|UPDATE(?:\s+OR\s+\w+)?|DELETE\s+FROM|TRUNCATE(?:\s+TABLE)?|TABLE)\s+(?:ONLY\s+)?([\w."`]+)"""
 )
 _VALUE = r"'(?:[^']|'')*'|%\(\w+\)[sbt]|%[sbt]|\$\d+|(?<![\w\"])\d+(\.\d+)?"
+_ROW = r"\((?:[^()]|\([^()]*\))*\)"
 
 
 def sql_of(call: Call) -> str:
@@ -26,7 +27,8 @@ def sql_of(call: Call) -> str:
 
 class _SqlMatcher(Matcher):
     def shape(self, call: Call) -> str:
-        return re.sub(r"\?(, ?\?)+", "?, …", re.sub(_VALUE, "?", sql_of(call)))
+        sql = re.sub(r"\?(, ?\?)+", "?, …", re.sub(_VALUE, "?", sql_of(call)))
+        return re.sub(rf"(?i)(\bVALUES ?{_ROW})(, ?{_ROW})+", r"\1", sql)  # a batch of any size has one shape
 
     def outcome(self, call: Call) -> str:
         if call.error is None:
