@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .build import OwnCode
 from .failures import Failures
@@ -14,6 +14,9 @@ from .sites import Sites
 from .state import scopes
 from .tasks import Tasks
 from .values.encoding import Encoder
+
+if TYPE_CHECKING:
+    from asyncio import Task
 
 ACTIVE = "_kreplay_active_tap"  # the attribute of `sys` by which any installed kreplay finds the running tap
 _TOPICS_REMEMBERED = 10_000
@@ -69,6 +72,9 @@ class BaseTap:
         session: Session = self._sessions.get(cls) or self._sessions.setdefault(cls, cls(self))
         return session
 
+    def mark(self) -> Mark:
+        raise NotImplementedError
+
     def fail(
         self,
         kind: str,
@@ -113,6 +119,9 @@ class BaseTap:
 
     def find_scopes(self) -> list[scopes.Scope]:
         return scopes.find(self.code, self.state_hooks, self.tasks.running())
+
+    def task_failed(self, task: Task[object]) -> None:
+        self.tasks.failed(task, self.mark())
 
     def report_failed_tasks(self, now: bool = False) -> None:
         for error, at in self.tasks.take_crashes(now):

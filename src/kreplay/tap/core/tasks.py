@@ -11,7 +11,8 @@ from .records import Mark
 if TYPE_CHECKING:
     from asyncio import Task
 
-_GRACE_TICKS = 10  # of the monitor thread: how long the service has to retrieve a task's exception
+GRACE_SECONDS = 1.0  # how long the service has to retrieve a task's exception
+_GRACE_TICKS = 10  # the same, in ticks of the monitor thread
 _RUNNING_MOST = 10_000
 _FAILED_MOST = 1_000
 

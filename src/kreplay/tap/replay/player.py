@@ -9,7 +9,7 @@ import atexit
 import json
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..core import host_protocol, patching, recorded, records, wire
 from ..core.base import BaseTap, Mark, Request
@@ -19,6 +19,7 @@ from ..core.recorded import Call, Callback, Output, as_text
 from ..core.values.decoding import Decoder, Unrestorable
 from . import fork_points
 from .deliveries import Deliveries
+from .failed_tasks import FailedTasks
 from .fork_server import ForkServer
 from .playback import Playback
 from .reads import Reads
@@ -28,6 +29,9 @@ from .sleepers import Sleepers
 from .step_queue import StepQueue
 from .step_records import StepRecords
 from .turns import Turns
+
+if TYPE_CHECKING:
+    from asyncio import Task
 
 _SHOWN_ARGUMENT_CHARS = 300
 
@@ -54,6 +58,8 @@ class Player(BaseTap):
         self.playback = Playback(self, setup, server, self._steps, self._records, sleepers, self.reporter)
         self.at_step_end = self.playback.at_step_end
         self.scheduler = StepScheduler(turns, self._steps, self.reads, sleepers, self.playback, setup.hang_after)
+
+        self._failed_tasks = FailedTasks(self, self.scheduler.sleep)
 
         atexit.register(self._report_uncaught)
         fork_points.install(self._offer_checkpoint, server.loops)
@@ -138,6 +144,11 @@ class Player(BaseTap):
 
     def mark(self) -> Mark:
         return self.step_number, 0
+
+    def task_failed(self, task: Task[object]) -> None:
+        super().task_failed(task)
+        if self.scheduler.started and "crash" not in self._records.survived:
+            self._failed_tasks.watch(task)
 
     def add_invariant(self, name: str, check: Callable[[], object]) -> None:
         super().add_invariant(name, check)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..base import Session
 from ..build import OwnCode
@@ -13,6 +13,9 @@ from ..sites import Sites
 from ..state.scopes import StateHooks
 from ..tasks import Tasks
 from ..values.encoding import Encoder
+
+if TYPE_CHECKING:
+    from asyncio import Task
 
 
 class Tap(Hashable, Protocol):
@@ -50,6 +53,9 @@ class Tap(Hashable, Protocol):
         at: Mark | None = None,
     ) -> None:
         """Report a failure of the current step, or of the step `at`. In replay, a crash may end the process here."""
+
+    def task_failed(self, task: Task[object]) -> None:
+        """Called in its loop when a task has raised. That is a crash, unless the service soon takes the exception."""
 
     def check_dead_letter(self, topic: str) -> None:
         """Called after a produce. Reports a failure if the topic is a dead-letter topic."""

@@ -39,7 +39,8 @@ def _install(tap: Tap, guard_named: Callable[[str], Guard]) -> None:
     _patch_excepthook(tap, guard_named("failures"))
     for module, patch, name in (
         ("threading", _patch_threads, "threads"),
-        ("asyncio.base_events", _patch_tasks, "tasks"),
+        ("asyncio.base_events", partial(_patch_tasks, "BaseEventLoop"), "tasks"),
+        ("uvloop", partial(_patch_tasks, "Loop"), "tasks"),
         ("logging", _patch_logging, "logging"),
         ("loguru._handler", _patch_loguru, "logging"),
         ("structlog._output", _patch_structlog, "logging"),
@@ -74,24 +75,26 @@ def _patch_threads(tap: Tap, guard: Guard, threading: ModuleType) -> None:
         return original(thread)
 
 
-def _patch_tasks(tap: Tap, guard: Guard, base_events: ModuleType) -> None:
+def _patch_tasks(class_name: str, tap: Tap, guard: Guard, module: ModuleType) -> None:
+    loop_class = getattr(module, class_name)
+
     def task_done(task: Task[object]) -> None:
         try:
             tap.tasks.ended(task)
             # `task.exception()` would count as retrieving the exception, and silence asyncio's own report.
             if isinstance(getattr(task, "_exception", None), Exception):
-                tap.tasks.failed(task, tap.mark())
+                tap.task_failed(task)
         except Exception as error:
             guard.fault(error)
 
-    @patching.wrap(base_events.BaseEventLoop, "create_task", guard)
+    @patching.wrap(loop_class, "create_task", guard)
     def _(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         task = original(*arguments, **keywords)
         tap.tasks.started(task)
         task.add_done_callback(task_done)
         return task
 
-    @patching.wrap(base_events.BaseEventLoop, "call_exception_handler", guard)
+    @patching.wrap(loop_class, "call_exception_handler", guard)
     def _(original: Callable[..., None], loop: object, context: dict[str, Any]) -> None:
         error = context.get("exception")
         if isinstance(error, Exception) and _passed_through_build(tap, error):
