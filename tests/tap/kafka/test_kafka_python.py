@@ -133,3 +133,29 @@ def test_a_module_of_the_services_own_may_be_called_kafka(lab):
     recording = lab.record("import kafka\nfor event in events():\n    out(kafka.NAME)", files={"kafka.py": "NAME = 1"})
     recording.check(outputs=3)
     assert "kreplay:" not in recording.service.log
+
+
+@VERSIONS
+def test_the_admin_client_gets_its_recorded_answers_and_errors(lab, python):
+    body = """
+        from kafka import KafkaAdminClient
+
+        def ask(question):
+            try:
+                admin = KafkaAdminClient(**SERVERS, request_timeout_ms=3000)
+                answer = question(admin)
+                admin.close()
+                return answer
+            except Exception as error:
+                return type(error).__name__
+
+        topics = ask(lambda admin: admin.list_topics())
+        for message in KafkaConsumer(IN, **GROUP):
+            check(message)
+            out(IN in topics, topics, ask(lambda admin: admin.describe_topics([IN])))
+    """
+    recording = record(lab, body, (1, 2), python=python)
+    assert lab.read(lab.out)[0].value().startswith(b"(True,")
+    recording.check(outputs=2)
+    asks_more = recording.edited("admin.list_topics()", "admin.describe_cluster()")
+    assert recording.replay(asks_more).verdict.word == "incomplete"

@@ -25,6 +25,21 @@ LISTENER_METHODS = {
 }
 
 
+class Response:
+    """Stands for a response of the Kafka protocol. As an attribute, a list of structures is a list of tuples."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.to_object = lambda: fields
+        for name, value in fields.items():
+            setattr(self, name, _as_tuples(value))
+
+
+def _as_tuples(value: object) -> object:
+    if isinstance(value, list):
+        return [tuple(map(_as_tuples, row.values())) if isinstance(row, dict) else row for row in value]
+    return value
+
+
 def allow_named_tuples(library: str, *modules: ModuleType) -> None:
     """Let records and snapshots hold the named tuples that these modules of the client define."""
     for cls in {value for module in modules for value in vars(module).values() if isinstance(value, type)}:

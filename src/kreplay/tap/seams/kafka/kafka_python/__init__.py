@@ -21,22 +21,25 @@ _MODULES_WITH_VALUES = ("kafka.structs", "kafka.consumer.fetcher", "kafka.produc
 
 def record(recorder: Recording, library: Any) -> None:
     if _is_the_client() and not is_too_old("kafka", getattr(library, "__version__", "")):
-        from . import recording
+        from . import admin, recording
 
         _allow_values()
         allow_clients_in_state(library.KafkaConsumer, library.KafkaProducer)
         recording.install(recorder, recorder.guard("kafka_python"), library)
+        admin.record(recorder, recorder.guard("kafka_python"), library.KafkaAdminClient)
 
 
 def replay(player: Replaying, library: Any) -> None:
     if _is_the_client():
         from ..replaying.session import Session
+        from . import admin
         from .replaying import consumer, producer
 
         _allow_values()
         allow_clients_in_state(library.KafkaConsumer, library.KafkaProducer, find=player.session(Session).instance_of)
         consumer.install(player, library)
         producer.install(player, library)
+        admin.replay(player, library.KafkaAdminClient)
 
 
 def _is_the_client() -> bool:

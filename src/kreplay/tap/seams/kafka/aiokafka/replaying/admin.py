@@ -7,20 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from .....core import patching
 from ...common import Function, is_async, request_for
+from ...python_clients import Response
 from ..common import ADMIN_COMMANDS, ADMIN_QUESTIONS
 
 if TYPE_CHECKING:
     from .....core.interfaces.replaying import Replaying
-
-
-class _Response:
-    """Stands for a response of the Kafka protocol. As an attribute, a list of structures is a list of tuples."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self.to_object = lambda: fields
-        for name, value in fields.items():
-            is_table = isinstance(value, list) and all(isinstance(row, dict) for row in value)
-            setattr(self, name, [tuple(row.values()) for row in value] if is_table else value)
 
 
 def install(player: Replaying) -> None:
@@ -33,7 +24,7 @@ def _patch(player: Replaying, module: Any) -> None:
             return None
         request = request_for(name, arguments, keywords)
         result = player.answer(player.look_up(request, earlier=name in ADMIN_QUESTIONS) or player.unanswered(request))
-        return _Response(result) if name in ADMIN_COMMANDS else result
+        return Response(result) if name in ADMIN_COMMANDS else result
 
     cls = module.AIOKafkaAdminClient
     for name, method in tuple(vars(cls).items()):
