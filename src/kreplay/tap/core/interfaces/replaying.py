@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Protocol
 
 from .. import wire
 from ..base import Request
-from ..recorded import Call, Callback, Delivery, Opener, Output
+from ..recorded import Call, Callback, CallKey, Delivery, Opener, Output
 from ..waiting import Waits, Wakeup
 from .tap import Tap
 
@@ -117,6 +117,9 @@ class Calls(Protocol):
 
     def claim(self, fits: Callable[[Call], bool]) -> Call | None:
         """Use up the first of this step's unused calls that fits."""
+
+    def earlier(self, key: CallKey) -> Call | None:
+        """The latest answer to this request in any step so far. Looking at it does not use it up."""
 
     def awaits(self, seam: str, operation: str) -> bool:
         """Whether this step has an unused call of this operation."""

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 SEAM = "file"
 # The answers of a recorded `open`.
 READ, MISSING, TOO_LARGE = "read", "missing", "too large: {} bytes"
+CREATE = "create"  # the operation that says that a file did not exist when the service first opened it for update
+UPDATED_FILES_HOOK = "updated files"  # stored in fixtures
 SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/usr/share/", "/usr/lib/", "/etc/ssl/", STDLIB_FOLDER, TAP_FOLDER)
 
 
@@ -35,6 +37,11 @@ def absolute_path(file: Any) -> str | None:
 
 def is_write_mode(mode: object) -> bool:
     return isinstance(mode, str) and not set(mode).isdisjoint("wax+")
+
+
+def is_update_mode(mode: object) -> bool:
+    """Whether the file is opened for both reading and writing, as with "r+"."""
+    return isinstance(mode, str) and "+" in mode
 
 
 def is_input(tap: Tap, path: str) -> bool:

@@ -72,6 +72,14 @@ class Overlay:
             _write(copy, content)
         return copy
 
+    def hide(self, path: str) -> None:
+        """Make a file of this machine seem not to exist, until the build creates it."""
+        self._removed.add(path)
+
+    def put(self, path: str, content: bytes) -> None:
+        """Write a file as the build would. The path may come from the fixture."""
+        _write(self._upper + os.path.normpath("/" + path.lstrip("/")), content)
+
     def _is_direct(self, path: str) -> bool:
         """Whether the path is read as it is, and never from the overlay."""
         return (path + os.sep).startswith((self._scratch, "/dev/", "/proc/")) and not path.startswith("/dev/shm/")

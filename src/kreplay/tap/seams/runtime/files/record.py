@@ -1,6 +1,7 @@
 """Records the content of each input file that the service opens, with secrets masked.
 
 A file inside the build is not recorded. It only counts towards the build's digest, unless the service writes to it.
+A file that it both reads and writes is state: its first content is recorded, and each snapshot holds a copy.
 """
 
 from __future__ import annotations
@@ -15,7 +16,20 @@ from ....core import limits
 from ....core.base import Request
 from ....core.build import source_of
 from ....core.masking import MASK
-from .common import MISSING, READ, SEAM, TOO_LARGE, absolute_path, is_input, is_write_mode, wrap_open
+from ....core.state.scopes import Unreadable
+from .common import (
+    CREATE,
+    MISSING,
+    READ,
+    SEAM,
+    TOO_LARGE,
+    UPDATED_FILES_HOOK,
+    absolute_path,
+    is_input,
+    is_update_mode,
+    is_write_mode,
+    wrap_open,
+)
 
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
@@ -28,6 +42,7 @@ _WRITTEN_FILES_MOST = 10_000
 
 def record(recorder: Recording) -> None:
     files = _FileRecorder(recorder)
+    recorder.state_hooks[UPDATED_FILES_HOOK] = files.copy_updated, lambda _: None
 
     def record_open(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         if not recorder.sink.stopped:
@@ -43,6 +58,7 @@ class _FileRecorder:
         # Files in the prologue → their modification time and size then, or None if they were missing.
         self._lasting: dict[str, tuple[int, int] | None] = {}
         self._written: set[str] = set()
+        self._updated: dict[str, None] = {}  # outside the build, in the order of their first use
 
     def note_open(self, file: object, mode: object = "r", *_: object, **__: object) -> None:
         if (path := absolute_path(file)) is None:
@@ -51,6 +67,8 @@ class _FileRecorder:
         if is_write_mode(mode):
             if in_build and path not in self._written:
                 self._recorder.note_written(path)
+            if not in_build and is_update_mode(mode) and path not in self._updated:
+                self._note_first_update(path, keeps_content="w" not in str(mode))
             if len(self._written) < _WRITTEN_FILES_MOST:
                 self._written.add(path)
         elif in_build or is_input(self._recorder, path):
@@ -61,6 +79,32 @@ class _FileRecorder:
                 self._note_input(path, status)
             elif path not in self._written:
                 self._recorder.code.saw_file(path)
+
+    def _note_first_update(self, path: str, keeps_content: bool) -> None:
+        if len(self._updated) >= _LASTING_FILES_MOST or not is_input(self._recorder, path):
+            return
+        status = _status_of(path)
+        if status is None:
+            self._recorder.note_call(Request(SEAM, CREATE, path, lasting=True), MISSING)
+        elif not stat.S_ISREG(status.st_mode):
+            return
+        elif keeps_content:
+            self._note_input(path, status)
+        self._updated[path] = None
+
+    def copy_updated(self) -> tuple[object, ...]:
+        """For a snapshot: the path and content of each updated file that still exists."""
+        copies: list[object] = []
+        room = limits.FILE_BYTES
+        for path in tuple(self._updated):
+            if (status := _status_of(path)) is None or not stat.S_ISREG(status.st_mode):
+                continue
+            if status.st_size > room:
+                copies.append(Unreadable(f"the file {path}, which is past the size limit"))
+            else:
+                room -= status.st_size
+                copies.append((path, self._mask(path, source_of(path, limits.FILE_BYTES))))
+        return tuple(copies)
 
     def _note_input(self, path: str, status: stat_result | None) -> None:
         """The first version of a file goes into the prologue, and a later one into the step that reads it."""

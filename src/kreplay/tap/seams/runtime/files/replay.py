@@ -17,7 +17,20 @@ from typing import TYPE_CHECKING, Any
 from ....core import limits
 from ....core.base import Request
 from ....core.build import TAP_FOLDER, source_of
-from .common import MISSING, SEAM, TOO_LARGE, absolute_path, is_input, is_opened_for_service, is_write_mode, wrap_open
+from ....core.recorded import as_text
+from .common import (
+    CREATE,
+    MISSING,
+    SEAM,
+    TOO_LARGE,
+    UPDATED_FILES_HOOK,
+    absolute_path,
+    is_input,
+    is_opened_for_service,
+    is_update_mode,
+    is_write_mode,
+    wrap_open,
+)
 from .overlay import Overlay, follow_proc_links, may_hold_proc_link
 
 if TYPE_CHECKING:
@@ -30,6 +43,14 @@ def replay(player: Replaying) -> None:
     for call in player.calls.lasting:
         if call.seam == SEAM and call.received is not None:
             overlay.add_recorded(player.value(call.request, "a file's name"), call.received)
+        elif (call.seam, call.operation) == (SEAM, CREATE):
+            overlay.hide(player.value(call.request, "a file's name"))
+
+    def restore(copies: tuple[tuple[str, bytes], ...]) -> None:
+        for path, content in copies:
+            overlay.put(path, content)
+
+    player.state_hooks[UPDATED_FILES_HOOK] = tuple, restore
 
     @wrap_open
     def _(original: Callable[..., Any], file: Any, mode: Any = "r", *arguments: Any, **keywords: Any) -> Any:
@@ -38,12 +59,18 @@ def replay(player: Replaying) -> None:
             file = os.dup(2)
         elif path is not None:
             path = follow_proc_links(path)
-            if "+" in str(mode) and "w" not in mode and os.path.exists(path):
+            if is_update_mode(mode) and "w" not in mode and (os.path.exists(path) or _is_recorded(player, path)):
                 _path_to_read(player, overlay, path)  # the build could read the overlay's copy, so check it as a read
             target = overlay.for_writing(path) if is_write_mode(mode) else _path_to_read(player, overlay, path)
             if target != path or may_hold_proc_link(file):
                 file = target
         return original(file, mode, *arguments, **keywords)
+
+
+def _is_recorded(player: Replaying, path: str) -> bool:
+    """Whether a step so far holds the file's content."""
+    call = player.calls.earlier((SEAM, "open", as_text(path), None))
+    return call is not None and call.received is not None
 
 
 def _path_to_read(player: Replaying, overlay: Overlay, path: str) -> str:
