@@ -151,3 +151,25 @@ def test_faststream(lab, client, window):
     fixed = recording.edited('    return add("in"', '    return {} if isinstance(amount, str) else add("in"')
     report = recording.replay(fixed).as_json()
     assert report["verdict"] == "fixed", report
+
+
+def test_quix_with_a_source(own_broker_lab):
+    body = """
+        from quixstreams.sources import Source
+
+        class Numbers(Source):
+            def run(self):
+                for value in (b"1", b"2", b"3", b'"boom"'):
+                    self.produce(key=b"key", value=value)
+                self.flush()
+
+        if __name__ == "__main__":
+            topic = app.topic(os.environ["OTHER"])
+            app.dataframe(topic, source=Numbers("numbers")).apply(check).to_topic(app.topic(OUT))
+            app.run()
+    """
+    lab = own_broker_lab
+    lab.env["OTHER"] = lab.topic("other")
+    recording = lab.record(body, (), boom=False, prelude=QUIX, python=with_quix())
+    recording.check(outputs=3, all_delivered=False)
+    assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -40,6 +41,11 @@ def install(recorder: Recording, guard: Guard, module: Any) -> None:
         original(context)
         snapshot_points.retry()
 
+    @patching.wrap(sys.modules["quixstreams.sources.base.exceptions"].SourceException, "__init__", guard)
+    def _(original: Function, /, *arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords)
+        recorder.omit("process", "Quix Streams: the source that failed", "a replay does not run sources")
+
 
 def _warn_of_limits(recorder: Recording, app: Any) -> None:
     for stores_by_name in app._state_manager.stores.values():
@@ -48,8 +54,6 @@ def _warn_of_limits(recorder: Recording, app: Any) -> None:
                 reason = "only RocksDB stores are recorded"
                 settings.warn(f"Quix Streams: the store {name} will not replay from mid-stream: {reason}")
                 recorder.omit("state", f"Quix Streams: the store {name}", reason)
-    if app._source_manager.sources:
-        settings.warn("Quix Streams: an application with a source will not replay: a source is a process of its own")
 
 
 def _is_between_checkpoints(app: Any) -> bool:

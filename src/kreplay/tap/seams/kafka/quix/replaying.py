@@ -26,6 +26,12 @@ def install(player: Replaying, module: Any) -> None:
         player.state_hooks[common.HOOK] = tuple, partial(_restore, player, app, stores)
         return original(app, *arguments, **keywords)
 
+    @patching.wrap(import_module("quixstreams.sources.base.manager").SourceProcess, "start")
+    def _(original: Function, process: object) -> None:
+        """A source reaches the application only through its topic, and the recorded polls hold those messages."""
+        if player.lineage:  # the recorded process is itself a child, and may be this one
+            original(process)
+
 
 def _restore(player: Replaying, app: Any, stores: _Stores, state: tuple[Any, ...]) -> None:
     checkpoint_began, partitions, buffers = state
