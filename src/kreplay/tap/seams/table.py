@@ -28,6 +28,8 @@ BY_LIBRARY = {
     "aiokafka": "kafka.aiokafka",
     "kafka": "kafka.kafka_python",
     "quixstreams.app": "kafka.quix",
+    "arroyo.processing.processor": "kafka.arroyo",
+    "bytewax.dataflow": "kafka.bytewax",
     "numpy.random.mtrand": "runtime.numpy_random",
     "urllib.request": "calls.http.{side}.urllib",
     "urllib3.connectionpool": "calls.http.{side}.urllib3",

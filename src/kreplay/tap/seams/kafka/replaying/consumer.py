@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 # After these commands, the position no longer follows from the messages that were served.
 _MOVES = ("seek", "seek_to_beginning", "seek_to_end", "assign", "incremental_assign", "unassign", "unsubscribe")
+_POLLS_IN_TURN = 2  # a consumer that is polled more often before the awaited one has a loop of its own
 
 
 class ReplayedConsumer(ReplayedClient):
@@ -51,6 +52,7 @@ class ReplayedConsumer(ReplayedClient):
         self._close_callbacks: list[Callback] = []
         self._unserved: list[Message] = []  # the rest of a batch, for a build that now takes fewer messages at a time
         self._is_identified = self._has_stepped = self._got_last_messages = False
+        self._early_polls = 0  # before the snapshot is restored
 
     def subscribed(self, topics: list[str]) -> None:
         self.topics = topics
@@ -184,6 +186,13 @@ class ReplayedConsumer(ReplayedClient):
         self.session.renumber(self, self.candidates)
         self._is_identified = True
 
+    def _is_loading(self, awaited: int) -> bool:
+        """False for one of several consumers that are polled in turn, as when each partition has its own."""
+        other = self.session.by_number.get(awaited)
+        self._early_polls += 1
+        is_alike = other is not None and other.masked_settings(self.player) == self.masked_settings(self.player)
+        return not is_alike or self._early_polls > _POLLS_IN_TURN
+
     def _find_first_step(self) -> None:
         player = self.player
         awaited, before_snapshot = player.scheduler.awaited(self.number)
@@ -193,7 +202,7 @@ class ReplayedConsumer(ReplayedClient):
         if awaited in self.candidates or awaited >= limits.CLIENTS_DESCRIBED:
             self.session.renumber(self, [awaited, self.number])
         # A consumer that loaded a table at start-up gets the last message of each partition, so that its loop ends.
-        if awaited != self.number and before_snapshot and not self._got_last_messages:
+        if awaited != self.number and before_snapshot and not self._got_last_messages and self._is_loading(awaited):
             self._got_last_messages = True
             call = player.look_up(Request(SEAM, LAST_MESSAGES, self.number, lasting=True))
             for fields in player.answer(call) if call else ():

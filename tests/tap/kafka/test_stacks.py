@@ -1,0 +1,116 @@
+"""Services built on Arroyo and Bytewax, and consumers that run beside a web server."""
+
+import pytest
+from support.interpreters import python_with
+from support.lab import BARE_PRELUDE
+
+FIXED = 'raise Boom("the end")', "return 0"
+CHECK = """
+def check(value):
+    if value == b'"boom"':
+        time.sleep(0.3)  # for the last outputs to reach the broker
+        raise Boom("the end")
+    time.sleep(0.01)
+    return int(value)
+"""
+
+
+@pytest.mark.parametrize("run", ["asyncio.run", "uvloop.run"])
+def test_a_polling_task_dies_and_the_loop_lives_on(lab, run):
+    body = f"""
+        import asyncio, uvloop
+        from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+        async def consume(consumer, producer):
+            async for message in consumer:
+                await producer.send_and_wait(OUT, b"%d" % check(message.value))
+
+        async def main():
+            servers = dict(bootstrap_servers=SERVERS["bootstrap.servers"])
+            consumer = AIOKafkaConsumer(IN, auto_offset_reset="earliest", **servers)
+            producer = AIOKafkaProducer(**servers)
+            await producer.start()
+            await consumer.start()
+            task = asyncio.create_task(consume(consumer, producer))
+            await asyncio.Event().wait()
+
+        {run}(main())
+    """
+    recording = lab.record(body, prelude=BARE_PRELUDE + CHECK, python=python_with("aiokafka", "uvloop"))
+    assert recording.check(outputs=3)["failure"]["kind"] == "crash"
+    assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+
+
+def test_arroyo_from_mid_stream_keeps_the_state_of_its_chain(lab):
+    body = """
+        from arroyo.backends.kafka import KafkaConsumer, KafkaPayload, KafkaProducer
+        from arroyo.processing import StreamProcessor
+        from arroyo.processing.strategies import CommitOffsets, ProcessingStrategyFactory, Produce, RunTask
+        from arroyo.types import Topic
+
+        producer = KafkaProducer(SERVERS)
+
+        class Total:
+            total = 0
+
+            def add(self, message):
+                self.total += check(message.payload.value)
+                return self.total
+
+        class Factory(ProcessingStrategyFactory):
+            def create_with_partitions(self, commit, partitions):
+                count = 0
+
+                def number(message):
+                    nonlocal count
+                    count += 1
+                    return KafkaPayload(None, b"%d %d" % (count, message.payload), [])
+
+                return RunTask(Total().add, RunTask(number, Produce(producer, Topic(OUT), CommitOffsets(commit))))
+
+        settings = {"group.id": IN, "auto.offset.reset": "earliest", "enable.auto.commit": False,
+                    "enable.auto.offset.store": False}
+        StreamProcessor(KafkaConsumer(SERVERS | settings), Topic(IN), Factory()).run()
+    """
+    python = python_with("sentry-arroyo")
+    recording = lab.record(body, range(30), "--window", 8, prelude=BARE_PRELUDE + CHECK, python=python)
+    assert recording.fixture.start == "snapshot"
+    assert recording.check(outputs=7)["omissions"] == []
+    assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+
+
+def record_bytewax(lab, operators):
+    lab.into = lab.env["IN"] = lab.topic("events", partitions=3)
+    body = f"""
+        import bytewax.operators as op
+        from bytewax.connectors.kafka import KafkaSink, KafkaSinkMessage, KafkaSource
+        from bytewax.dataflow import Dataflow
+        from bytewax.run import cli_main
+
+        brokers, flow = [SERVERS["bootstrap.servers"]], Dataflow("flow")
+        stream = op.input("in", flow, KafkaSource(brokers, [IN], batch_size=1))
+        stream = op.map("check", stream, lambda message: ("key", check(message.value)))
+        {operators}
+        stream = op.map("encode", stream, lambda item: KafkaSinkMessage(None, repr(item).encode()))
+        op.output("out", stream, KafkaSink(brokers, OUT))
+        cli_main(flow)
+    """
+    feed = [({"value": n, "partition": n % 3},) for n in range(60)] + [({"value": b'"boom"', "partition": 1},)]
+    python = python_with("bytewax", "confluent-kafka", "prometheus-client")
+    recording = lab.record(body, feed, "--window", 8, boom=False, prelude=BARE_PRELUDE + CHECK, python=python)
+    assert recording.fixture.start == "snapshot"
+    return recording
+
+
+def test_bytewax_from_mid_stream_on_several_partitions(lab):
+    recording = record_bytewax(lab, "")
+    recording.check(outputs=6)
+    assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+
+
+def test_bytewax_from_mid_stream_without_its_operators_state_is_incomplete(lab):
+    recording = record_bytewax(lab, 'stream = op.stateful_map("sum", stream, lambda total, n: ((total or 0) + n,) * 2)')
+    for build in (recording.build, recording.edited(*FIXED)):
+        execution = recording.replay(build)
+        assert execution.verdict.word == "incomplete"
+        assert "stateful operators" in execution.judgement.needed
