@@ -12,18 +12,19 @@ Such a node holds only checksums. When they differ from the baseline's, the snap
 
 from __future__ import annotations
 
-import json
 from importlib import import_module
 from marshal import dumps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 from ..build import OwnCode
 from ..records import Data
-from ..values.decoding import Decoder
 from ..values.encoding import Encoder
 from ..values.leaves import Raw
 from ..values.shapes import class_name
+
+if TYPE_CHECKING:
+    from ..values.decoding import Decoder
 
 PREFIX = "bulk:"
 VIEW = PREFIX + "view "
@@ -65,6 +66,8 @@ def _address(array: Any) -> int:
 
 def name_of(value: Any, code: OwnCode) -> str:
     """The class name of the value's node."""
+    import json  # not at start-up, which most services get through without it
+
     name = class_name(type(value))
     if name.startswith("numpy.random"):
         return _GENERATOR + name
@@ -108,6 +111,8 @@ def data_of(name: str, value: Any, earlier: list[int] | None, encoder: Encoder) 
 
 def create(change: dict[str, Any], decoder: Decoder) -> object:
     """A new value. An array is still empty, until `restore` fills it."""
+    import json
+
     name = change["class"]
     if name.startswith((_WHOLE, _GENERATOR)):
         return decoder.decode(change["values"][0])
