@@ -13,6 +13,8 @@ FETCH = """
 import urllib.request
 
 def fetch_token():
+    with open(os.environ["ASSERTION"]) as file:
+        file.read()
     return json.load(urllib.request.urlopen(os.environ["URL"] + "/token", b"grant_type=x"))["access_token"]
 """
 LOGINS = {
@@ -57,10 +59,15 @@ LOOP = """
 
 @pytest.mark.parametrize("client", LOGINS)
 def test_a_request_for_a_token_is_no_output(lab, client):
-    server = Server(lab)
+    server, assertion = Server(lab), lab.folder / "assertion.txt"
+    assertion.write_text("signed")
     recording = lab.record(
-        LOGINS[client] + LOOP, prelude=PRELUDE + FETCH, python=with_clients(), env={"URL": server.url}
+        LOGINS[client] + LOOP,
+        prelude=PRELUDE + FETCH,
+        python=with_clients(),
+        env={"URL": server.url, "ASSERTION": str(assertion)},
     )
     assert "/token" in [path for _, path, _ in server.seen]
     assert ["/plain" in call.request_json for call in calls(recording.fixture, "http")] == [True] * 3
+    assert not [call for call in recording.fixture.all_records() if getattr(call, "received", None) == b"signed"]
     recording.check(outputs=3)

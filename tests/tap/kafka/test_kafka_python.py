@@ -159,3 +159,17 @@ def test_the_admin_client_gets_its_recorded_answers_and_errors(lab, python):
     recording.check(outputs=2)
     asks_more = recording.edited("admin.list_topics()", "admin.describe_cluster()")
     assert recording.replay(asks_more).verdict.word == "incomplete"
+
+
+@VERSIONS
+def test_a_consumer_may_seek_in_partitions_that_the_replay_has_not_seen(lab, python):
+    body = """
+        consumer = KafkaConsumer(IN, **SERVERS)
+        while not consumer.assignment():
+            consumer.poll(50)
+        consumer.seek_to_beginning()
+        for m in consumer:
+            out(m.offset).get()
+            check(m)
+    """
+    record(lab, body, python=python).check(outputs=4)

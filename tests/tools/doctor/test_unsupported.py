@@ -24,6 +24,7 @@ def start(lab, body, libraries=None, files=None):
     ("module", "version", "client"),
     [
         ("pykafka", "2.8.0", "pykafka"),
+        ("aiokafka", "0.7.2", "aiokafka"),
         ("confluent_kafka", "1.9.2", "confluent-kafka"),
         ("confluent_kafka", "3.0.0rc1", "confluent-kafka"),
     ],

@@ -151,6 +151,8 @@ class ReplayedConsumer(ReplayedClient):
             self.partitions = dict.fromkeys(named)
             if not self.topics:
                 self._identify_by(FIRST_ASSIGNMENT, sorted(map(list, named)))
+        elif name == "unsubscribe":
+            self.topics = []
         elif name == "incremental_assign":
             self.partitions.update(dict.fromkeys(named))
         return super().carry_out(name, arguments, keywords, recorded)

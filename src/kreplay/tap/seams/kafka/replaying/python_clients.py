@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ....core.interfaces.replaying import Replaying
 
 _SUBSCRIBING = ("subscribe", "assign", "unsubscribe")
+_UNSEEN_PARTITION = ("unseen", 0)  # stands for an assignment of which the replay has seen nothing yet
 
 
 class PythonConsumer(ReplayedConsumer):
@@ -36,13 +37,15 @@ class PythonConsumer(ReplayedConsumer):
 
     def check(self, name: str, arguments: Arguments, keywords: Keywords) -> None:
         state = self._subscription_state
-        if name not in _SUBSCRIBING and (self.session.skips_ahead or (self.has_joined and self.topics)):
+        if name in _SUBSCRIBING:
+            state = type(state)() if self.session.skips_ahead else state  # it may have changed before the window
+        elif self.session.skips_ahead or (self.has_joined and self.topics):
             state = self._state_assuming(partitions_in([*arguments, *keywords.values()]))
         check_call(self.offline(state), name, arguments, keywords)
 
     def _state_assuming(self, named: list[Partition]) -> object:
         """A `SubscriptionState` in which the consumer has all that it may have of these partitions."""
-        held = {*self.partitions, *filter(self.may_hold, named)}
+        held = {*self.partitions, *filter(self.may_hold, named)} or {_UNSEEN_PARTITION}
         if self._assumed is None or self._assumed[0] != held:
             cls = type(self._subscription_state)
             state, log = cls(), sys.modules[cls.__module__].log

@@ -71,7 +71,7 @@ class _FileRecorder:
                 self._note_first_update(path, keeps_content="w" not in str(mode))
             if len(self._written) < _WRITTEN_FILES_MOST:
                 self._written.add(path)
-        elif in_build or is_input(self._recorder, path):
+        elif in_build or (not self._recorder.sink.inside_call and is_input(self._recorder, path)):
             status = _status_of(path)
             if status is not None and not stat.S_ISREG(status.st_mode):
                 return  # reading a pipe or a device would take data away from the service

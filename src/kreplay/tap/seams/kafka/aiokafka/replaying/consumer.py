@@ -41,6 +41,11 @@ class AiokafkaConsumer(PythonConsumer):
             attributes |= {"_fetcher": None, "_coordinator": None}
         return Offline(self._methods, **attributes)
 
+    def check(self, name: str, arguments: Arguments, keywords: Keywords) -> None:
+        super().check(name, arguments, keywords)
+        if self.closed and name == "commit":  # the broker's answer to a member that has left
+            raise self.library.errors.CommitFailedError("The consumer has been stopped")
+
     def carry_out(self, name: str, arguments: Arguments, keywords: Keywords, recorded: object) -> object:
         if name in ("seek_to_beginning", "seek_to_end") and recorded is UNKNOWN:
             recorded = True

@@ -34,6 +34,7 @@ _TIMEOUTS = {
 # The codes with which librdkafka refuses a call whatever the brokers do, and a call for a partition that it lacks.
 _REFUSED = ("_INVALID_ARG", "_NOT_CONFIGURED", "MSG_SIZE_TOO_LARGE")
 _NOT_ASSIGNED = ("_UNKNOWN_PARTITION", "_STATE")
+_NEED_PARTITIONS = ("seek", "store_offsets")
 _SMALL_NUMBER = 1_000_000  # up to here, no argument is too large
 _REMEMBERED_MOST = 1_000
 _THREADS, _THREAD_EXIT_SECONDS = "/proc/self/task", 0.1
@@ -75,11 +76,11 @@ class OfflineClient:
         needs_partitions = self._passed.get(kind)
         if needs_partitions is None or (needs_partitions and not assigned):
             _, error = self.attempt(name, *self._without_waiting(name, arguments, keywords), closed)
-            needs_partitions = error is not None and code_of(error) in _NOT_ASSIGNED
-            if error is not None and (code_of(error) is None or is_refusal(error, name)):
-                raise error
-            if error is not None and needs_partitions and not assigned:
-                raise error
+            needs_partitions = False
+            if error is not None:
+                needs_partitions = name in _NEED_PARTITIONS and code_of(error) in _NOT_ASSIGNED
+                if code_of(error) is None or is_refusal(error, name) or (needs_partitions and not assigned):
+                    raise error
             if len(self._passed) < _REMEMBERED_MOST:
                 self._passed[kind] = needs_partitions
 

@@ -25,6 +25,7 @@ class KafkaPythonConsumer(PythonConsumer):
         state = sys.modules["kafka.consumer.subscription_state"].SubscriptionState()
         super().__init__(player, instance, settings, library, state)
         self._methods, self._config = methods, instance.config
+        self.has_joined = settings.get("group_id") is None  # then it takes all partitions as soon as it hears of them
         self._deserializers = {name: settings[name] for name in DESERIALIZERS if settings.get(name) is not None}
         self._record_class = sys.modules["kafka.consumer.fetcher"].ConsumerRecord
         self._coordinator = Offline(  # its `commit_offsets_sync` checks the types of the offsets
@@ -38,6 +39,11 @@ class KafkaPythonConsumer(PythonConsumer):
     def offline(self, subscription_state: Any) -> Offline:
         parts = {"_subscription": subscription_state, "_coordinator": self._coordinator}
         return Offline(self._methods, config=self._config, _closed=self.closed, **parts)
+
+    def check(self, name: str, arguments: Arguments, keywords: Keywords) -> None:
+        super().check(name, arguments, keywords)
+        if self.closed and name == "commit":  # as 3.0 says it; earlier versions hang instead
+            raise RuntimeError("NetworkSelector closed!")
 
     def carry_out(self, name: str, arguments: Arguments, keywords: Keywords, recorded: object) -> object:
         if name.startswith("seek") or name == "unsubscribe":
