@@ -33,7 +33,7 @@ def record(recorder: Recording, module: Any) -> None:
     numbers = itertools.count(1)
 
     @patching.wrap(module.StreamProcessor, "__init__", recorder.guard("arroyo"))
-    def _(original: Function, processor: object, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, processor: object, /, *arguments: object, **keywords: object) -> None:
         original(processor, *arguments, **keywords)
         number, weak = next(numbers), ref(processor)
         recorder.state_hooks[_HOOK.format(number)] = lambda: _snapshot(recorder, weak()), lambda _: None
@@ -44,7 +44,7 @@ def replay(player: Replaying, module: Any) -> None:
     numbers = itertools.count(1)
 
     @patching.wrap(module.StreamProcessor, "__init__")
-    def _(original: Function, processor: object, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, processor: object, /, *arguments: object, **keywords: object) -> None:
         original(processor, *arguments, **keywords)
         number = next(numbers)
         player.state_hooks[_HOOK.format(number)] = tuple, partial(_restore, player, processor)

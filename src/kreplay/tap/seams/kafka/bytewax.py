@@ -34,7 +34,7 @@ def record(recorder: Recording, module: Any) -> None:
         if not any(vars(flow)["substeps"] is known.substeps for known in flows):  # each operator copies the flow
             flows.append(flow)
 
-    def next_batch(original: Function, partition: object) -> Any:
+    def next_batch(original: Function, partition: object) -> object:
         nonlocal is_in_round
         is_in_round = first_partitions.setdefault(get_ident(), id(partition)) != id(partition)
         if not is_in_round:

@@ -39,7 +39,7 @@ def deserialize(
     key_deserializer: Function | None = None,
     value_deserializer: Function | None = None,
 ) -> Batch:
-    def deserialize_record(record: Any) -> Any:
+    def deserialize_record(record: Any) -> object:
         if key_deserializer:
             record.key = key_deserializer(record.key)
         if value_deserializer:
@@ -56,7 +56,7 @@ def keep_serialized_bytes(producer_class: type, guard: Guard | None = None) -> C
     """
     serialized: ContextVar[tuple[Any, Any]] = ContextVar("kreplay_serialized")
 
-    def serialize(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    def serialize(original: Function, /, *arguments: object, **keywords: object) -> object:
         key_and_value = original(*arguments, **keywords)
         serialized.set(key_and_value)
         return key_and_value

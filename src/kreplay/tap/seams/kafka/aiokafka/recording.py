@@ -43,7 +43,7 @@ def _record_consumer(recorder: Recording, guard: Guard, library: Any) -> None:
         deserializers = fetcher._kreplay_deserializers
         return deserialize(batch, fetcher.seek_to, **deserializers) if deserializers else batch
 
-    async def poll(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    async def poll(original: Function, self: Any, /, *arguments: object, **keywords: object) -> object:
         guard.run(begin_poll, self)
         try:
             fetched = await original(self, *arguments, **keywords)
@@ -88,7 +88,7 @@ def _record_producer(recorder: Recording, guard: Guard, cls: type) -> None:
         partition: Any = None,
         timestamp_ms: Any = None,
         headers: Any = None,
-    ) -> Any:
+    ) -> object:
         client: RecordedProducer = self._kreplay
         try:
             future = await original(self, topic, value, key, partition, timestamp_ms, headers)
@@ -102,7 +102,7 @@ def _record_producer(recorder: Recording, guard: Guard, cls: type) -> None:
         return future
 
     @patching.wrap(cls, "send_batch", guard)
-    async def _(original: Function, self: Any, batch: object, topic: Any, *, partition: Any) -> Any:
+    async def _(original: Function, self: Any, batch: object, topic: Any, *, partition: Any) -> object:
         client: RecordedProducer = self._kreplay
         try:
             future = await original(self, batch, topic, partition=partition)

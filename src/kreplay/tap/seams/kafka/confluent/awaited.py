@@ -38,7 +38,7 @@ def _follow(recorder: Recording, cls: type, method: str, attribute: str) -> None
     contexts = recorder.session(TaskContexts)
 
     @patching.wrap(cls, method, recorder.guard("confluent"))
-    async def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> Any:
+    async def _(original: Function, self: object, /, *arguments: object, **keywords: object) -> object:
         client = getattr(getattr(self, attribute, None), "_kreplay", None)
         if client is not None and client.polling_thread is None:
             client.polling_thread = 0  # from now on, each poll that gets a message puts its thread here

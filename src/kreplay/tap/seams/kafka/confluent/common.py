@@ -31,7 +31,7 @@ def settings_from(arguments: Arguments, keywords: Keywords) -> Settings:
     return {**(arguments[0] if arguments else {}), **keywords}
 
 
-def call_constructor(real: Function, arguments: Arguments, keywords: Keywords) -> Any:
+def call_constructor(real: Function, arguments: Arguments, keywords: Keywords) -> object:
     """The real constructors take an empty `**keywords` for settings, so they would accept a call that gives none."""
     return real(*arguments, **keywords) if keywords else real(*arguments)
 

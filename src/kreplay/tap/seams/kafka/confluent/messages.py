@@ -123,7 +123,7 @@ def allow_values(tap: Tap, cimpl: Any) -> None:
     LIBRARY_CLASSES.update(f"{module}:{name}" for module in modules for name in _METADATA_CLASSES)
 
 
-def topic_partition(cimpl: Any, topic: object, number: object, offset: object, **optional: object) -> Any:
+def topic_partition(cimpl: Any, topic: object, number: object, offset: object, **optional: object) -> object:
     """A `TopicPartition`, without the optional fields that the installed version lacks."""
     cls = cimpl.TopicPartition
     known = {name: value for name, value in optional.items() if value is not None and hasattr(cls, name)}

@@ -40,13 +40,13 @@ def record(recorder: Recording, guard: Guard, cls: type) -> None:
 
 
 def replay(player: Replaying, cls: Any) -> None:
-    def answer(name: str, _original: Function, _self: object, /, *arguments: Any, **keywords: Any) -> object:
+    def answer(name: str, _original: Function, _self: object, /, *arguments: object, **keywords: object) -> object:
         request = _request(name, arguments, keywords)
         call = player.look_up(request, earlier=name.startswith(_QUESTIONS)) or player.unanswered(request)
         return _with_responses(player.answer(call))
 
     @patching.wrap(cls, "__init__")
-    def _(_original: Function, self: Any, /, **settings: Any) -> None:
+    def _(_original: Function, self: Any, /, **settings: object) -> None:
         self.config = cls.DEFAULT_CONFIG | settings
         self._closed = True  # so that the real `close` has nothing to do
         if (call := player.look_up(Request(SEAM, _CONNECT, []))) is not None:

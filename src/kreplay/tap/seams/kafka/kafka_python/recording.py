@@ -43,7 +43,7 @@ def _record_consumer(recorder: Recording, guard: Guard, cls: type) -> None:
     python_clients.record_subscriptions(recorder, guard, cls, listener_classes)
 
     @patching.wrap(cls, "poll")
-    def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def _(original: Function, self: Any, /, *arguments: object, **keywords: object) -> object:
         guard.run(lambda: self._kreplay.begin_poll())
         try:
             batch = original(self, *arguments, **keywords)
@@ -55,13 +55,13 @@ def _record_consumer(recorder: Recording, guard: Guard, cls: type) -> None:
         return deserialize(batch, self._subscription.seek, **deserializers) if deserializers else batch
 
     @patching.wrap(cls, "commit_async", guard)
-    def _(original: Function, self: object, offsets: object = None, callback: object = None) -> Any:
+    def _(original: Function, self: object, offsets: object = None, callback: object = None) -> object:
         future = original(self, offsets, callback)
         recorder.note_call(request_for("commit", (offsets,), {}))
         return future
 
     @patching.wrap(cls, "close", guard)
-    def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: Any, /, *arguments: object, **keywords: object) -> None:
         self._kreplay.note_close()
         original(self, *arguments, **keywords)
 
@@ -76,7 +76,7 @@ def _record_producer(recorder: Recording, guard: Guard, library: Any) -> None:
     python_clients.record_producer_settings(recorder, guard, cls)
 
     @patching.wrap(sys.modules["kafka.producer.record_accumulator"].RecordAccumulator, "append", guard)
-    def _(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    def _(original: Function, /, *arguments: object, **keywords: object) -> object:
         _accumulator, _partition, _timestamp, key, value, *_ = arguments
         serialized.set((key, value))
         return original(*arguments, **keywords)
@@ -95,7 +95,7 @@ def _record_producer(recorder: Recording, guard: Guard, library: Any) -> None:
         headers: Any = None,
         partition: Any = None,
         timestamp_ms: Any = None,
-    ) -> Any:
+    ) -> object:
         client: RecordedProducer = self._kreplay
         serialized.set(None)
         try:

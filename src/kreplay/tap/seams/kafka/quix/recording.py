@@ -142,9 +142,9 @@ class _Stores:
         original: Function,
         partition: Any,
         /,
-        *arguments: Any,
-        **keywords: Any,
-    ) -> Any:
+        *arguments: object,
+        **keywords: object,
+    ) -> object:
         """The service's iterator is lazy, so the entries are read ahead with a second one."""
         query = make_query(*arguments, **keywords)
         if query[0] in self._large_families.get(partition, ()):

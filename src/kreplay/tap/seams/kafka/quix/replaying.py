@@ -22,7 +22,7 @@ def install(player: Replaying, module: Any) -> None:
     stores = _Stores(player)
 
     @patching.wrap(module.Application, "_run_dataframe")
-    def _(original: Function, app: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def _(original: Function, app: Any, /, *arguments: object, **keywords: object) -> object:
         player.state_hooks[common.HOOK] = tuple, partial(_restore, player, app, stores)
         return original(app, *arguments, **keywords)
 
@@ -83,7 +83,7 @@ class _Stores:
         finally:
             self._copy_from_snapshot = None
 
-    def _open(self, original: Function, partition: Any) -> Any:
+    def _open(self, original: Function, partition: Any) -> object:
         player, name, copy = self._player, common.partition_name(partition._path), self._copy_from_snapshot
         known = self._by_name.get(name)
         if known is None:
@@ -106,13 +106,13 @@ class _Stores:
                 table[key] = value
         return db
 
-    def _write(self, original: Function, partition: Any, cache: Any, *arguments: Any, **keywords: Any) -> None:
+    def _write(self, original: Function, partition: Any, cache: Any, *arguments: object, **keywords: object) -> None:
         for family, keys in self._by_folder[partition._path].true_keys.items():
             keys.update(cache.get_deletes(cf_name=family), *cache.get_updates(cf_name=family).values())
         original(partition, cache, *arguments, **keywords)
 
     def _reader(self, operation: str, make_query: Callable[..., Query]) -> Function:
-        def read(original: Function, partition: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        def read(original: Function, partition: Any, /, *arguments: object, **keywords: object) -> object:
             self._load(operation, partition, make_query(*arguments, **keywords))
             return original(partition, *arguments, **keywords)
 

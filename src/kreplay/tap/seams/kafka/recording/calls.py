@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ....core import patching
 from ..common import COMMANDS, QUESTIONS, Arguments, Function, Keywords, is_async, request_for
@@ -25,7 +25,7 @@ def record_calls(recorder: Recording, guard: Guard, cls: type) -> None:
 def record_method(guard: Guard, cls: type, name: str, note: Function) -> None:
     """After each call of this method, run `note(arguments, keywords, answer, error)` inside the guard."""
 
-    def method(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> Any:
+    def method(original: Function, self: object, /, *arguments: object, **keywords: object) -> object:
         try:
             answer = original(self, *arguments, **keywords)
         except Exception as error:
@@ -34,7 +34,7 @@ def record_method(guard: Guard, cls: type, name: str, note: Function) -> None:
         guard.run(note, arguments, keywords, answer, None)
         return answer
 
-    async def coroutine(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> Any:
+    async def coroutine(original: Function, self: object, /, *arguments: object, **keywords: object) -> object:
         try:
             answer = await original(self, *arguments, **keywords)
         except Exception as error:

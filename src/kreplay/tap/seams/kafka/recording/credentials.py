@@ -7,7 +7,7 @@ that the replay does not make, and the token itself would be in the fixture.
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ....core import patching
 from ..common import Function, Settings, is_async
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
 
 
-def call_unrecorded(recorder: Recording, guard: Guard, callback: Function, /, *arguments: Any, **keywords: Any) -> Any:
+def call_unrecorded(
+    recorder: Recording, guard: Guard, callback: Function, /, *arguments: object, **keywords: object
+) -> object:
     leave = guard.run(recorder.sink.enter_call)
     try:
         return callback(*arguments, **keywords)
@@ -40,7 +42,7 @@ def leave_unrecorded(recorder: Recording, guard: Guard, cls: type, name: str) ->
         return
 
     @patching.wrap(cls, name)
-    async def _(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
+    async def _(original: Function, /, *arguments: object, **keywords: object) -> object:
         guard.run(recorder.session, _ThreadPools)
         leave = guard.run(recorder.sink.enter_call)
         try:
@@ -67,7 +69,9 @@ class _ThreadPools:
         guard = recorder.guard("aiokafka")
 
         @patching.wrap(ThreadPoolExecutor, "submit", guard)
-        def _(original: Function, pool: object, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
+        def _(
+            original: Function, pool: object, function: Function, /, *arguments: object, **keywords: object
+        ) -> object:
             if recorder.sink.inside_call:
                 function = partial(call_unrecorded, recorder, guard, function)
             return original(pool, function, *arguments, **keywords)

@@ -100,7 +100,7 @@ def record_subscriptions(recorder: Recording, guard: Guard, cls: type, listener_
     """Wraps a consumer's `__init__`, `subscribe` and `assign`."""
 
     @patching.wrap(cls, "__init__", guard)
-    def _(original: Function, self: object, /, *topics: Any, **settings: Any) -> None:
+    def _(original: Function, self: object, /, *topics: object, **settings: object) -> None:
         client = PythonConsumer(recorder, guard, self, settings)
         original(self, *topics, **settings)
         client.open(client.number_setting("max_poll_interval_ms", 300_000) / 1000)
@@ -125,7 +125,7 @@ def record_subscriptions(recorder: Recording, guard: Guard, cls: type, listener_
 
 def record_producer_settings(recorder: Recording, guard: Guard, cls: type) -> None:
     @patching.wrap(cls, "__init__", guard)
-    def _(original: Function, self: object, /, **settings: Any) -> None:
+    def _(original: Function, self: object, /, **settings: object) -> None:
         client = RecordedProducer(recorder, guard, self, settings)
         original(self, **settings)
         client.note_settings()
@@ -138,7 +138,7 @@ def take_over_deserializers(guard: Guard, fetcher_class: type) -> None:
     """
 
     @patching.wrap(fetcher_class, "__init__", guard)
-    def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: Any, /, *arguments: object, **keywords: object) -> None:
         names = () if keywords.get(_BYPASSES_POLL) else DESERIALIZERS
         taken = {name: keywords[name] for name in names if keywords.get(name) is not None}
         emptied = dict.fromkeys(taken)

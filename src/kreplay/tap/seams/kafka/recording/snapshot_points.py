@@ -102,7 +102,7 @@ class SnapshotPoints:
         if queue.Queue.__module__ != "queue":  # gevent's, which cannot be patched, and whose workers are no threads
             return
 
-        def get(self: object, block: bool = True, timeout: float | None = None) -> Any:
+        def get(self: object, block: bool = True, timeout: float | None = None) -> object:
             try:
                 if block:
                     add_worker(get_ident())

@@ -110,10 +110,10 @@ def answering(real: Any, name: str) -> Function:
             return client.command(name, arguments, keywords)
         return client.question(name, arguments, keywords, caller)
 
-    def method(self: object, /, *arguments: Any, **keywords: Any) -> object:
+    def method(self: object, /, *arguments: object, **keywords: object) -> object:
         return answer(self, arguments, keywords, sys._getframe(1).f_code.co_filename)
 
-    async def coroutine(self: object, /, *arguments: Any, **keywords: Any) -> object:
+    async def coroutine(self: object, /, *arguments: object, **keywords: object) -> object:
         return answer(self, arguments, keywords, "")
 
     return named_as(coroutine if is_async(real) else method, real)

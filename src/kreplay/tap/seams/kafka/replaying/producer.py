@@ -56,7 +56,7 @@ class ReplayedProducer(ReplayedClient):
         """What this client raises for a call that the state of its transaction forbids. "send" is any output."""
         raise NotImplementedError
 
-    def await_report(self, sent: Sent, listeners: Listeners = ()) -> Any:
+    def await_report(self, sent: Sent, listeners: Listeners = ()) -> object:
         """Wait for a delivery report in this client's own way. Returns the future, if the client has those."""
         raise NotImplementedError
 

@@ -77,7 +77,7 @@ class PythonConsumer(ReplayedConsumer):
             batch.setdefault(partition, []).append(make_record(_record_attributes(message)))
         return batch
 
-    def call_listener(self, callback: Callback, arguments: list[Any]) -> Any:
+    def call_listener(self, callback: Callback, arguments: list[Any]) -> object:
         """The result may have to be awaited."""
         method = getattr(self._listener, LISTENER_METHODS.get(callback.name, ""), None)
         return None if method is None else method(*arguments)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from ....core import limits
@@ -66,7 +66,7 @@ class Session:
             client.number = next(self._unrecorded_numbers)
         self.by_number[client.number] = client
 
-    def instance_of(self, number: int) -> Any:
+    def instance_of(self, number: int) -> object:
         """The build's own consumer or producer, for a snapshot that holds one."""
         if number not in self.by_number:
             raise LookupError("it has not made that client by now")

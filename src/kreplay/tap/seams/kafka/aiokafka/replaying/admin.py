@@ -19,7 +19,9 @@ def install(player: Replaying) -> None:
 
 
 def _patch(player: Replaying, module: Any) -> None:
-    async def answer(name: str, _original: Function, _self: object, /, *arguments: Any, **keywords: Any) -> object:
+    async def answer(
+        name: str, _original: Function, _self: object, /, *arguments: object, **keywords: object
+    ) -> object:
         if name in ("start", "close"):
             return None
         request = request_for(name, arguments, keywords)

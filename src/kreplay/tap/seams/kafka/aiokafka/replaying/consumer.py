@@ -94,14 +94,14 @@ def install(player: Replaying, library: Any) -> None:
     methods = methods_of(cls)
 
     @patching.wrap(cls, "__init__")
-    def _(original: Function, self: Any, /, *topics: Any, **settings: Any) -> None:
+    def _(original: Function, self: Any, /, *topics: object, **settings: object) -> None:
         original(self, *topics, **settings)
         client = AiokafkaConsumer(player, self, settings, library, methods)
         self._coordinator = SimpleNamespace(member_id="", generation=-1)  # FastStream logs these
         if topics:
             client.subscribed(subscription(topics))
 
-    def subscribe(self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def subscribe(self: Any, /, *arguments: object, **keywords: object) -> None:
         self._kreplay.subscribe(arguments, keywords)
 
     async def start(self: Any) -> None:
@@ -111,7 +111,7 @@ def install(player: Replaying, library: Any) -> None:
         await self._kreplay.stop()
         self._closed = True
 
-    async def getone(self: Any, /, *partitions: Any, **keywords: Any) -> object:
+    async def getone(self: Any, /, *partitions: object, **keywords: object) -> object:
         client: AiokafkaConsumer = self._kreplay
         while True:
             client.check("getone", partitions, keywords)  # each time, since another task may stop the consumer
@@ -122,7 +122,7 @@ def install(player: Replaying, library: Any) -> None:
             else:
                 await _let_time_out_come(player)
 
-    async def getmany(self: Any, /, *partitions: Any, **keywords: Any) -> Batch:
+    async def getmany(self: Any, /, *partitions: object, **keywords: object) -> Batch:
         self._kreplay.check("getmany", partitions, keywords)
         return await self._kreplay.poll(keywords.get("max_records") or self._max_poll_records) or {}
 

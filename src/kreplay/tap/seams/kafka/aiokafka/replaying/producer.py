@@ -63,7 +63,7 @@ class AiokafkaProducer(ReplayedProducer):
         sent = self.emit(where.topic, entry.key, entry.value, entry.headers, where.partition, entry.timestamp)
         return self.await_report(sent)
 
-    def await_report(self, sent: Sent, listeners: Listeners = ()) -> Any:
+    def await_report(self, sent: Sent, listeners: Listeners = ()) -> object:
         metadata_class = sys.modules["aiokafka.structs"].RecordMetadata
 
         def outcome(report: Report) -> object:
@@ -89,7 +89,7 @@ def install(player: Replaying, library: Any) -> None:
     keep_serialized_bytes(cls)
 
     @patching.wrap(cls, "__init__")
-    def _(original: Function, self: Any, /, *arguments: Any, **settings: Any) -> None:
+    def _(original: Function, self: Any, /, *arguments: object, **settings: object) -> None:
         original(self, *arguments, **settings)
         client, accumulator = AiokafkaProducer(player, self, settings, library, methods), self._message_accumulator
         player.at_step_end.append(client.serve)

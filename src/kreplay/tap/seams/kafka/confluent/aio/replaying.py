@@ -23,7 +23,7 @@ def install(player: Replaying, cls: Any) -> None:
     real_produce = cls.produce
 
     @patching.wrap(cls, "__init__")
-    def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: Any, /, *arguments: object, **keywords: object) -> None:
         original(self, *arguments, **keywords)
         self._buffer_timeout_manager.stop_timeout_monitoring()
         client = self._producer._kreplay

@@ -24,7 +24,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     cls, requests_made = make_subclass(cimpl._AdminClientImpl), itertools.count(1)
 
     @patching.wrap(cls, "__init__", guard)
-    def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: object, /, *arguments: object, **keywords: object) -> None:
         if settings := settings_from(arguments, keywords):
             arguments, keywords = (with_unrecorded_oauth_cb(recorder, guard, settings),), {}
         original(self, *arguments, **keywords)
@@ -37,7 +37,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
         else:
             real_future.set_exception(relay._exception)
 
-    def send(name: str, original: Function, self: object, /, *arguments: Any, **keywords: Any) -> Any:
+    def send(name: str, original: Function, self: object, /, *arguments: object, **keywords: object) -> object:
         given, future = split_future(arguments)
         if future is None:
             return original(self, *arguments, **keywords)

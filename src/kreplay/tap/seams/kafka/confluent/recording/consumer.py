@@ -36,7 +36,7 @@ class ConfluentConsumer(RecordedConsumer):
     def recording_callback(self, name: str, callback: Function) -> Function:
         first = 1 if name in REBALANCE_CALLBACKS else 0  # those get the consumer itself first
 
-        def recorded(*arguments: Any) -> Any:
+        def recorded(*arguments: object) -> object:
             self.guard.run(self.note_callback, name, arguments[first:])
             try:
                 return callback(*arguments)
@@ -93,7 +93,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     cls = make_subclass(real, poll=_make_poll(recorder, guard, cimpl))
 
     @patching.wrap(cls, "__init__", guard)
-    def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: object, /, *arguments: object, **keywords: object) -> None:
         settings = settings_from(arguments, keywords)
         client = ConfluentConsumer(recorder, guard, self, settings)
         if not settings:
@@ -105,7 +105,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
         client.open(client.number_setting("max.poll.interval.ms", 300_000) / 1000)
 
     @patching.wrap(cls, "subscribe", guard)
-    def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: Any, /, *arguments: object, **keywords: object) -> None:
         client: ConfluentConsumer = self._kreplay
 
         def recording(name: str, given: object) -> object:
@@ -126,7 +126,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
             client.may_load_a_table |= not recorder.sink.polled
 
     @patching.wrap(cls, "consume")
-    def _(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def _(original: Function, self: Any, /, *arguments: object, **keywords: object) -> object:
         guard.run(lambda: self._kreplay.begin_poll())
         try:
             batch = original(self, *arguments, **keywords)
@@ -136,7 +136,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
         guard.run(lambda: self._kreplay.note_batch(batch))
         return batch
 
-    def close(original: Function, self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def close(original: Function, self: Any, /, *arguments: object, **keywords: object) -> object:
         guard.run(lambda: self._kreplay.note_close())
         return original(self, *arguments, **keywords)
 
@@ -153,7 +153,7 @@ def _note_poll_error(consumer: Any, error: BaseException) -> None:
     consumer._kreplay.note_poll_error(error)
 
 
-def _with_the_real_message(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> Any:
+def _with_the_real_message(original: Function, self: object, /, *arguments: object, **keywords: object) -> object:
     """The service may hold a stand-in, which the real client would refuse. So this runs also when the seam is off."""
     if arguments and type(arguments[0]) is messages.StandIn:
         arguments = (arguments[0].real, *arguments[1:])
@@ -167,7 +167,7 @@ def _make_poll(recorder: Recording, guard: Guard, cimpl: Any) -> Function:
     sink, schedule = recorder.sink, recorder.schedule
     leader_epoch: Callable[[object], int | None] = getattr(cimpl.Message, "leader_epoch", lambda _: None)  # from 2.1
 
-    def poll(self: Any, timeout: Any = -1.0) -> Any:
+    def poll(self: Any, timeout: Any = -1.0) -> object:
         try:
             client = self._kreplay
             state = client.state

@@ -33,7 +33,7 @@ class ConfluentProducer(RecordedProducer):
             encoded = self.recorder.encoder.encode(list(arguments))
             self.recorder.sink.put(records.callback(self.number, name, encoded, in_poll=False))
 
-        def recorded(*arguments: Any) -> Any:
+        def recorded(*arguments: object) -> object:
             self.guard.run(note, arguments)
             return callback(*arguments)
 
@@ -46,7 +46,7 @@ class ConfluentProducer(RecordedProducer):
             del self.session.in_flight[ticket]
         return ticket, partial(self._delivered, ticket, given)
 
-    def _delivered(self, ticket: int, callback: Function, error: object, message: Any) -> Any:
+    def _delivered(self, ticket: int, callback: Function, error: object, message: Any) -> object:
         try:
             if self.guard.on:
                 self.note_delivery(ticket, message.partition(), message.offset(), message.timestamp(), error)
@@ -68,7 +68,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
     cls = make_subclass(real, produce=produce, __len__=lambda self: read_queue_length(self))
 
     @patching.wrap(cls, "__init__", guard)
-    def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> None:
+    def _(original: Function, self: object, /, *arguments: object, **keywords: object) -> None:
         settings = settings_from(arguments, keywords)
         client = ConfluentProducer(recorder, guard, self, settings)
         if not settings:
@@ -80,7 +80,7 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
         client.note_settings()
 
     @patching.wrap(cls, "flush", guard)
-    def _(original: Function, self: object, /, *arguments: Any, **keywords: Any) -> Any:
+    def _(original: Function, self: object, /, *arguments: object, **keywords: object) -> object:
         undelivered = original(self, *arguments, **keywords)
         if undelivered:
             recorder.note_call(Request(SEAM, "flush", []), undelivered)
@@ -93,8 +93,8 @@ def subclass(recorder: Recording, guard: Guard, cimpl: Any) -> type:
 
 
 def _produce_batch(
-    cimpl: Any, original: Function, self: Any, /, topic: Any, messages: Any, *arguments: Any, **keywords: Any
-) -> Any:
+    cimpl: Any, original: Function, self: Any, /, topic: Any, messages: Any, *arguments: object, **keywords: object
+) -> object:
     client: ConfluentProducer = self._kreplay
     is_well_formed = isinstance(messages, list) and all(isinstance(entry, dict) for entry in messages)
     if client.is_recorded_by_owner or not is_well_formed:

@@ -9,7 +9,7 @@ from ..common import call_constructor
 
 
 def make_subclass(real: Any, **methods: Function) -> type:
-    def __init__(self: object, /, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self: object, /, *arguments: object, **keywords: object) -> None:
         call_constructor(real.__init__, (self, *arguments), keywords)
 
     named = {name: named_as(method, getattr(real, name)) for name, method in {"__init__": __init__, **methods}.items()}

@@ -19,7 +19,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
     patching.on_import("confluent_kafka.admin", allow_admin_results)
 
     def with_a_future(name: str) -> Function:
-        def method(self: object, /, *arguments: Any, **keywords: Any) -> None:
+        def method(self: object, /, *arguments: object, **keywords: object) -> None:
             given, future = split_future(arguments)
             request = request_for(name, given, keywords)
             call = player.look_up(request) or player.unanswered(request)
@@ -33,7 +33,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
         return method
 
     def with_an_answer(name: str) -> Function:
-        def method(self: object, /, *arguments: Any, **keywords: Any) -> object:
+        def method(self: object, /, *arguments: object, **keywords: object) -> object:
             request, caller = request_for(name, arguments, keywords), sys._getframe(1).f_code.co_filename
             return answer_question(player, request, player.look_up(request, earlier=True), caller)
 

@@ -134,7 +134,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
         __slots__ = ("__weakref__", "_kreplay")
         _kreplay: ConfluentConsumer
 
-        def __init__(self, /, *arguments: Any, **keywords: Any) -> None:
+        def __init__(self, /, *arguments: object, **keywords: object) -> None:
             ConfluentConsumer(player, self, cimpl, OfflineClient(cimpl, real, arguments, keywords))
 
         def subscribe(self, /, *arguments: Any, **keywords: Any) -> None:

@@ -52,7 +52,7 @@ class ConfluentProducer(ReplayedProducer):
         error: Exception = self.cimpl.KafkaException(self.cimpl.KafkaError(self.cimpl.KafkaError._STATE, reason))
         return error
 
-    def ask_real_client(self, name: str, *arguments: object, **keywords: object) -> Any:
+    def ask_real_client(self, name: str, *arguments: object, **keywords: object) -> object:
         """Give a real, offline producer these outputs. Returns or raises what that does."""
         result, error = self._offline.attempt(name, arguments, keywords, self.closed)
         if error is not None:
@@ -157,7 +157,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
         __slots__ = ("__weakref__", "_kreplay")
         _kreplay: ConfluentProducer
 
-        def __init__(self, /, *arguments: Any, **keywords: Any) -> None:
+        def __init__(self, /, *arguments: object, **keywords: object) -> None:
             ConfluentProducer(player, self, cimpl, OfflineClient(cimpl, real, arguments, keywords))
 
         def produce(
@@ -180,7 +180,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             callback = client.settings.get("on_delivery") if callback is None else callback
             client.send(topic, key, value, headers, partition, timestamp, callback)
 
-        def produce_batch(self, /, topic: Any, messages: Any, *arguments: Any, **keywords: Any) -> int:
+        def produce_batch(self, /, topic: Any, messages: Any, *arguments: object, **keywords: object) -> int:
             client, count = self._kreplay, 0
             # The real client marks each entry that it refuses with "_error". Marks of an earlier call stay in place.
             is_well_formed = isinstance(messages, list) and all(isinstance(entry, dict) for entry in messages)
@@ -205,7 +205,7 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             self._kreplay.check("poll", arguments, keywords)
             return waiting.run(self._kreplay.poll(arguments[0] if arguments else keywords.get("timeout", -1)))
 
-        def flush(self, /, *arguments: Any, **keywords: Any) -> int:
+        def flush(self, /, *arguments: object, **keywords: object) -> int:
             self._kreplay.check("flush", arguments, keywords)
             return self._kreplay.flush()
 

@@ -34,7 +34,7 @@ def _exit(self: Any, *_details: object) -> None:
     self.close()
 
 
-def _set_sasl_credentials(self: Any, /, *arguments: Any, **keywords: Any) -> None:
+def _set_sasl_credentials(self: Any, /, *arguments: object, **keywords: object) -> None:
     """It is not recorded, since its arguments are a secret."""
     self._kreplay.check("set_sasl_credentials", arguments, keywords)
 

@@ -105,14 +105,14 @@ def install(player: Replaying, library: Any) -> None:
     cls = library.KafkaConsumer
     methods = methods_of(cls)
 
-    def __init__(self: Any, /, *topics: Any, **settings: Any) -> None:
+    def __init__(self: Any, /, *topics: object, **settings: object) -> None:
         configure(methods["__init__"], self, topics, settings)
         client = KafkaPythonConsumer(player, self, settings, library, methods)
         if topics:
             client.check("subscribe", (topics,), {})
             client.subscribed(subscription(topics))
 
-    def subscribe(self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def subscribe(self: Any, /, *arguments: object, **keywords: object) -> None:
         self._kreplay.subscribe(arguments, keywords)
 
     def poll(self: Any, /, *arguments: Any, **keywords: Any) -> Batch:
@@ -120,13 +120,13 @@ def install(player: Replaying, library: Any) -> None:
         client.check("poll", arguments, keywords)
         return client.poll(arguments[1] if len(arguments) > 1 else keywords.get("max_records"))
 
-    def __next__(self: Any) -> Any:
+    def __next__(self: Any) -> object:
         return self._kreplay.next_record()
 
-    def commit_async(self: Any, offsets: object = None, callback: Function | None = None) -> Any:
+    def commit_async(self: Any, offsets: object = None, callback: Function | None = None) -> object:
         return self._kreplay.commit_async(offsets, callback)
 
-    def close(self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def close(self: Any, /, *arguments: object, **keywords: object) -> None:
         client: KafkaPythonConsumer = self._kreplay
         client.check("close", arguments, keywords)
         for callback in client.callbacks_at_close():

@@ -41,7 +41,9 @@ class KafkaPythonProducer(ReplayedProducer):
         error: Exception = cls(f"Cannot call {name} in this state of the transaction")
         return error
 
-    def append(self, where: Any, timestamp: Any, key: Any, value: Any, headers: Any, *_: Any, **options: Any) -> object:
+    def append(
+        self, where: Any, timestamp: Any, key: Any, value: Any, headers: Any, *_: object, **options: object
+    ) -> object:
         """In place of the accumulator's. After the future come flags that would wake the sender thread."""
         if self.closed:  # later versions refuse this in `send`
             raise AssertionError("RecordAccumulator is closed")
@@ -52,7 +54,7 @@ class KafkaPythonProducer(ReplayedProducer):
         self.serve(blocking=False)
         return (future, False, False, False) if "abort_on_new_batch" in options else (future, False, False)
 
-    def await_report(self, sent: Sent, listeners: Listeners = ()) -> Any:
+    def await_report(self, sent: Sent, listeners: Listeners = ()) -> object:
         future, metadata_class = self._future_class(), sys.modules["kafka.producer.future"].RecordMetadata
         for kind, listener in listeners:
             (future.add_errback if kind == "errback" else future.add_callback)(listener)
@@ -83,13 +85,13 @@ def install(player: Replaying, library: Any) -> None:
     class DeliveryFuture(sys.modules["kafka.future"].Future):  # type: ignore[misc]
         ticket = 0
 
-        def get(self, timeout: float | None = None) -> Any:
+        def get(self, timeout: float | None = None) -> object:
             player.deliveries.hasten(self.ticket)
             if self.failed():
                 raise self.exception
             return self.value
 
-    def __init__(self: Any, /, *arguments: Any, **settings: Any) -> None:
+    def __init__(self: Any, /, *arguments: object, **settings: object) -> None:
         configure(methods["__init__"], self, arguments, settings)
         client = KafkaPythonProducer(player, self, settings, library, methods, DeliveryFuture)
         player.at_step_end.append(client.serve)
@@ -99,7 +101,7 @@ def install(player: Replaying, library: Any) -> None:
     def flush(self: Any, timeout: float | None = None) -> None:
         self._kreplay.serve(everything=True)
 
-    def close(self: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def close(self: Any, /, *arguments: object, **keywords: object) -> None:
         if hasattr(self, "_kreplay"):  # `__del__` also closes a producer whose constructor has raised
             self._kreplay.check("close", arguments, keywords)
             flush(self)
