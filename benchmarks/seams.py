@@ -101,16 +101,20 @@ medians = {}
 for name, (call, classes) in CALLS.items():
     methods = [(cls, *item) for cls in classes for item in vars(cls).items() if unwrapped(item[1]) is not item[1]]
     turns = {False: [], True: []}
-    for turn in range(60):
+    for turn in range(100):
         recorded = bool(turn % 2)
         for cls, method, wrapper in methods:
             setattr(cls, method, wrapper if recorded else unwrapped(wrapper))
+        times = []
         for _ in range(15):
             began = cpu_microseconds()
             call()
-            turns[recorded].append(cpu_microseconds() - began)
+            times.append(cpu_microseconds() - began)
+        turns[recorded].append(statistics.median(times))
         consumer.poll(0)
-    medians[name] = [statistics.median(times) for times in turns.values()]
+    # Each turn is compared with the one just before it, since the machine's speed drifts.
+    added = [with_tap - bare for bare, with_tap in zip(turns[False], turns[True])]
+    medians[name] = statistics.median(turns[False]), statistics.median(added)
 print("figure", json.dumps(medians), flush=True)
 os._exit(0)
 """
@@ -120,8 +124,7 @@ def _measure(lab, body: str, interpreter: str, env: dict[str, str]) -> Figures:
     Sidecar(lab)
     lab.feed([1], boom=False)
     build = lab.build(COMMON + body + MEASURE, files={"vendor.py": VENDOR}, python=interpreter)
-    for name, (bare, recorded) in figure_of(lab.run(build, "--boundary", "vendor:Client.get", env=env)).items():
-        added = recorded - bare
+    for name, (bare, added) in figure_of(lab.run(build, "--boundary", "vendor:Client.get", env=env)).items():
         measured, target = f"{added:.0f} µs, to {bare:.0f} µs", f"under {TARGET_MICROSECONDS} µs"
         yield Figure(f"CPU time added to a call: {name}", measured, target, added < TARGET_MICROSECONDS)
 

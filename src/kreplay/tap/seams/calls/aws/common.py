@@ -15,7 +15,7 @@ import io
 from types import ModuleType
 from typing import Any
 
-from ....core import patching
+from ....core import limits, patching
 from ....core.guard import Guard
 from ....core.masking import MASK
 from ....core.patching import Function
@@ -45,7 +45,8 @@ class Aws(Boundary):
             if (body := _bytes_of(parameters.pop(name))) is None:
                 parameters[name] = STREAMED
             else:
-                sent = self.tap.masker.body(body)
+                # Of a larger body only a digest is stored, so it is not searched for secrets.
+                sent = self.tap.masker.body(body) if len(body) <= limits.CALL_REQUEST_BYTES else body
         operation = f"{model.service_model.service_name}.{model.name}"
         return self.request(operation, kind_by_name(model.name), parameters, sent)
 

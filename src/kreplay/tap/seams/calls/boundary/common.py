@@ -98,7 +98,7 @@ class Boundary:
 
     def describe(self, call: Invocation) -> EncodedRequest[Any] | None:
         """Called before the call is made, since that may change its arguments. None leaves the call to the library."""
-        return self.request(call.method.name, call.method.kind, call.by_name())
+        raise NotImplementedError
 
     def request(self, operation: str, kind: str, arguments: object, sent: bytes | None = None) -> EncodedRequest[Any]:
         """Encodes and masks the arguments. What is past the size limit is compared by its digest."""

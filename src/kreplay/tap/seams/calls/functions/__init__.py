@@ -11,27 +11,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
     from ....core.interfaces.replaying import Replaying
-    from ....core.interfaces.tap import Tap
-
-
-def _load_at_first_effect(tap: Tap, load: Callable[[], None]) -> None:
-    def first_effect(*arguments: Any) -> Any:
-        load()  # which replaces `tap.effect`
-        return tap.effect(*arguments)
-
-    tap.effect = first_effect
 
 
 def record(recorder: Recording) -> None:
-    def load() -> None:
+    def install() -> None:
         from . import recording
 
         recording.install(recorder)
 
+    def first_effect(name: str, arguments: object, real_function: Callable[[], Any], asynchronous: bool) -> Any:
+        recorder.guard("effect").run(install)  # which replaces `recorder.effect`, unless it fails
+        if recorder.effect is first_effect:
+            return real_function()
+        return recorder.effect(name, arguments, real_function, asynchronous)
+
+    recorder.effect = first_effect
     if recorder.settings.boundaries:
-        load()
-    else:
-        _load_at_first_effect(recorder, load)
+        install()
 
 
 def replay(player: Replaying) -> None:
