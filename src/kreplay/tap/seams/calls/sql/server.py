@@ -69,14 +69,14 @@ class StandInServer(Session):
         except Exception:
             request = describe(self.player, self.seam, statement, parameters)
             self.refusal(request)
-            self.has_writes |= request.effect and self.in_transaction
+            self.has_writes = (self.has_writes or request.effect) and self.in_transaction
             raise
         if not autocommit and self.status == IDLE:
             self.status = IN_TRANSACTION
         return self.answer(describe(self.player, self.seam, statement, parameters))
 
     def answer(self, request: StatementRequest) -> SqlAnswer:
-        self.has_writes |= request.effect and self.in_transaction
+        self.has_writes = (self.has_writes or request.effect) and self.in_transaction
         if self.status == IN_ERROR:  # a fix that catches an error and does not roll back must meet this
             self.raise_if(self.refusal(request) or self._after_error)
         answer, error = self.ask(request)
