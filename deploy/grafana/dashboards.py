@@ -110,6 +110,25 @@ def recording() -> list:
             {"{{service}}: {{seam}}": events(m.TAP_FAULTS, recent, "service, seam") + " or on () vector(0)"},
         ),
         graph(
+            "Archived messages",
+            f"{m.ARCHIVED_MESSAGES.help} Only with --archive.",
+            "short",
+            {"{{service}}": events(m.ARCHIVED_MESSAGES, recent, "service") + " or on () vector(0)"},
+        ),
+        graph(
+            "Archived bytes",
+            m.ARCHIVED_BYTES.help,
+            "bytes",
+            {"{{service}}": events(m.ARCHIVED_BYTES, recent, "service") + " or on () vector(0)"},
+        ),
+        graph("Archive backlog", m.ARCHIVE_BACKLOG.help, "bytes", {"worst pod": f"max({series(m.ARCHIVE_BACKLOG)})"}),
+        graph(
+            "Lost to the archive",
+            f"{m.ARCHIVE_DROPPED.help} Each loss is a gap.",
+            "bytes",
+            {"{{service}}: {{cause}}": events(m.ARCHIVE_DROPPED, recent, "service, cause") + " or on () vector(0)"},
+        ),
+        graph(
             "Sidecar CPU",
             "The busiest sidecar, as a share of one core.",
             "percentunit",

@@ -27,6 +27,14 @@ journal:
   # Redis, for `kreplay capture` and for pods that vanish. A URL with a password belongs in a Secret, as
   # KREPLAY_JOURNAL.
   url: ""
+archive:
+  # How long healthy traffic is kept for `kreplay find` and `kreplay shadow`, such as 24h or 7d. Empty to keep none.
+  # The sidecar then needs the right to list and delete in the store, and more CPU and memory; see docs/archive.md.
+  duration: ""
+  # The most that the service's archive may take, over all its pods.
+  size: 10GiB
+  # The share of the segments that is kept.
+  sample: 1
 # Secrets whose keys become the sidecar's variables. A missing one does not keep the pod from starting.
 existingSecrets: []
 # More variables for the sidecar, such as AWS_ENDPOINT, or KREPLAY_<OPTION> for any option of `kreplay sidecar`.

@@ -107,3 +107,13 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 45m
         exp_samples: [{labels: '{alertname="KreplayWorkerDown"}', value: 1}]
+
+  - name: the archive loses traffic, and an old loss is over
+    interval: 1m
+    input_series:
+      - {series: 'kreplay_archive_dropped_bytes_total{namespace="a", service="now", cause="dropped"}', values: 0x25 0+900x10}
+      - {series: 'kreplay_archive_dropped_bytes_total{namespace="a", service="once", cause="dropped"}', values: 0x5 900x30}
+    promql_expr_test:
+      - expr: count by (service) (ALERTS{alertname="KreplayArchiveDropping", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{service="now"}', value: 1}]

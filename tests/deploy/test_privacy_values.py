@@ -1,4 +1,4 @@
-"""The charts' values for pruning, redaction and encryption."""
+"""The charts' values for pruning, redaction, encryption and the archive."""
 
 import json
 import shutil
@@ -9,8 +9,9 @@ import pytest
 import yaml
 from support.servers import ROOT, program
 
-from kreplay.cli import prune
+from kreplay.cli import archiving, prune
 from kreplay.privacy import RedactionRules, read_rules
+from kreplay.sidecar.archive.settings import ArchiveSettings
 
 
 def template(helm, chart, values, *options):
@@ -58,3 +59,20 @@ def test_rules_and_keys_reach_the_sidecar_and_not_the_service(helm, tmp_path):
     files = {f"{folder}/{item['path']}" for it in sources for source in it.values() for item in source["items"]}
     names = "KREPLAY_REDACT", "KREPLAY_REDACTION_KEY_FILE", "KREPLAY_ENCRYPTION_KEYS_FILE"
     assert {it["value"] for it in sidecar["env"] if it["name"] in names} == files and len(files) == 3
+
+
+def test_the_archive_is_off_unless_it_has_a_duration(tmp_path):
+    for name in ("helm", "deploy/helm-example"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    chart = tmp_path / "deploy/helm-example"
+    subprocess.run([program("helm4"), "dependency", "build", "--skip-refresh", chart], check=True, capture_output=True)
+
+    def settings(archive):
+        found = template("helm4", chart, {"kreplay": {"archive": archive}}, "--kube-version=1.34.0")
+        (pod,) = [it["spec"]["template"]["spec"] for it in found if it["kind"] == "Deployment"]
+        env = {it["name"]: it["value"] for it in pod["initContainers"][-1]["env"]}
+        duration, size, sample = (env.get(f"KREPLAY_ARCHIVE{part}") for part in ("", "_SIZE", "_SAMPLE"))
+        return archiving.settings_from(duration, size, float(sample or 1))
+
+    assert settings({}) is None
+    assert settings({"duration": "7d", "sample": 0.25}) == ArchiveSettings(7 * 86_400, 10 << 30, 0.25)

@@ -1,4 +1,4 @@
-"""Ring, sidecar, journal, outbox and store under seeded faults. KREPLAY_TEST_SEEDS=10000 runs more of them.
+"""Ring, sidecar, journal, outbox, archive and store under seeded faults. KREPLAY_TEST_SEEDS=10000 runs more of them.
 
 All the parts are the real ones, driven from one thread. The sidecar is killed at a random line of its code.
 """
@@ -22,7 +22,10 @@ from support.taps import Taps, metric
 from kreplay.model import limits
 from kreplay.model.errors import Unreachable
 from kreplay.sidecar import run as run_module
+from kreplay.sidecar.archive import archiver as archiver_module
+from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.sidecar.main import Sidecar
+from kreplay.storage.archive import index as indexes
 from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import list_incidents
 from kreplay.storage.store.objects import Store
@@ -30,7 +33,16 @@ from kreplay.tap.core import limits as tap_limits
 
 SEEDS = int(os.environ.get("KREPLAY_TEST_SEEDS", 200))
 PARTS = 4
-KILLABLE = tuple(f"kreplay/{name}" for name in ("sidecar/", "journal/local", "store/incidents", "infra/files"))
+KILLABLE = tuple(
+    f"kreplay/{name}"
+    for name in (
+        "sidecar/",
+        "storage/journal/local",
+        "storage/store/incidents",
+        "storage/archive/segments",
+        "infra/files",
+    )
+)
 
 
 class Killed(BaseException):
@@ -45,7 +57,15 @@ class World:
         self.raised, self.triggers = Counter(), []
         self.counted_drops = 0
         self.killed_on_a_full_disk = self.disk_was_full = False
-        monkeypatch.setattr(run_module, "time", SimpleNamespace(monotonic=lambda: self.now, time=lambda: self.now))
+        for module in (run_module, archiver_module):
+            monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: self.now, time=lambda: self.now))
+        self.archive = ArchiveSettings(3600, sample=self.dice.choice([1, 1, 0.5])) if seed % 3 == 0 else None
+        self.has_room = self.dice.random() < 0.6
+        monkeypatch.setattr(limits, "SEGMENT_BYTES", 6000)
+        monkeypatch.setattr(limits, "SEGMENT_SECONDS", 2)
+        if not self.has_room:
+            monkeypatch.setattr(limits, "SEGMENT_BYTES_MOST", 9000)
+            monkeypatch.setattr(limits, "ARCHIVE_BACKLOG_BYTES", 12_000)
         monkeypatch.setattr(limits, "CHUNK_BYTES", 4096)
         monkeypatch.setattr(tap_limits, "NOTES_BYTES", 1 << 18)
         monkeypatch.setattr(self.store, "put", self._flaky("store", self.store.put))
@@ -77,7 +97,7 @@ class World:
         return self.taps.start(window=self.dice.choice([1, 6, 40]), ring_bytes=self.dice.choice([4096, 1 << 16]))
 
     def _start_sidecar(self):
-        self.sidecar = Sidecar(self.spool, self.store)
+        self.sidecar = Sidecar(self.spool, self.store, archive=self.archive)
         self.sidecar.sender.send_triggers(self, "live")
         self.sidecar.take_over()
 
@@ -119,6 +139,11 @@ class World:
             with suppress(Unreachable):
                 work()
 
+    def store_segments(self):
+        if self.archive:
+            with suppress(Unreachable, OSError):
+                self.sidecar.archiver.store_what_is_due(everything=self.dice.random() < 0.2)
+
     def toggle(self):
         part = self.dice.choice(list(self.down))
         self.down[part] = not self.down[part]
@@ -141,7 +166,7 @@ class World:
         with suppress(Killed):
             sys.settrace(trace)
             try:
-                self.dice.choice([self.drain, self.deliver])()
+                self.dice.choice([self.drain, self.deliver, *[self.store_segments] * bool(self.archive)])()
             finally:
                 sys.settrace(earlier)
         self.killed_on_a_full_disk |= self.disk_was_full
@@ -150,6 +175,7 @@ class World:
 
     def play(self):
         weights = {self.serve: 6, self.drain: 7, self.fail: 2, self.deliver: 2, self.kill_sidecar: 3, self.toggle: 1}
+        weights[self.store_segments] = 3 if self.archive else 0
         for act in self.dice.choices([*weights, self.restart_service], [*weights.values(), 0.4], k=40):
             act()
         self.down = dict.fromkeys(self.down, False)
@@ -157,6 +183,7 @@ class World:
         for _ in range(3):
             self.drain()
             self.deliver()
+            self.store_segments()
         self._bury_sidecar()
 
     def check(self):
@@ -179,6 +206,34 @@ class World:
         assert set(left) <= {"sidecar.lock", "counts.json"}, "the spool was not emptied"
         return fixtures
 
+    def check_archive(self):
+        """Returns the causes of its gaps, with "" for a segment. No message is there twice, or missing unannounced."""
+        found = [indexes.fetch(self.store, it.key, indexes.Index) for it in indexes.listing(self.store, "tiny")]
+        for number, tap in enumerate(self.taps if self.archive else ()):
+            position, next_offset, after_gap = 0, 0, False
+            stretches = sorted((it for it in found if it.run == f"run-{number}"), key=lambda it: (it.start, it.end))
+            for index in stretches:
+                assert index.start == position, "stretches overlap, or one is missing"
+                position, after_gap = index.end, after_gap or bool(index.gap)
+                if index.fixture:
+                    offsets = self._check_segment(index)
+                    assert offsets[0] == next_offset or (after_gap and offsets[0] > next_offset), "an unmarked gap"
+                    next_offset, after_gap = offsets[-1] + 1, False
+            assert next_offset == tap.messages or after_gap or self.killed_on_a_full_disk, "an unmarked end"
+            if self.has_room and not self.disk_was_full and not tap.dropped:
+                assert {it.gap for it in stretches} <= {"", "sampled"}, "a gap without a cause"
+                assert sum(it.messages for it in stretches) == tap.messages, "messages are miscounted"
+        return {index.gap for index in found}
+
+    def _check_segment(self, index):
+        fixture = catalog.load(self.store, index.fixture)
+        first = json.loads(fixture.snapshot.state_json) if fixture.snapshot else 0
+        offsets = list(range(first, first + len(fixture.steps)))
+        assert fixture.gap is None and [step.messages[0].offset for step in fixture.steps] == offsets
+        outputs = [int(effect.value) for step in fixture.steps for effect in step.effects]
+        assert outputs == offsets or (index.is_open_ended and outputs == offsets[:-1]), "an output is missing"
+        return offsets[index.first_step :]
+
     def _check_fixture(self, fixture):
         """It is either marked as having a gap, or it is exactly what the service did."""
         tap = self.taps[int(fixture.header.run.removeprefix("run-"))]
@@ -195,13 +250,14 @@ class World:
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_no_incident_is_lost_or_doubled_and_no_gap_is_unmarked(part, tmp_path):
-    seen = Counter()
+    seen, in_archive = Counter(), set()
     for seed in range(part, SEEDS, PARTS):
         with pytest.MonkeyPatch.context() as monkeypatch:
             world = World(tmp_path / str(seed), seed, monkeypatch)
             try:
                 world.play()
                 seen.update("with a gap" if it.gap is not None else f"from {it.start}" for it in world.check())
+                in_archive |= world.check_archive()
             except Exception as error:
                 raise AssertionError(f"seed {seed}: {error}") from error
         seen["failures"] += world.raised.total()
@@ -209,4 +265,5 @@ def test_no_incident_is_lost_or_doubled_and_no_gap_is_unmarked(part, tmp_path):
         if seed % 100 == part:
             gc.collect()  # each ring's mapping holds a descriptor
     print(dict(seen))
+    assert {"", "dropped", "ring_full"} <= in_archive, "the faults no longer reach the archive"
     assert len(seen) == 4, "the faults no longer reach each kind of fixture"

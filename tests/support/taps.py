@@ -9,9 +9,10 @@ from kreplay.tap.core import ring, wire
 class ScriptedTap:
     """Message N has offset N and gives one output. A snapshot holds the count of messages before it."""
 
-    def __init__(self, spool, run="run-1", service="tiny", window=10, ring_bytes=1 << 16):
+    def __init__(self, spool, run="run-1", service="tiny", window=10, ring_bytes=1 << 16, epoch=0):
         spool.mkdir(parents=True, exist_ok=True)
         self.ring, self.window, self.messages = ring.Ring(str(spool), run, ring_bytes), window, 0
+        self.epoch = epoch  # the time of the first poll
         self.inode = os.stat(self.ring.path).st_ino
         self.alive, self._snapshot_due, self._step_at = True, max(1, window // 2), 0
         self.ring.notes.put((wire.PROCESS, {"service": service, "hostname": "pod", "window": window}))
@@ -20,15 +21,15 @@ class ScriptedTap:
     def _want_snapshot(self):
         self._snapshot_due = 0
 
-    def step(self, value=b"{}"):
+    def step(self, value=b"{}", key=None, output=None):
         steps = self.ring.steps
         if self.messages >= self._snapshot_due:
             self._snapshot_due = self.messages + max(1, self.window // 2)
             state = wire.SNAPSHOT, 0, json.dumps(self.messages), []
             self.ring.notes.put((wire.SNAPSHOT_NOTE, steps.position, self.messages, 0, state))
-        message = "in", 0, self.messages, (1, 0), None, value, None, None, None, None
-        steps.put((wire.POLL, 0, float(self.messages), [message], None))
-        steps.put((wire.OUTPUT, 1, "out", None, b"%d" % self.messages, None, -1, 0, 0, None))
+        message = "in", 0, self.messages, (1, 0), key, value, None, None, None, None
+        steps.put((wire.POLL, 0, float(self.epoch + self.messages), [message], None))
+        steps.put((wire.OUTPUT, 1, "out", None, output or b"%d" % self.messages, None, -1, 0, 0, None))
         self.messages += 1
         self.ring.fields[ring.MESSAGES] = self.messages
 

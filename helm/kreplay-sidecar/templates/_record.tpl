@@ -79,6 +79,9 @@ Takes a pod template (metadata and spec) as YAML, and returns it with the tap an
 {{- $_ := set $env "KREPLAY_LINGER" (sub (dig "terminationGracePeriodSeconds" 30 .spec) 5 | max 0 | min 3600) -}}
 {{- with $values.kafka.bootstrap }}{{ $_ := set $env "KREPLAY_BOOTSTRAP" . }}{{ end -}}
 {{- with $values.journal.url }}{{ $_ := set $env "KREPLAY_JOURNAL" . }}{{ end -}}
+{{- with $values.archive.duration -}}
+  {{- $_ := merge $env (dict "KREPLAY_ARCHIVE" . "KREPLAY_ARCHIVE_SIZE" $values.archive.size "KREPLAY_ARCHIVE_SAMPLE" $values.archive.sample) -}}
+{{- end -}}
 {{- range $name, $value := $values.kafka.options }}
 {{- $_ := set $env (print "KREPLAY_KAFKA_" ($name | replace "." "_" | upper)) $value }}
 {{- end -}}

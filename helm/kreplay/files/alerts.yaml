@@ -60,6 +60,13 @@ groups:
           summary: "The ring of {{ $labels.namespace }}/{{ $labels.pod }} was full, and records were dropped."
           description: The service is unharmed, but its window cannot be replayed across the gap.
 
+      - alert: KreplayArchiveDropping
+        expr: sum by (namespace, service, cause) (increase(kreplay_archive_dropped_bytes_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.service }} is losing traffic: {{ $labels.cause }}."
+          description: The service is unharmed. `kreplay find` and `kreplay shadow` will report a gap.
+
       - alert: KreplayUploadsFailing
         expr: |
           sum by (namespace, pod) (increase(kreplay_uploads_total{outcome="failed"}[3m])) > 0

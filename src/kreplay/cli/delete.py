@@ -4,6 +4,10 @@ import click
 
 from kreplay.cli import options, removals
 from kreplay.cli.options import option
+from kreplay.storage.archive import expiry
+from kreplay.storage.store import catalog
+from kreplay.storage.store.objects import Store
+from kreplay.storage.store.retention import Inventory, Plan
 
 
 @options.command("delete", "kreplay delete 3f9a1c --store s3://incidents/kreplay --dry-run")
@@ -15,6 +19,13 @@ from kreplay.cli.options import option
 def command(references: tuple[str, ...], store: str, fixture_only: bool, dry_run: bool, as_json: bool) -> None:
     """Remove an incident permanently: its fixtures, their results and its count.
 
-    ID is the id of the incident or of any of its fixtures. A unique prefix is enough.
+    ID is the id of the incident or of any of its fixtures, or that of an archived segment. A unique prefix is enough.
     """
-    removals.remove(store, lambda inventory: inventory.deletion(references, not fixture_only), dry_run, as_json)
+
+    def plan(inventory: Inventory) -> Plan:
+        for prefix in filter(None, map(catalog.as_id, references)):
+            for segment in expiry.objects_of(Store(store), prefix):
+                inventory.add_segment(segment)
+        return inventory.deletion(references, not fixture_only)
+
+    removals.remove(store, plan, dry_run, as_json)

@@ -21,16 +21,17 @@ def remove(store: str, make_plan: Callable[[Inventory], Plan], is_dry_run: bool,
         return options.print_json({"dry_run": is_dry_run, **report})
     if rows := report["fixtures"]:
         cells = [
-            (row["id"], row["service"] or "", row["time"][:19].replace("T", " "), _size(row["bytes"])) for row in rows
+            (row["id"], row["service"] or "", row["time"][:19].replace("T", " "), size_text(row["bytes"]))
+            for row in rows
         ]
         terminal.table(("fixture", "service", "recorded (UTC)", "size"), cells, wrapping=(1,))
     counts = {"fixture": len(rows), "result": report["results"], "whole incident": len(report["incidents"])}
     what = ", ".join(terminal.count(number, noun) for noun, number in counts.items() if number)
-    done = f"{'Would remove' if is_dry_run else 'Removed'} {what} ({_size(report['bytes'])})."
-    kept = f"{terminal.count(report['kept']['fixtures'], 'fixture')} ({_size(report['kept']['bytes'])})"
+    done = f"{'Would remove' if is_dry_run else 'Removed'} {what} ({size_text(report['bytes'])})."
+    kept = f"{terminal.count(report['kept']['fixtures'], 'fixture')} ({size_text(report['kept']['bytes'])})"
     return terminal.say((done if what else "Nothing to remove.", "bold"), f" That leaves {kept}.")
 
 
-def _size(size: int) -> str:
+def size_text(size: int) -> str:
     units = (("GiB", 30), ("MiB", 20), ("KiB", 10))
     return next((f"{size / (1 << bits):.1f} {unit}" for unit, bits in units if size >> bits), f"{size} B")

@@ -4,10 +4,12 @@ import os
 from typing import NoReturn
 
 import click
+from click.core import ParameterSource
 
-from kreplay.cli import options
+from kreplay.cli import archiving, options
 from kreplay.cli.options import option
 from kreplay.model import limits
+from kreplay.model.errors import UsageError
 from kreplay.tap.core import boundaries, settings
 from kreplay.tap.record import launcher
 
@@ -68,9 +70,21 @@ def _check_boundaries(_context: click.Context, _option: click.Parameter, given: 
     help="The largest share of the service's time that snapshots may take.",
 )
 @option("--ring-bytes", type=click.IntRange(1 << 16, limits.RING_BYTES_MOST), default=limits.RING_BYTES, metavar="N")
+@archiving.options
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
-def command(words: tuple[str, ...], spool: str | None, store: str, **given: object) -> NoReturn:
+def command(
+    words: tuple[str, ...],
+    spool: str | None,
+    store: str,
+    archive: str | None,
+    archive_size: str,
+    archive_sample: float,
+    **given: object,
+) -> NoReturn:
     """Run a service and record it. Signals, output and exit status are passed through unchanged."""
+    if spool and click.get_current_context().get_parameter_source("archive") is ParameterSource.COMMANDLINE:
+        raise UsageError("with --spool, archiving is the sidecar's work", "Give --archive to `kreplay sidecar`.")
+    archive_settings = None if spool else archiving.settings_from(archive, archive_size, archive_sample)
     environment = dict(os.environ)
     for name, value in given.items():
         if value:
@@ -82,6 +96,6 @@ def command(words: tuple[str, ...], spool: str | None, store: str, **given: obje
 
     from kreplay.sidecar.forked import forked_sidecar  # deferred: with --spool, this process should stay small
 
-    with forked_sidecar(store) as spool:
+    with forked_sidecar(store, archive_settings) as spool:
         status = launcher.launch(list(words), environment | {"KREPLAY_SPOOL": spool})
     launcher.end_as(status)

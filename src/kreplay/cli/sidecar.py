@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kreplay.cli import daemons, options
+from kreplay.cli import archiving, daemons, options
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.model.triggers import RECORDED_BUILD
@@ -38,6 +38,7 @@ from kreplay.storage.store.objects import Store
 @option(
     "--redaction-key-file", type=click.Path(path_type=Path), metavar="FILE", help="[default: KREPLAY_REDACTION_KEY]"
 )
+@archiving.options
 @daemons.options
 def command(
     spool: Path,
@@ -48,6 +49,9 @@ def command(
     linger: float,
     redact: Path | None,
     redaction_key_file: Path | None,
+    archive: str | None,
+    archive_size: str,
+    archive_sample: float,
     journal: str | None,
     kafka_config: Path | None,
     kafka_option: tuple[str, ...],
@@ -58,7 +62,9 @@ def command(
     """Collect what the tap writes to a spool, and store a fixture for each failure.
 
     Recent records are kept in the spool. With --journal they are also copied to Redis, for `capture` and the worker.
+    With --archive, healthy traffic is stored too, for `find` and `shadow`.
     """
+    archive_settings = archiving.settings_from(archive, archive_size, archive_sample)
     logs.configure(log_format)
     stop = daemons.stop_on_signals()
     protection = load_protection(redact, redaction_key_file, stop, keep_trying=start_anyway)
@@ -68,7 +74,7 @@ def command(
     objects = Store(store, create=True)
     redis = RedisJournal(journal) if journal else None
     sender = kafka.Sender(kafka.settings_from(bootstrap, kafka_config, kafka_option)) if bootstrap else None
-    sidecar = Sidecar(spool, objects, redis, redaction)
+    sidecar = Sidecar(spool, objects, redis, redaction, archive_settings)
     check_connections(start_anyway, objects, redis, sender)
     if sender:
         sidecar.sender.send_triggers(sender, trigger_build)
@@ -77,5 +83,5 @@ def command(
     if metrics:
         sidecar.metrics.serve(metrics)
     places = {"spool": str(spool), "journal": redis.address if redis else "the spool", "store": objects.url}
-    logs.log.info("draining", **places, redacting=redaction is not None, encryption_key=key_id)
+    logs.log.info("draining", **places, redacting=redaction is not None, encryption_key=key_id, archive=archive)
     sidecar.serve(stop, linger)

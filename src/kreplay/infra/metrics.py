@@ -59,6 +59,12 @@ UPLOADS = _metric("sidecar", "uploads_total", "counter", "outcome", "Fixtures: s
 UPLOAD_SECONDS = _metric("sidecar", "upload_duration_seconds", "histogram", "", "From a failure to its stored fixture.")
 OUTBOX = _metric("sidecar", "outbox_items", "gauge", "", "Failures and triggers waiting for the store or the broker.")
 TRIGGERS = _metric("sidecar", "triggers_total", "counter", "outcome", "Triggers: sent or failed.")
+ARCHIVED_MESSAGES = _metric("sidecar", "archived_messages_total", "counter", "service", "Messages stored in segments.")
+ARCHIVED_BYTES = _metric("sidecar", "archived_bytes_total", "counter", "service", "Bytes of the stored segments.")
+ARCHIVE_DROPPED = _metric(
+    "sidecar", "archive_dropped_bytes_total", "counter", "service cause", "Bytes of records that the archive lost."
+)
+ARCHIVE_BACKLOG = _metric("sidecar", "archive_backlog_bytes", "gauge", "", "Traffic that waits in the spool.")
 TRIGGER_LAG = _metric("worker", "trigger_lag", "gauge", "", "Triggers that this worker has yet to answer.")
 REPLAYS = _metric("worker", "replays_total", "counter", "service verdict", "Answered triggers, by verdict or error.")
 REPLAY_SECONDS = _metric("worker", "replay_duration_seconds", "histogram", "", "Time to answer a trigger.")

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.tap.core import ring, settings
 
 
 @contextmanager
-def forked_sidecar(store_url: str) -> Iterator[str]:
+def forked_sidecar(store_url: str, archive: ArchiveSettings | None = None) -> Iterator[str]:
     """Yields a temporary spool that a child process drains. On exit, waits until the child has stored everything."""
     spool = tempfile.mkdtemp(prefix="kreplay-spool-")
     # Each pipe signals by being closed, which also happens if the process at its writing end dies.
@@ -22,7 +23,7 @@ def forked_sidecar(store_url: str) -> Iterator[str]:
     pid = os.fork()
     if pid == 0:
         os.close(stop_writer)
-        _run_child(spool, store_url, stop_reader, ready_writer)
+        _run_child(spool, store_url, archive, stop_reader, ready_writer)
     os.close(ready_writer)
     os.read(ready_reader, 1)
     try:
@@ -33,7 +34,9 @@ def forked_sidecar(store_url: str) -> Iterator[str]:
             os.waitpid(pid, 0)
 
 
-def _run_child(spool: str, store_url: str, stop_reader: int, ready_writer: int) -> NoReturn:
+def _run_child(
+    spool: str, store_url: str, archive: ArchiveSettings | None, stop_reader: int, ready_writer: int
+) -> NoReturn:
     try:
         os.setsid()  # Ctrl-C should reach only the service
         # Take the lock before the slow imports, so that the service can start and already sees that it has a sidecar.
@@ -41,7 +44,7 @@ def _run_child(spool: str, store_url: str, stop_reader: int, ready_writer: int) 
         os.close(ready_writer)
         from kreplay.sidecar.embedded import serve_until_closed
 
-        if serve_until_closed(spool, store_url, stop_reader):
+        if serve_until_closed(spool, store_url, stop_reader, archive):
             shutil.rmtree(spool, ignore_errors=True)
     except Exception as error:
         settings.warn(f"no fixture will be stored: {error}")

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import shutil
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -13,6 +15,8 @@ from kreplay.infra.metrics import Metrics
 from kreplay.model.errors import NotReplayable, Unreachable, UsageError
 from kreplay.privacy.settings import Redactor, mark_spool
 from kreplay.sidecar import rings
+from kreplay.sidecar.archive.archiver import Archiver
+from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.sidecar.faults import TapFaults
 from kreplay.sidecar.mirror import Mirror
 from kreplay.sidecar.outbox import Outbox
@@ -20,7 +24,7 @@ from kreplay.sidecar.run import Run
 from kreplay.sidecar.sender import OutboxSender
 from kreplay.sidecar.spill import SpillingJournal
 from kreplay.sidecar.unsupported import UnsupportedClients
-from kreplay.storage.journal.base import RunInfo
+from kreplay.storage.journal.base import Entry, RunInfo
 from kreplay.storage.journal.local import LocalJournal
 from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.store.container import Damaged
@@ -32,12 +36,20 @@ _BUSY_SECONDS, _IDLE_SECONDS = 0.02, 0.15
 _MEASURE_SECONDS = 0.5
 _SWEEP_SECONDS = 30.0
 _SHUTDOWN_SECONDS = 10.0
+_ARCHIVE_SHUTDOWN_SECONDS = 40.0
+# Draining gives up the GIL at every system call, and waits this long to get it back from a thread that cuts a fixture.
+_THREAD_SWITCH_SECONDS = 0.0005
 _REMEMBERED_ENDS = 32
 
 
 class Sidecar:
     def __init__(
-        self, spool: Path, store: Store, redis: RedisJournal | None = None, redact: Redactor | None = None
+        self,
+        spool: Path,
+        store: Store,
+        redis: RedisJournal | None = None,
+        redact: Redactor | None = None,
+        archive: ArchiveSettings | None = None,
     ) -> None:
         self._spool = spool
         self.metrics = Metrics("sidecar")
@@ -45,6 +57,9 @@ class Sidecar:
             source = self._claim_spool()
             mark_spool(spool, redact is not None)
             self._outbox = Outbox(spool / "outbox", self.metrics)
+            self.archiver = archive and Archiver(spool / "archive", store, archive, self.metrics, redact)
+            if archive is None:  # what an earlier sidecar left would take room for ever
+                shutil.rmtree(spool / "archive", ignore_errors=True)
         except OSError as error:
             raise UsageError(f"cannot use the spool {spool}: {error.strerror}", "Check --spool.") from None
         self._journal = SpillingJournal(spool / "journal")
@@ -91,6 +106,8 @@ class Sidecar:
             for kind in KINDS:
                 self.metrics.of(table.FAILURES, service, kind)
                 self.metrics.of(table.INCIDENTS, service, kind)
+            if self.archiver:
+                self.archiver.expect(service)
 
     def take_over(self) -> None:
         """Cleans up after an earlier sidecar, and tells Redis again which runs ended, so that none counts as lost."""
@@ -101,12 +118,17 @@ class Sidecar:
             for info in self._ends.runs() if self._ends else ():
                 self._mirror.appended(info, [], None)
                 self._mirror.ended(info)
+        if self.archiver:
+            self.archiver.end_all_but({Path(path).stem for path in ring.rings_in(str(self._spool))})
 
     def serve(self, stop: threading.Event, linger_seconds: float = 0) -> None:
         """Runs until `stop` is set. Then waits up to `linger_seconds` for the runs to end, and drains once more."""
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         self._mirror.start()
         self.sender.start()
         self.take_over()
+        if self.archiver:
+            self.archiver.start()
         while not stop.wait(self.tick()):
             pass
         deadline = time.monotonic() + linger_seconds
@@ -120,6 +142,8 @@ class Sidecar:
                 self._mirror.ended(run.info)
         self.sender.finish(_SHUTDOWN_SECONDS)
         self._mirror.finish(2)
+        if self.archiver:
+            self.archiver.finish(_ARCHIVE_SHUTDOWN_SECONDS)
 
     def tick(self) -> float:
         """One round over the spool. Returns how many seconds to sleep before the next."""
@@ -154,8 +178,11 @@ class Sidecar:
             log.info("following a run", run=path.stem)
             if self._runs[path].process is not None:
                 self._mirror.appended(self._runs[path].info, [], None)
+                # The last sidecar may have been killed between the journal and the backlog, or may not have archived.
+                if self.archiver and (window := self._journal.read(path.stem)):
+                    self.archiver.appended(window.info, sorted(window.entries, key=lambda entry: entry.number))
         run = self._runs[path]
-        over = run.drain(self._mirror)
+        over = run.drain(self)
         if run.process is not None:
             self.expect(run.process.service)
         if over:
@@ -164,6 +191,12 @@ class Sidecar:
                 self._remember_end(run.info)
             rings.remove(path)
             self._stop_following(path)
+
+    def appended(self, info: RunInfo, entries: list[Entry], first_kept: int | None) -> None:
+        """Implements `run.Listener`."""
+        self._mirror.appended(info, entries, first_kept)
+        if self.archiver:
+            self.archiver.appended(info, entries)
 
     def _remember_end(self, info: RunInfo) -> None:
         if self._ends is not None:
@@ -176,6 +209,11 @@ class Sidecar:
         if (run := self._runs.pop(path, None)) is not None:
             if run.process is not None:
                 self._mirror.ended(run.info)
+            if self.archiver:
+                fields = run.ring.fields
+                position = max(run.index.position, min(run.ring.tail(ring.STEPS), 1 << 62))
+                messages, is_full = min(fields[ring.MESSAGES], 1 << 62), fields[ring.STEPS + ring.GAP] > 0
+                self.archiver.ended(run.id, position, messages, is_full)
             self._unfollowed[path] = run.ring
             self._journal.remove(run.id)
 

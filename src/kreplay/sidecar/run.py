@@ -32,7 +32,7 @@ _STATUS_SECONDS = 0.7  # how long a dead process's parent gets to say how it end
 
 
 class Listener(Protocol):
-    """Is told of each change to the journal. The Redis mirror is one."""
+    """Is told of each change to the journal. The sidecar passes that on to the Redis mirror and the archive."""
 
     def appended(self, info: RunInfo, entries: list[Entry], first_kept: int | None) -> None: ...
 

@@ -30,6 +30,7 @@ from kreplay.server.jobs.builds import BuildRegistry
 from kreplay.server.jobs.dispatch import ThreadDispatcher, TopicDispatcher
 from kreplay.server.jobs.runner import JobRunner
 from kreplay.server.jobs.store import JobStore, JsonObject, KeyClaim, now
+from kreplay.storage.store import catalog
 from kreplay.storage.store.objects import Store
 
 _MAX_LINEAGE_JOBS = 100
@@ -80,6 +81,7 @@ class JobService:
         if dry_run:
             earlier = self.job_store.find(replay_id)
             return earlier or ReplayJob(spec), earlier is None
+        catalog.keep(self.job_store.store, fixture.id)
         job = self.job_store.create(spec)
         if is_new := job.spec == spec:
             self._audit(job, actor, "create", request.reason)

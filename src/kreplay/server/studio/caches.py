@@ -121,8 +121,4 @@ class FixtureCache:
 
     def _is_stored(self, fixture_id: str) -> bool:
         """A fixture never changes, but it may have been deleted."""
-        try:
-            self._store.get(catalog.key_of(fixture_id), most_bytes=0)
-        except OverflowError:
-            return True
-        return False
+        return catalog.stored_key(self._store, fixture_id) is not None

@@ -1,6 +1,7 @@
-"""A journal in a folder: per run, its info, its prologue, and segments that each begin at a snapshot."""
+"""A journal in a folder: per run, its info, its prologue, and files of steps that each begin at a snapshot."""
 
 import itertools
+import math
 import re
 import shutil
 from collections.abc import Iterator, Sequence
@@ -79,6 +80,18 @@ class LocalJournal:
             info = _read_info(self._folder / run)
             paths = [self._folder / run / _PROLOGUE, *self._segments(run)]
             return Window(info, [entry for path in paths for entry in _read_entries(path)[0]]) if info else None
+
+    def prologue(self, run: str) -> list[Entry]:
+        with self._as_unreachable():
+            return _read_entries(self._folder / run / _PROLOGUE)[0]
+
+    def entries(self, run: str, first: int = 0, last: float = math.inf) -> Iterator[Entry]:
+        """The steps and snapshots with numbers from `first` to `last`. Unlike `read`, it holds one file at a time."""
+        with self._as_unreachable():
+            files = self._segments(run)
+            for file, following in itertools.zip_longest(files, files[1:]):
+                if int(file.stem) <= last and (following is None or int(following.stem) > first):
+                    yield from (entry for entry in _read_entries(file)[0] if first <= entry.number <= last)
 
     def runs(self) -> list[RunInfo]:
         with self._as_unreachable():

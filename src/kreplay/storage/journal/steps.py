@@ -52,6 +52,11 @@ class StepAssembler:
         latest = self._latest.get(self._polled.get(thread) if client is None else client)
         return latest or (self.steps[-1] if self.steps else None)
 
+    def first_step_with_gap(self) -> int:
+        """Its index, or the number of steps if there is none."""
+        with_gap = (any(isinstance(record, Gap) for record in step.records) for step in self.steps)
+        return next((index for index, has_gap in enumerate(with_gap) if has_gap), len(self.steps))
+
     def add(self, position: int, end: int, thread: int, record: Record) -> None:
         is_common = type(record) is Read or type(record) is Output
         if not is_common and isinstance(record, records.Poll | records.Callback) and records.opens_step(record):

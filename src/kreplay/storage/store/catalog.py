@@ -14,6 +14,8 @@ from kreplay.storage.store import fixtures
 from kreplay.storage.store.objects import Store, local_path
 
 FOLDER = "fixtures/"
+# The archive's fixtures are kept apart: there are very many, and `prune` must not count them against incidents.
+SEGMENTS_FOLDER = "segments/"
 _ID = re.compile(rf"[0-9a-f]{{4,{fixtures.ID_LENGTH}}}")
 _LIST_HINT = "`kreplay list --store URL` shows the fixtures."
 
@@ -42,6 +44,30 @@ def key_of(fixture_id: str) -> str:
     return f"{FOLDER}{fixture_id}{fixtures.SUFFIX}"
 
 
+def segment_key(fixture_id: str) -> str:
+    return f"{SEGMENTS_FOLDER}{fixture_id[:2]}/{fixture_id}{fixtures.SUFFIX}"
+
+
+def _ids_in(store: Store, folder: str, prefix: str) -> list[str]:
+    names = (key.removeprefix(folder) for key in store.keys(folder) if key.endswith(fixtures.SUFFIX))
+    return [name.removesuffix(fixtures.SUFFIX) for name in names if name.startswith(prefix)]
+
+
+def segment_ids(store: Store, prefix: str) -> list[str]:
+    return _ids_in(store, f"{SEGMENTS_FOLDER}{prefix[:2]}/", prefix)
+
+
+def stored_key(store: Store, fixture_id: str) -> str | None:
+    """Where a fixture is, among those of incidents or in the archive. None if it is in neither."""
+    return next((key for key in (key_of(fixture_id), segment_key(fixture_id)) if store.size(key) is not None), None)
+
+
+def keep(store: Store, fixture_id: str) -> None:
+    """If the fixture is a segment, copies it to the ordinary fixtures, where it does not expire with the archive."""
+    if stored_key(store, fixture_id) == segment_key(fixture_id) and (data := store.get(segment_key(fixture_id))):
+        store.put(key_of(fixture_id), data)
+
+
 def as_id(text: str) -> str | None:
     """The text as a fixture id or the start of one, or None if it is neither."""
     text = text.strip().lower().removesuffix(fixtures.SUFFIX)
@@ -55,11 +81,10 @@ def save(store: Store, fixture: Fixture) -> Fixture:
 
 
 def resolve(store: Store, prefix: str) -> str:
-    """The id that starts with `prefix`. Raises unless there is exactly one."""
+    """The id that starts with `prefix`. Raises unless there is exactly one. Incidents come before the archive."""
     if len(prefix) == fixtures.ID_LENGTH:
         return prefix
-    ids = [key.removeprefix(FOLDER).removesuffix(fixtures.SUFFIX) for key in store.keys(FOLDER)]
-    matching = [fixture_id for fixture_id in ids if fixture_id.startswith(prefix)]
+    matching = _ids_in(store, FOLDER, prefix) or segment_ids(store, prefix)
     if not matching:
         raise NotFound(f"there is no fixture {prefix} in {store.url}", _LIST_HINT)
     if len(matching) > 1:
@@ -70,7 +95,7 @@ def resolve(store: Store, prefix: str) -> str:
 
 def in_store(store: Store, prefix: str) -> Source:
     fixture_id = resolve(store, prefix)
-    return _stored(store, key_of(fixture_id), fixture_id)
+    return _stored(store, stored_key(store, fixture_id) or key_of(fixture_id), fixture_id)
 
 
 def locate(reference: str, store_url: str) -> Source:

@@ -147,6 +147,14 @@ class Store:
                 raise OverflowError(meta["size"])
             return bytes(found.bytes()), meta
 
+    def size(self, key: str) -> int | None:
+        """The bytes of an object as stored, or None if there is no such object."""
+        with self._as_unreachable():
+            try:
+                return obstore.head(self._objects, key)["size"]
+            except FileNotFoundError:
+                return None
+
     def key_id(self, key: str) -> str | None:
         """The id of the encryption key that an object was written with, or None."""
         found = self._fetch(key)
@@ -160,6 +168,17 @@ class Store:
         with self._as_unreachable():
             entries = (entry for page in obstore.list(self._objects, folder, chunk_size=1000) for entry in page)
             return sorted(Listed(it["path"], it["size"], it["last_modified"].timestamp()) for it in entries)
+
+    def folders(self, folder: str) -> list[str]:
+        """The folders directly inside one, each with a slash at its end."""
+        with self._as_unreachable():
+            return sorted(f"{name}/" for name in obstore.list_with_delimiter(self._objects, folder)["common_prefixes"])
+
+    def remove_folder_if_empty(self, folder: str) -> None:
+        """In a cloud, a folder goes with its last object anyway."""
+        if self._folder is not None:
+            with suppress(OSError):
+                (self._folder / folder).rmdir()
 
     def keys(self, folder: str) -> list[str]:
         return [listed.key for listed in self.listing(folder)]

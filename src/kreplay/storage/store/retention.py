@@ -33,10 +33,11 @@ class FixtureObjects:
     incident: str | None = None
     file: Listed | None = None
     results: list[Listed] = field(default_factory=list)
+    archived: list[Listed] = field(default_factory=list)  # for a segment: its objects, in the order to remove them
 
     @property
     def objects(self) -> list[Listed]:
-        return [*self.results, *filter(None, [self.file])]
+        return [*self.results, *self.archived, *filter(None, [self.file])]
 
     @property
     def size(self) -> int:
@@ -55,7 +56,7 @@ class Plan:
             return names | {"time": incidents.iso_time(it.time), "bytes": it.size, "results": len(it.results)}
 
         return {
-            "fixtures": [facts(it) for it in self.removed if it.file],
+            "fixtures": [facts(it) for it in self.removed if it.file or it.archived],
             "incidents": sorted({tally.incident for tally in self.tallies.values()}),
             "results": sum(len(it.results) for it in self.removed),
             "bytes": sum(it.size for it in self.removed),
@@ -83,6 +84,11 @@ class Inventory:
             if subject is not None:
                 name = subject or listed.key
                 self._by_fixture.setdefault(name, FixtureObjects(name, listed.modified)).results.append(listed)
+
+    def add_segment(self, segment: FixtureObjects) -> None:
+        """The archive is too large to list, so a segment is added only when it is named."""
+        known = self._by_fixture.setdefault(segment.id, segment)
+        known.archived, known.service = segment.archived, known.service or segment.service
 
     def _fixture_of(self, listed: Listed) -> str | None:
         """The fixture that a result is about: empty if it names none, and None if the object is not ours."""
@@ -143,6 +149,8 @@ class Inventory:
     def carry_out(self, plan: Plan, progress: Progress = lambda done, total: None) -> None:
         store, removed = self._store, {it.id for it in plan.removed}
         in_parallel(store.delete, [result.key for it in plan.removed for result in it.results], progress)
+        for listed in (listed for it in plan.removed for listed in it.archived):
+            store.delete(listed.key)
         in_parallel(store.delete, [it.file.key for it in plan.removed if it.file], progress)
 
         def without_removed(data: bytes) -> bytes:

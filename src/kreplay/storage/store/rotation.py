@@ -7,7 +7,8 @@ from kreplay.model.errors import NotFound, UsageError
 from kreplay.storage import encryption
 from kreplay.storage.store.objects import Store, in_parallel
 
-FOLDERS = ("fixtures/", "incidents/", "results/", "replays/", "audit/", "builds/")
+FOLDERS = ("fixtures/", "incidents/", "results/", "replays/", "audit/", "builds/", "archive/", "segments/", "shadows/")
+_SUFFIXES = (".json", ".kreplay", ".index", ".messages")
 PLAIN = "(none)"
 
 
@@ -20,7 +21,7 @@ def rekey(store: Store, dry_run: bool, progress: Callable[[int, int], None]) -> 
         store.get(key)  # it must decrypt: another key under the same id would split the store
         return store.key_id(key) or PLAIN
 
-    keys = [key for folder in FOLDERS for key in store.keys(folder) if key.endswith((".json", ".kreplay"))]
+    keys = [key for folder in FOLDERS for key in store.keys(folder) if key.endswith(_SUFFIXES)]
     if not keys:
         raise NotFound(f"there is nothing of kreplay's in {store.url}", "Name the store as the sidecar's --store does.")
     before = in_parallel(examine, keys, progress, threads=4)

@@ -1,0 +1,41 @@
+"""The options by which `sidecar` and `run` keep healthy traffic, and those by which other commands choose from it."""
+
+import click
+
+from kreplay.cli.options import option, together
+from kreplay.model import amounts, limits
+from kreplay.model.errors import UsageError
+from kreplay.sidecar.archive.settings import ArchiveSettings
+
+options = together(
+    option("--archive", metavar="DURATION", help="Also keep healthy traffic in the store this long: 90m, 24h, 7d."),
+    option(
+        "--archive-size",
+        default=f"{limits.ARCHIVE_BYTES // 1024**3}GiB",
+        metavar="SIZE",
+        help="The most that one service's archive may take. The oldest goes first.",
+    ),
+    option(
+        "--archive-sample",
+        type=click.FloatRange(0.0001, 1),
+        default=1.0,
+        metavar="SHARE",
+        help="For a very busy service: keep only this share of the segments.",
+    ),
+)
+period = together(
+    option("--since", metavar="WHEN", help="A duration ago, such as 24h, or an ISO 8601 time; UTC unless it says."),
+    option("--until", metavar="WHEN", help="The same.  [default: now]"),
+)
+
+
+def settings_from(archive: str | None, archive_size: str, archive_sample: float) -> ArchiveSettings | None:
+    """None when the archive is off."""
+    if not archive:
+        return None
+    seconds, size = amounts.duration(archive, "--archive"), amounts.size(archive_size, "--archive-size")
+    if not seconds or not size:
+        raise UsageError(
+            "an archive of 0 seconds or 0 bytes would keep nothing", "To switch it off, leave --archive out."
+        )
+    return ArchiveSettings(seconds, size, archive_sample)

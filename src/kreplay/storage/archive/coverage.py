@@ -1,0 +1,98 @@
+"""Reads the indexes of a period, and sums up what the archive holds of it and what it lacks."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from kreplay.model.errors import NotFound
+from kreplay.storage.archive import index as indexes
+from kreplay.storage.archive.index import GAP_CAUSES, Index, ListedIndex
+from kreplay.storage.store.incidents import iso_time
+from kreplay.storage.store.objects import Store, in_parallel
+
+_LISTED_GAPS = 50
+
+
+class NoArchive(NotFound):
+    """The store has no archive of the service. The hint names the services that it has."""
+
+
+def read_indexes(
+    store: Store,
+    service: str,
+    since: float,
+    until: float,
+    is_wanted: Callable[[Index], bool] = lambda index: True,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> tuple[list[Index], list[Index]]:
+    """All indexes of the period, and the wanted ones that have a segment; oldest first. Raises NoArchive.
+
+    `is_wanted` sees the filter of keys and the offsets. They are then dropped, since they are most of an index.
+    """
+
+    def read(listed: ListedIndex) -> tuple[Index, bool] | None:
+        index = indexes.fetch(store, listed.key, Index)
+        if index is None or index.until < since or index.since > until:
+            return None
+        return msgspec.structs.replace(index, key_filter=b"", offsets=()), bool(index.fixture) and is_wanted(index)
+
+    listed = list(indexes.listing(store, service, since, until))
+    if not listed and indexes.folder_name(service).rstrip("/") not in (known := indexes.services(store)):
+        hint = f"It has archives of: {', '.join(known[:20])}." if known else "Give its sidecar --archive 24h."
+        raise NoArchive(f"{store.url} has no archive of {service.strip()[:100]}", hint)
+    found = [pair for pair in in_parallel(read, listed, progress) if pair is not None]
+    found.sort(key=lambda pair: (pair[0].since, pair[0].run, pair[0].start))
+    return [index for index, _ in found], [index for index, wanted in found if wanted]
+
+
+def gaps_in(found: Iterable[Index]) -> list[Index]:
+    """The recorded gaps, and the stretches whose index is missing. Neighbours with the same cause are joined."""
+    gaps: list[Index] = []
+    previous = None
+    for index in sorted(found, key=lambda it: (it.run, it.start, it.end)):
+        new = [index] if index.gap else []
+        if previous is not None and previous.run == index.run and previous.end < index.start:
+            missing = {"start": previous.end, "end": index.start, "since": previous.until, "until": index.since}
+            new.insert(0, msgspec.structs.replace(index, **missing, messages=0, gap="removed"))
+        for gap in new:
+            if gaps and (gaps[-1].run, gaps[-1].end, gaps[-1].gap) == (gap.run, gap.start, gap.gap):
+                messages = gaps[-1].messages + gap.messages
+                gaps[-1] = msgspec.structs.replace(gaps[-1], end=gap.end, until=gap.until, messages=messages)
+            else:
+                gaps.append(gap)
+        previous = index
+    return sorted(gaps, key=lambda gap: gap.since)
+
+
+def summary(found: list[Index]) -> dict[str, Any]:
+    """As JSON. It counts whole segments, also those that lie only partly in the period."""
+    segments, gaps = [index for index in found if index.fixture], gaps_in(found)
+    return {
+        "since": iso_time(min(index.since for index in segments)) if segments else None,
+        "until": iso_time(max(index.until for index in segments)) if segments else None,
+        "segments": len(segments),
+        "messages": sum(index.messages for index in segments),
+        "runs": len({index.run for index in segments}),
+        "builds": len({index.build for index in segments}),
+        "gap_count": len(gaps),
+        "gap_messages": sum(gap.messages for gap in gaps),
+        "gaps": [
+            {"since": iso_time(gap.since), "until": iso_time(gap.until), "messages": gap.messages or None}
+            | {"cause": gap.gap, "reason": GAP_CAUSES.get(gap.gap, gap.gap), "hostname": gap.hostname}
+            for gap in gaps[:_LISTED_GAPS]
+        ],
+    }
+
+
+def sentence(covered: dict[str, Any]) -> str:
+    """A `summary` in words."""
+    if covered["segments"]:
+        held = f"{covered['messages']:,} messages from {covered['since']} to {covered['until']}"
+    else:
+        held = "no traffic of that period"
+    count, lost = covered["gap_count"], covered["gap_messages"]
+    gaps = f"{count:,} gap{'' if count == 1 else 's'}" + (f" of {lost:,} messages or more" if lost else "")
+    return f"The archive holds {held}" + (
+        f", with {gaps}." if count else ", with no gap." if covered["segments"] else "."
+    )
