@@ -99,7 +99,7 @@ services:
       - sh
       - -ec
       - >
-        for topic in wallet.events kreplay.triggers kreplay.results; do
+        for topic in wallet.events kreplay.triggers kreplay.results kreplay.shadows; do
         /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:9092 --create --if-not-exists --topic $$topic;
         done
     depends_on:

@@ -175,6 +175,8 @@ def incidents() -> list:
         graph("Triggers", m.TRIGGERS.help, "short", {"{{outcome}}": events(m.TRIGGERS, recent, "outcome")}),
         graph("Trigger lag", "Triggers with no answer yet.", "short", {"waiting": f"sum({series(m.TRIGGER_LAG)})"}),
         graph("Time to a verdict", m.REPLAY_SECONDS.help, "s", quantiles(m.REPLAY_SECONDS)),
+        graph("Shadow tasks", m.SHADOW_TASKS.help, "short", {"{{outcome}}": events(m.SHADOW_TASKS, recent, "outcome")}),
+        graph("Shadow lag", m.SHADOW_TASK_LAG.help, "short", {"waiting": f"sum({series(m.SHADOW_TASK_LAG)})"}),
     ]
 
 

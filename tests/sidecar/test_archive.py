@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from itertools import chain
 
 import pytest
 from support.archives import ScriptedArchive
@@ -43,7 +44,7 @@ def run(*words):
 
 def test_segments_follow_one_another_and_are_no_incidents(archive):
     found = archive.finished(100).indexes()
-    assert len(found) > 3 and sum(offsets(archive), []) == list(range(100)) and gaps(archive) == []
+    assert len(found) > 3 and list(chain(*offsets(archive))) == list(range(100)) and gaps(archive) == []
     assert {it.first_step for it in found} == {0} and list_incidents(archive.store) == []
     assert verify(catalog.in_store(archive.store, found[1].fixture[:8])).as_json()["diagnostics"] == []
     assert metric(archive.sidecar, "archived_messages_total", service="tiny") == 100
@@ -79,7 +80,7 @@ def test_while_the_store_is_away_traffic_is_dropped_and_incidents_are_not(archiv
     archive.store_due(everything=True)
     archive.sidecar.sender.deliver()
     archive.finished(20)
-    [(cause, lost)], kept = gaps(archive), sum(offsets(archive), [])
+    [(cause, lost)], kept = gaps(archive), list(chain(*offsets(archive)))
     assert (cause, lost + len(kept), kept[0], kept[-1]) == ("dropped", 140, 0, 139)
     assert metric(archive.sidecar, "archive_dropped_bytes_total", service="tiny", cause="dropped") > 0
     [incident] = list_incidents(archive.store)
@@ -88,7 +89,7 @@ def test_while_the_store_is_away_traffic_is_dropped_and_incidents_are_not(archiv
 
 def test_sampling_keeps_whole_segments_and_counts_the_rest(tmp_path, monkeypatch):
     archive = ScriptedArchive(tmp_path, monkeypatch, sample=0.5).finished(200)
-    kept, left_out = sum(offsets(archive), []), gaps(archive)
+    kept, left_out = list(chain(*offsets(archive))), gaps(archive)
     assert {cause for cause, _ in left_out} == {"sampled"} and len(kept) + sum(n for _, n in left_out) == 200
 
 

@@ -26,7 +26,9 @@ def test_an_agent_goes_from_the_list_to_a_verified_fix(incident, repo):
             return result.structured_content
 
         names = {tool.name.removeprefix("kreplay_") for tool in (await client.list_tools()).tools}
-        assert names == {"list_incidents", "inspect", "replay", "diff", "shrink"}
+        assert names == {"list_incidents", "inspect", "replay", "diff", "shrink", "find", "shadow", "shadow_report"}
+        for tool in ("find", "shadow"):
+            assert "no archive" in str(await call(tool, True, service="ledger", since="1h"))
         fixture = (await call("list_incidents"))["incidents"][0]["id"][:8]
         seen = await call("inspect", fixture=fixture, state=True)
         assert seen["records"]["untrusted_data"][0]["messages"][0]["value"]["json"]["amount"] is None

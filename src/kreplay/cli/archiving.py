@@ -27,6 +27,12 @@ period = together(
     option("--since", metavar="WHEN", help="A duration ago, such as 24h, or an ISO 8601 time; UTC unless it says."),
     option("--until", metavar="WHEN", help="The same.  [default: now]"),
 )
+jobs = option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    metavar="COUNT",
+    help="How many segments to work on at once.  [default: the number of cores]",
+)
 
 
 def settings_from(archive: str | None, archive_size: str, archive_sample: float) -> ArchiveSettings | None:

@@ -84,16 +84,15 @@ def command(
     else:
         terminal.say((f"The step at {describe.failure_place(fixture, step)}", "bold"))
     for seq, record in shown.records:
-        _print_record(
-            seq, display.readable(record), 1 << 24 if full else 160, seq == failing and not has_only_inputs(fixture)
-        )
+        is_failing = seq == failing and not has_only_inputs(fixture) and not fixture.is_segment
+        _print_record(seq, display.readable(record), 1 << 24 if full else 160, is_failing)
     for warning in display.warnings:
         terminal.say(("warning: ", "yellow"), warning)
     if shown.next_cursor and page is None:
         terminal.say(("More: ", "dim"), f"--cursor {shown.next_cursor}")
     if found is not None:
         _print_state(found, 1 << 24 if full else 120)
-    elif step is None:
+    elif step is None and not fixture.is_segment:
         _print_skipping(fixture)
     return None
 
@@ -142,7 +141,11 @@ def _print_header(fixture: Fixture, display: Display) -> None:
             *reports.omission_rows(fixture.omissions),
         ]
     )
-    reports.print_failure(fixture, fixture.failure, header.failing_step, display)
+    if fixture.is_segment:
+        terminal.say()
+        terminal.say("This is a segment of the archive: traffic, and no incident.")
+    else:
+        reports.print_failure(fixture, fixture.failure, header.failing_step, display)
 
 
 def _print_record(seq: int, record: Record, most: int, failing: bool) -> None:

@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from kreplay.model import text
-from kreplay.model.errors import InternalError, KreplayError, UsageError
+from kreplay.model.errors import InternalError, KreplayError, UsageError, as_internal
 from kreplay.model.payloads import printable
 
 # A fixture is many small objects with no cycles. At the default rate, garbage collection doubles the time to read one.
@@ -34,6 +34,7 @@ TASKS = {
     },
     "Understand an incident": {
         "list": "Show the incidents in a store.",
+        "find": "Find past messages in a service's archive.",
         "inspect": "Show what a fixture holds.",
         "show": "Show the recorded outputs.",
         "replay": "Run one build against a fixture.",
@@ -42,7 +43,7 @@ TASKS = {
     },
     "Check a fix": {
         "diff": "Check a fix against the incident and variants of it.",
-        "shadow": "Try a build on a service's live traffic, producing nothing.",
+        "shadow": "Try a build on a service's archived or live traffic, producing nothing.",
         "library": "Keep incidents as regression tests, and run them.",
     },
     "Share a fixture": {
@@ -123,16 +124,9 @@ def _fail(error: KreplayError) -> NoReturn:
 
 
 def _as_internal_error(error: BaseException) -> InternalError:
-    """Names the type and the place. The error's own message may quote a payload, and this line may go to a log."""
     if _is_set(_SHOW_TRACEBACK):
         traceback.print_exception(error)
-    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    frame = [it for it in traceback.extract_tb(error.__traceback__) if it.filename.startswith(package)][-1]
-    reason = f" ({os.strerror(error.errno)})" if isinstance(error, OSError) and error.errno else ""
-    return InternalError(
-        f"internal error: {type(error).__name__}{reason} at {frame.filename.removeprefix(package)}:{frame.lineno}",
-        f"This is no verdict on your build. Run it again with {_SHOW_TRACEBACK}=1, and report the traceback.",
-    )
+    return as_internal(error)
 
 
 def main() -> NoReturn:

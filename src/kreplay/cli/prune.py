@@ -46,7 +46,7 @@ def command(
 def _prune_archives(
     store: Store, service: str | None, before: float, most_bytes: float, dry_run: bool, as_json: bool
 ) -> None:
-    folders = [index.folder_name(service)] if service else [f"{name}/" for name in index.services(store)]
+    folders = [index.folder_name(service)] if service else index.service_folders(store)
     with terminal.progress("pruning"):
         expired = {it.rstrip("/"): expiry.expire(store, it, before, most_bytes, dry_run) for it in folders}
     if as_json:

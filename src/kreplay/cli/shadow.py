@@ -1,29 +1,35 @@
-"""`kreplay shadow`: try a candidate build on a service's live traffic."""
+"""`kreplay shadow`: try a candidate build on a service's archived or live traffic."""
 
 import math
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from kreplay.cli import connections, daemons, options, terminal
+from kreplay.cli import connections, daemons, options, shadow_archive, terminal
 from kreplay.cli.options import option
 from kreplay.infra import logs
 from kreplay.infra.metrics import Metrics
 from kreplay.model.errors import UsageError
-from kreplay.model.payloads import shorten
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
 from kreplay.server.shadow.exporter import Exporter
 from kreplay.server.shadow.findings import MEANINGS
 from kreplay.server.shadow.rounds import Shadow
 
-_SHOWN = 20
+_LIVE_OPTIONS = ("journal", "spool", "seconds", "messages", "every", "metrics")
 
 
-@options.command("shadow", "kreplay shadow --service ledger --build . --journal redis://redis:6379/0 --for 600")
+@options.command(
+    "shadow",
+    "kreplay shadow --service ledger --store s3://incidents/kreplay --since 24h --build .",
+    "kreplay shadow --service ledger --build . --journal redis://redis:6379/0 --for 600",
+)
 @option("--service", required=True, metavar="NAME")
 @options.build
+@shadow_archive.options
 @connections.journal_or_spool
 @option("--for", "seconds", type=click.FloatRange(0), metavar="SECONDS", help="End after this long; 0 for one round.")
 @option("--messages", type=click.IntRange(1), metavar="COUNT", help="End after this many messages.")
@@ -46,13 +52,26 @@ def command(
     env: tuple[str, ...],
     as_json: bool,
     words: tuple[str, ...],
+    **archive_options: Any,
 ) -> int:
-    """Replay a service's live, healthy traffic on a candidate build, and report which output fields would change.
+    """Replay a service's real traffic on a candidate build, and report what would change. It produces nothing.
 
-    It produces nothing. With no --for or --messages it goes on until Ctrl-C, and reports then.
+    With --since it plays the archive in --store, which `sidecar --archive` keeps.
+
+    With --journal or --spool it follows live traffic. Without --for or --messages it then goes on until Ctrl-C.
     """
+    archive = shadow_archive.ArchiveOptions(**archive_options)
+    _refuse_options_of_the_other_kind(is_archive=bool(archive.since))
+    if archive.since:
+        report = shadow_archive.run(archive, service, build, allow, options.pairs(env, "--env", "NAME=VALUE"), words)
+        if as_json:
+            options.print_json(report)
+        else:
+            shadow_archive.print_report(report, archive.store)
+        return int(report["verdict"] != "ok")
     if not (journal or spool):
-        raise UsageError("shadow needs a journal to follow", "Give --journal redis://… or --spool DIR.")
+        hint = "Give --since 24h for the archive, or --journal redis://… or --spool DIR for live traffic."
+        raise UsageError("shadow needs traffic to replay", hint)
     logs.configure()
     stop, measures, source = daemons.stop_on_signals(), Metrics("shadow"), connections.open_journal(journal, spool)
     with open_build(build, words, options.pairs(env, "--env", "NAME=VALUE")) as candidate:
@@ -68,6 +87,18 @@ def command(
     else:
         _print(report)
     return int(report["verdict"] != "ok")
+
+
+def _refuse_options_of_the_other_kind(is_archive: bool) -> None:
+    """Only on the command line: variables such as KREPLAY_STORE are often set for other commands."""
+    context = click.get_current_context()
+    names = _LIVE_OPTIONS if is_archive else [field.name for field in fields(shadow_archive.ArchiveOptions)]
+    for parameter in context.command.params:
+        if parameter.name in names and context.get_parameter_source(parameter.name) is ParameterSource.COMMANDLINE:
+            flag = parameter.opts[0]
+            if is_archive:
+                raise UsageError(f"{flag} is for live traffic, and --since for the archive", "Leave one of them out.")
+            raise UsageError(f"{flag} is for the archive, which needs --since", "Add, for example, --since 24h.")
 
 
 def _print(report: dict[str, Any]) -> None:
@@ -87,16 +118,4 @@ def _print(report: dict[str, Any]) -> None:
         ]
     )
     if report["fields"]:
-        terminal.say()
-        rows = (
-            (
-                row["destination"],
-                shorten(row["field"], 60),
-                f"{row['changed']:,} of {row['of']:,} ({row['changed'] / row['of']:.1%})",
-                " → ".join(shorten(row["example"][side], 40) for side in ("live", "candidate")),
-            )
-            for row in report["fields"][:_SHOWN]
-        )
-        terminal.table(("destination", "field", "changes in", "for example"), rows)
-    if len(report["fields"]) > _SHOWN:
-        terminal.say((f"{len(report['fields']) - _SHOWN:,} more fields; --json lists them", "dim"))
+        shadow_archive.print_fields(report["fields"])

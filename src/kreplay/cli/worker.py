@@ -15,6 +15,7 @@ from kreplay.server.worker import lost
 from kreplay.server.worker.consumer import DEFAULT_GROUP, Worker
 from kreplay.server.worker.daemon import WorkerDaemon
 from kreplay.server.worker.handler import TriggerHandler
+from kreplay.server.worker.shadows import shadow_loop
 from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.startup import check_connections
 from kreplay.storage.store.objects import Store
@@ -65,7 +66,10 @@ def command(
     log_format: str,
     words: tuple[str, ...],
 ) -> None:
-    """Consume kreplay.triggers, replay, and write each result to the store and to kreplay.results."""
+    """Consume kreplay.triggers, replay, and write each result to the store and to kreplay.results.
+
+    It also plays the tasks of `shadow --bootstrap`, which come on kreplay.shadows.
+    """
     if not build and not check:
         raise UsageError("the worker has no build to replay on", "Add --build NAME=DIR.")
     logs.configure(log_format)
@@ -84,4 +88,5 @@ def command(
         if metrics:
             measures.serve(metrics)
         logs.log.info("waiting for triggers", group=settings["group.id"], builds=list(builds), store=objects.url)
-        WorkerDaemon(worker, handler, objects, measures, redis, lost_after).serve(stop)
+        shadows = shadow_loop(settings, handler.answer_shadow_task, measures)
+        WorkerDaemon(worker, handler, objects, measures, redis, lost_after, shadows).serve(stop)

@@ -1,8 +1,8 @@
-"""kreplay's own Kafka clients, which carry triggers and results and nothing else."""
+"""kreplay's own Kafka clients, which carry triggers, results and the tasks of shadows."""
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -78,12 +78,22 @@ class Sender:
         except KafkaException as error:
             raise self._unreachable(error.args[0]) from None
 
-    def send(self, topic: str, key: str, value: bytes) -> None:
+    def spread(self, topic: str, values: Sequence[bytes]) -> None:
+        """Sends the values to the topic's partitions in turn, and returns once the broker has all."""
+        self.send(topic, "", values[0], partition=0)  # a broker that creates topics does so now
+        try:
+            partitions = len(self._producer.list_topics(topic, _TIMEOUT_SECONDS).topics[topic].partitions) or 1
+        except KafkaException as error:
+            raise self._unreachable(error.args[0]) from None
+        for number, value in enumerate(values[1:], 1):
+            self.send(topic, "", value, number % partitions)
+
+    def send(self, topic: str, key: str, value: bytes, partition: int = -1) -> None:
         """Returns once the broker has it; raises Unreachable otherwise."""
         outcomes: list[Any] = []
         self._cause = ""
         try:
-            self._producer.produce(topic, value, key, on_delivery=lambda error, _: outcomes.append(error))
+            self._producer.produce(topic, value, key, partition, on_delivery=lambda error, _: outcomes.append(error))
         except KafkaException as error:
             raise self._unreachable(error.args[0]) from None
         while not outcomes:

@@ -69,6 +69,10 @@ TRIGGER_LAG = _metric("worker", "trigger_lag", "gauge", "", "Triggers that this 
 REPLAYS = _metric("worker", "replays_total", "counter", "service verdict", "Answered triggers, by verdict or error.")
 REPLAY_SECONDS = _metric("worker", "replay_duration_seconds", "histogram", "", "Time to answer a trigger.")
 LOST_RUNS = _metric("worker", "lost_runs_total", "counter", "service", "Runs whose heartbeat stopped with no end.")
+SHADOW_TASKS = _metric(
+    "worker", "shadow_tasks_total", "counter", "outcome", "Shadows' tasks: played, skipped or error."
+)
+SHADOW_TASK_LAG = _metric("worker", "shadow_task_lag", "gauge", "", "Shadows' tasks that this worker has yet to play.")
 SHADOW_MESSAGES = _metric("shadow", "shadow_messages_total", "counter", "service outcome", "Compared, or unreached.")
 SHADOW_OUTPUTS = _metric("shadow", "shadow_outputs_total", "counter", "service destination outcome", "Same or changed.")
 SHADOW_FAILURES = _metric("shadow", "shadow_failures_total", "counter", "service", "Steps that the candidate fails.")

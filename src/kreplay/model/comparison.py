@@ -72,6 +72,10 @@ class Difference:
         assert effect is not None
         return destination(effect)
 
+    def by_general_name(self) -> dict[str, FieldDifference]:
+        """The first difference for each field's name, with `[*]` for every index, to add up over many outputs."""
+        return {re.sub(r"\[\d+\]", "[*]", field.field): field for field in reversed(self.fields)}
+
     def as_json(self, seq: int) -> dict[str, Any]:
         return {"seq": seq, "destination": self.destination, "fields": [vars(field) for field in self.fields]}
 

@@ -1,5 +1,7 @@
 """The errors that a user is meant to see. Each names its cause and the next step, and has an exit status."""
 
+import traceback
+
 
 class KreplayError(Exception):
     code = "error"
@@ -37,6 +39,23 @@ class InternalError(KreplayError):
     """A bug in kreplay. Its exit status, EX_SOFTWARE, is one that no verdict has."""
 
     code, exit_status = "internal", 70
+
+
+def from_json(fields: dict[str, str]) -> KreplayError:
+    """The error that another process reported with `as_json`."""
+    cls = next((it for it in KreplayError.__subclasses__() if it.code == fields.get("code")), KreplayError)
+    return cls(fields.get("message", "an unknown error"), fields.get("hint", ""))
+
+
+def as_internal(error: BaseException) -> InternalError:
+    """Names the type and the place. The error's own message may quote a payload, and this one may go to a log."""
+    package = __file__.removesuffix("model/errors.py")
+    frame = [it for it in traceback.extract_tb(error.__traceback__) if it.filename.startswith(package)][-1]
+    reason = f" ({error.strerror})" if isinstance(error, OSError) and error.errno else ""
+    return InternalError(
+        f"internal error: {type(error).__name__}{reason} at {frame.filename.removeprefix(package)}:{frame.lineno}",
+        "This is no verdict on your build. Run it again with KREPLAY_TRACEBACK=1, and report the traceback.",
+    )
 
 
 def one_line(error: object, most: int = 300) -> str:

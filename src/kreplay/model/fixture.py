@@ -17,6 +17,8 @@ from kreplay.tap.core import wire
 from kreplay.tap.core.masking import MASK
 
 PROLOGUE = -1  # as the index of a step
+# In the header of an archived segment. A header must name a failure, and `manual` says that the build did not fail.
+NO_FAILURE = Failure("manual", message="archived traffic")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +97,10 @@ class Fixture:
     @property
     def failure(self) -> Failure:
         return self.header.failure
+
+    @property
+    def is_segment(self) -> bool:
+        return self.failure == NO_FAILURE
 
     @property
     def start(self) -> str:

@@ -28,7 +28,7 @@ def judge(
     library does, and `pipelined` whether the replay let the handlers run behind the polls."""
     if has_only_inputs(fixture):
         fixture = replace(fixture, recorded_steps=-1)
-    rules = _allowing_redacted_topics(fixture, rules)
+    rules = allowing_redacted_topics(fixture, rules)
     all_seen = failures_seen(fixture, trace, rules)
     is_redacted = any(omission.kind == "redacted" for omission in fixture.omissions)
     again = recurrence(fixture, all_seen, messages_may_differ=not changed or other_versions or is_redacted)
@@ -65,7 +65,7 @@ def judge(
     return judgement
 
 
-def _allowing_redacted_topics(fixture: Fixture, rules: Rules) -> Rules:
+def allowing_redacted_topics(fixture: Fixture, rules: Rules) -> Rules:
     """Outputs to a topic that redaction left out have nothing to be compared with."""
     left_out = [it.subject for it in fixture.omissions if it.kind == "redacted" and it.reason == "it is left out"]
     if not left_out:

@@ -1,7 +1,9 @@
 """Shows payloads to people: decoded where they are JSON or text, with terminal control characters escaped."""
 
 import base64
+import html
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +23,14 @@ def printable(text: str, keep: str = "") -> str:
 
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def markdown_code(text: str) -> str:
+    """Escapes Markdown and wraps the text in <code>, where GitHub and GitLab create no links or mentions."""
+    escaped = re.sub(
+        r"[|`*_\[\]\\~$]", lambda match: f"&#{ord(match[0])};", html.escape(printable(shorten(text, 200)), False)
+    )
+    return f"<code>{escaped}</code>" if text else ""
 
 
 def parse_json(payload: bytes | None) -> Any:

@@ -14,7 +14,7 @@ from kreplay.model import failures, limits
 from kreplay.model.approximate import has_only_inputs, is_approximate
 from kreplay.model.errors import NotReplayable
 from kreplay.model.fixture import Fixture, is_relative
-from kreplay.model.records import Call, Callback, Delivery, Output, Read
+from kreplay.model.records import Call, Callback, Delivery, Output, Read, Snapshot
 from kreplay.model.trace import Trace
 from kreplay.model.wire import to_tap
 from kreplay.replay.builds import Build
@@ -198,6 +198,11 @@ class HostClient:
                 if point.index <= shared and fixture.steps[: point.index] == own.steps[: point.index]:
                     return point
         return None
+
+    def state_before(self, index: int) -> Snapshot | None:
+        """Replays this host's fixture up to a step, and saves the build's state there, as the recorder would."""
+        self._greet()
+        return self._resumer.state_before(self._fixture, index, self.caps.as_plan())
 
 
 def _invocation(arguments: list[str]) -> list[str]:

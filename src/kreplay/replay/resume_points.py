@@ -14,7 +14,9 @@ the same on any host and in any order.
 from collections import Counter
 from dataclasses import dataclass
 
+from kreplay.model import fast_wire
 from kreplay.model.fixture import Fixture
+from kreplay.model.records import Snapshot
 from kreplay.model.trace import Played, Trace
 from kreplay.replay.checkpoints import Checkpoints, positions_before
 from kreplay.replay.host_connection import HostConnection
@@ -59,6 +61,21 @@ class Resumer:
             return []
         rest = self.play(fixture, last, limits)
         return points if rest is not None and _are_alike(whole, rest, last.index) else []
+
+    def state_before(self, fixture: Fixture, index: int, limits: Plan) -> Snapshot | None:
+        """The build's own state just before a step. None if it does not get there, or not all can be saved."""
+        self._checkpoints.go_back_to_start_up()
+        plan = self._checkpoints.rest_of(fixture, limits)._replace(save_before=[index], stop_when_saved=True)
+        try:
+            for _, event in fast_wire.decode(self._connection.run(plan).events):
+                match event:
+                    case [wire.RESUME_POINT, _, _, bytes(data)]:
+                        match wire.value_at(data, 0)[0]:
+                            case [int(client), str(state), *_]:
+                                return Snapshot(client, state)
+        except wire.WireError:  # an agent's tap may be of a release that wrote it otherwise
+            pass
+        return None
 
     def _leads_to(self, fixture: Fixture, start: ResumePoint, end: ResumePoint, limits: Plan) -> bool:
         played = self._play(fixture, start, limits._replace(save_before=[end.index], stop_when_saved=True))

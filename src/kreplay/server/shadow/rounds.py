@@ -133,8 +133,7 @@ class Shadow:
         found.changed[where] += 1
         if difference.expected is None:  # an output that only the candidate produced
             found.outputs[where] += 1
-        by_name = {re.sub(r"\[\d+\]", "[*]", field.field): field for field in reversed(difference.fields)}
-        for name, example in by_name.items():
+        for name, example in difference.by_general_name().items():
             key = where, name if (where, name) in found.fields or len(found.fields) < _MAX_FIELDS else _OTHERS
             found.fields[key] += 1
             sides = {"live": example.expected, "candidate": example.actual}

@@ -9,12 +9,13 @@ from msgspec import Meta, Struct
 from starlette.responses import HTMLResponse, Response
 
 from kreplay.model.drift import Mark
+from kreplay.model.errors import NotFound, UsageError
 from kreplay.model.lifecycle import ACTIVE_STATES, MOVES
 from kreplay.model.records import FailureKind
 from kreplay.server.studio import graph, rendering, timeline
 from kreplay.server.studio.access import LOCAL
 from kreplay.server.studio.api import RequestContext
-from kreplay.server.studio.schemas import IncidentQuery, Paging, ReplayQuery
+from kreplay.server.studio.schemas import FindQuery, IncidentQuery, Paging, ReplayQuery, ShadowQuery
 
 _RECENT_REPLAYS = 8
 
@@ -88,6 +89,25 @@ def _replay(context: RequestContext) -> Response:
     )
 
 
+def _find(context: RequestContext) -> Response:
+    query, found, error = context.query(FindQuery, lenient=True), None, None
+    try:
+        found = context.service.find(query) if query.service else None
+    except (UsageError, NotFound) as refusal:  # shown beside the form, so that it can be corrected
+        error = refusal
+    return _page(context, "find.html", query=query, found=found, error=error, services=context.service.archives())
+
+
+def _shadows(context: RequestContext) -> Response:
+    return _page(
+        context, "shadows.html", **_listing(context, context.service.shadows(context.query(ShadowQuery, lenient=True)))
+    )
+
+
+def _shadow(context: RequestContext) -> Response:
+    return _page(context, "shadow.html", report=context.service.shadow(context.id))
+
+
 def _audit(context: RequestContext) -> Response:
     return _page(context, "audit.html", **_listing(context, context.service.audit(context.query(Paging, lenient=True))))
 
@@ -97,5 +117,8 @@ PAGES: dict[str, Callable[[RequestContext], Response]] = {
     "/fixtures/{id}": _fixture,
     "/replays": _replays,
     "/replays/{id}": _replay,
+    "/find": _find,
+    "/shadows": _shadows,
+    "/shadows/{id}": _shadow,
     "/audit": _audit,
 }

@@ -13,6 +13,7 @@ from kreplay.model import describe, verdicts
 from kreplay.model.comparison import ABSENT
 from kreplay.model.payloads import printable, shorten
 from kreplay.server.jobs import details
+from kreplay.storage.archive import coverage
 from kreplay.storage.store.incidents import iso_time
 
 # The CSS class that colours each verdict, state or finding. Any other word is "bad".
@@ -49,6 +50,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {"tone": _tone, "figure": _figure, "shorten": shorten, "place": describe.place}
     environment.filters["layer_name"] = describe.layer_name
+    environment.filters |= {"coverage_sentence": coverage.sentence, "gap_text": coverage.gap_text}
     findings = {finding.name.lower(): finding.value for finding in Finding}
     environment.globals.update(MEANINGS=verdicts.MEANINGS, FINDINGS=findings, ABSENT=ABSENT)
     return environment

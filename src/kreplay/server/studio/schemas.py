@@ -180,3 +180,115 @@ class Lineage(Struct):
     nodes: list[Node]
     edges: list[Edge]
     truncated: bool
+
+
+class FindQuery(Struct):
+    """A message must match every condition that is given."""
+
+    service: Annotated[str, Meta(max_length=200, description="Required.")] = ""
+    offset: Annotated[str, Meta(max_length=300, description="TOPIC:PARTITION:OFFSET")] = ""
+    key: Annotated[str, Meta(max_length=2000, description="Its text, or its bytes as 0x1f….")] = ""
+    output: Annotated[str, Meta(max_length=2000, description="FIELD=VALUE, in the value of an output.")] = ""
+    since: Annotated[str, Meta(max_length=60, description="A duration ago, or an ISO 8601 time.")] = ""
+    until: Annotated[str, Meta(max_length=60, description="A duration ago, or an ISO 8601 time.")] = ""
+    limit: Annotated[int, Meta(ge=1, le=PAGE_ITEMS)] = 50
+
+
+class ArchivedStep(Struct):
+    topic: str | None
+    partition: int | None
+    offset: int | None
+    time: str
+    fixture: str
+    seq: int
+
+
+class FoundMessage(ArchivedStep):
+    key: str | None
+    run: str
+
+
+class ArchiveGap(Struct):
+    since: str
+    until: str
+    messages: int | None
+    cause: str
+    reason: str
+    hostname: str
+
+
+class Coverage(Struct):
+    """What the archive holds of a period."""
+
+    since: str | None
+    until: str | None
+    segments: int
+    messages: int
+    runs: int
+    builds: int
+    gap_count: int
+    gap_messages: int
+    gaps: list[ArchiveGap]
+
+
+class FoundMessages(Struct):
+    items: list[FoundMessage]
+    has_more: bool
+    coverage: Coverage
+    warnings: list[str]
+
+
+class ShadowQuery(Paging):
+    service: Short = ""
+
+
+class Shadow(Struct):
+    id: str
+    created: str
+    service: str
+    build: str
+    baseline: str | None
+    verdict: str
+    meaning: str
+    messages: int
+    outputs: dict[str, int]
+
+
+class ShadowField(Struct):
+    destination: str
+    field: str
+    changed: int
+    of: int
+    rule: str | None
+    example: dict[str, Any]
+
+
+class ShadowFailure(Struct):
+    failure: str
+    count: int
+    kind: str
+    type: str | None
+    message: str
+    traceback: str
+    first: ArchivedStep
+
+
+class ShadowUnjudged(Struct):
+    reason: str
+    meaning: str
+    messages: int
+    detail: str
+    first: ArchivedStep
+
+
+class ShadowReport(Shadow):
+    continuous: bool
+    segments: int
+    unreached_messages: int
+    fields: list[ShadowField]
+    failures: list[ShadowFailure]
+    unjudged: list[ShadowUnjudged]
+    coverage: Coverage
+    unchecked: list[str]
+    rules: list[str]
+    notes: list[str]

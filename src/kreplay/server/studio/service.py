@@ -5,6 +5,7 @@ Fixtures and jobs of a service that the caller may not see are reported as not f
 
 import base64
 import json
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,13 +17,17 @@ from kreplay.model import limits
 from kreplay.model.errors import NotFound, NotReplayable, UsageError
 from kreplay.model.lifecycle import ReplayJob
 from kreplay.model.triggers import Trigger
+from kreplay.server.find import Query, find
 from kreplay.server.jobs import audit
 from kreplay.server.jobs.service import JobService
 from kreplay.server.jobs.store import JsonObject
+from kreplay.server.shadow import reports
 from kreplay.server.studio.access import LOCAL, Caller, Forbidden
 from kreplay.server.studio.caches import CachedFixture, FixtureCache, IncidentIndex
-from kreplay.server.studio.schemas import IncidentQuery, NewReview, Paging, ReplayQuery
+from kreplay.server.studio.schemas import FindQuery, IncidentQuery, NewReview, Paging, ReplayQuery, ShadowQuery
 from kreplay.storage import encryption
+from kreplay.storage.archive import index
+from kreplay.storage.archive.coverage import NoArchive
 from kreplay.storage.inspect import paging, verification
 from kreplay.storage.inspect.summary import glance_at
 from kreplay.storage.store import catalog
@@ -217,6 +222,37 @@ class StudioService:
         except (NotFound, NotReplayable):
             origin = ""
         return self.studio.jobs.lineage(job, origin)
+
+    def archives(self) -> list[str]:
+        return list(filter(self.caller.sees, index.services(self.studio.store)))
+
+    def find(self, query: FindQuery) -> JsonObject:
+        if not query.service:
+            raise UsageError("the search names no service", "Add service=NAME.")
+        wanted = Query.parse(query.offset, query.key, query.output, query.since, query.until, time.time())
+        if not self.caller.sees(query.service):
+            raise _not_found("archive")
+        try:
+            found = find(
+                self.studio.store, query.service, wanted, query.limit, most_decoded=limits.SERVED_SEARCH_SEGMENTS
+            )
+        except NoArchive:  # its hint names other services
+            raise _not_found("archive") from None
+        return found.as_json()
+
+    def shadows(self, query: ShadowQuery) -> JsonObject:
+        found = (
+            (report["id"], report)
+            for report in reports.newest_first(self.studio.store, query.service, _position_of(query.cursor, "shadows"))
+            if self.caller.sees(report["service"])
+        )
+        return _page("shadows", found, query.limit, reports.brief)
+
+    def shadow(self, reference: str) -> JsonObject:
+        report = reports.load(self.studio.store, reference)
+        if report is None or not self.caller.sees(report["service"]):
+            raise _not_found("shadow")
+        return report
 
     def audit(self, query: Paging) -> JsonObject:
         self.require_operator("audit")

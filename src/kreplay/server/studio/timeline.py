@@ -39,7 +39,7 @@ def _step(cached: CachedFixture, index: int) -> dict[str, Any]:
         "seq": fixture.seq_of(index),
         "title": "start-up" if index == PROLOGUE else describe.place(fixture.at(index)),
         "time": iso_time(opener.time) if isinstance(opener, Poll) else None,
-        "failing": index == fixture.header.failing_step,
+        "failing": index == fixture.header.failing_step and not fixture.is_segment,
         "entries": list(itertools.islice(entries, _PER_STEP)),
         "more": max(0, total - _PER_STEP),
     }

@@ -1,4 +1,4 @@
-"""Runs a worker: its Kafka loop, and beside it the threads that advertise builds and look for lost runs."""
+"""Runs a worker: its loop for triggers, and the threads for shadows, advertising builds and finding lost runs."""
 
 import threading
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from kreplay.model.text import encode_json
 from kreplay.model.triggers import TRIGGERS_TOPIC, Trigger
 from kreplay.server.worker.consumer import Worker
 from kreplay.server.worker.handler import TriggerHandler
+from kreplay.server.worker.loop import TopicLoop
 from kreplay.server.worker.lost import LostRuns
 from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.store.objects import Store
@@ -22,6 +23,7 @@ class WorkerDaemon:
     metrics: Metrics
     journal: RedisJournal | None  # without it, lost runs cannot be found
     lost_after_seconds: float
+    shadows: TopicLoop
 
     def serve(self, stop: threading.Event) -> None:
         """Blocks until `stop` is set."""
@@ -29,7 +31,10 @@ class WorkerDaemon:
             lost_runs = LostRuns(self.journal, self.store, self.metrics, self.lost_after_seconds, self._send_trigger)
             threading.Thread(target=lost_runs.watch, args=(stop,), daemon=True).start()
         threading.Thread(target=self.handler.advertise_builds, args=(stop,), daemon=True).start()
+        shadows = threading.Thread(target=self.shadows.serve, args=(stop,), daemon=True)
+        shadows.start()
         self.worker.serve(stop)
+        shadows.join()  # so that it leaves its group, and another worker gets its tasks at once
 
     def _send_trigger(self, fixture: Fixture) -> None:
         self.worker.sender.send(TRIGGERS_TOPIC, fixture.id, encode_json(Trigger.for_incident(fixture.id)))

@@ -12,6 +12,7 @@ from kreplay.server.jobs.builds import ADVERTISE_EVERY_SECONDS, BuildRegistry
 from kreplay.server.jobs.runner import JobRunner, as_kreplay_error
 from kreplay.server.jobs.service import JobService
 from kreplay.server.jobs.store import JobStore, JsonObject
+from kreplay.server.shadow import group
 from kreplay.server.worker.messages import parse_trigger
 from kreplay.storage.store import catalog
 from kreplay.storage.store.objects import Store
@@ -34,6 +35,9 @@ class TriggerHandler:
             except (KreplayError, OSError) as error:
                 outage.note(str(error))
             stop.wait(ADVERTISE_EVERY_SECONDS)
+
+    def answer_shadow_task(self, data: bytes | None) -> str:
+        return group.answer_task(self._job_store.store, self._registry, data)
 
     def handle(self, data: bytes | None, origin: str) -> JsonObject:
         """Returns the result, which may report an error. Raises only Unreachable, if the store is.

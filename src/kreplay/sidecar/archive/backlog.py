@@ -17,6 +17,7 @@ from kreplay.infra.files import write_atomically
 from kreplay.model import limits
 from kreplay.model.errors import Unreachable
 from kreplay.sidecar.archive.planner import Cursor, Outline, RunEnd, Stretch, first_needed
+from kreplay.storage.archive.segments import LOOK_AHEAD_BYTES
 from kreplay.storage.journal.base import Entry, RunInfo, Window
 from kreplay.storage.journal.local import LocalJournal
 
@@ -113,7 +114,8 @@ class Backlog:
     def read(self, run: WaitingRun, stretch: Stretch) -> tuple[Window, Entry | None]:
         """The prologue with the stretch's chunks, and its snapshot. Raises Unreachable."""
         chunks = (it for it in self.outlines(run) if not it.is_snapshot and it.number <= stretch.last_entry)
-        numbers = {it.number for it in chunks if it.end > stretch.snapshot.position and it.position < stretch.end}
+        end = stretch.end + LOOK_AHEAD_BYTES
+        numbers = {it.number for it in chunks if it.end > stretch.snapshot.position and it.position < end}
         numbers |= {stretch.snapshot.number} - {0}
         in_range = self._journal.entries(run.info.run, min(numbers, default=0), max(numbers, default=0))
         entries = [entry for entry in in_range if entry.number in numbers]

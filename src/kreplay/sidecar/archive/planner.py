@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from kreplay.model import limits
+from kreplay.storage.archive.segments import LOOK_AHEAD_BYTES
 from kreplay.storage.journal.base import Entry
 
 _SNAPSHOTS_PER_SEGMENT = 4  # a segment's steps are at least this many times its snapshot's size
@@ -116,7 +117,7 @@ def plan(cursor: Cursor, entries: Sequence[Outline], end: RunEnd | None, due_bef
     is_due = is_due or reach < waiting[-1].end or reach >= limit
     reach = min(reach, limit)
     enough = cursor.position + max(limits.SEGMENT_BYTES, _SNAPSHOTS_PER_SEGMENT * snapshot.size)
-    within = [it for it in later if it.position <= reach]
+    within = [it for it in later if it.position + LOOK_AHEAD_BYTES <= reach]
     last = next((it for it in within if it.position >= enough), None) or (within[-1] if is_due and within else None)
     if last is None and not is_due:
         return None

@@ -38,7 +38,8 @@ def read_indexes(
         return msgspec.structs.replace(index, key_filter=b"", offsets=()), bool(index.fixture) and is_wanted(index)
 
     listed = list(indexes.listing(store, service, since, until))
-    if not listed and indexes.folder_name(service).rstrip("/") not in (known := indexes.services(store)):
+    if not listed and indexes.folder_name(service) not in indexes.service_folders(store):
+        known = indexes.services(store)
         hint = f"It has archives of: {', '.join(known[:20])}." if known else "Give its sidecar --archive 24h."
         raise NoArchive(f"{store.url} has no archive of {service.strip()[:100]}", hint)
     found = [pair for pair in in_parallel(read, listed, progress) if pair is not None]
@@ -85,14 +86,21 @@ def summary(found: list[Index]) -> dict[str, Any]:
     }
 
 
+def gap_text(gap: dict[str, Any]) -> str:
+    """One of the gaps of a `summary`, in words."""
+    lost = f"{gap['messages']:,} messages" if gap["messages"] else "traffic"
+    return f"From {gap['since']} to {gap['until']}, {lost} of {gap['hostname'] or 'one run'}: {gap['reason']}"
+
+
+def gaps_text(covered: dict[str, Any]) -> str:
+    count, lost = covered["gap_count"], covered["gap_messages"]
+    return f"{count:,} gap{'' if count == 1 else 's'}" + (f" of {lost:,} messages or more" if lost else "")
+
+
 def sentence(covered: dict[str, Any]) -> str:
     """A `summary` in words."""
-    if covered["segments"]:
-        held = f"{covered['messages']:,} messages from {covered['since']} to {covered['until']}"
-    else:
-        held = "no traffic of that period"
-    count, lost = covered["gap_count"], covered["gap_messages"]
-    gaps = f"{count:,} gap{'' if count == 1 else 's'}" + (f" of {lost:,} messages or more" if lost else "")
-    return f"The archive holds {held}" + (
-        f", with {gaps}." if count else ", with no gap." if covered["segments"] else "."
-    )
+    gaps = f", with {gaps_text(covered)}" if covered["gap_count"] else ""
+    if not covered["segments"]:
+        return f"The archive holds no traffic of that period{gaps}."
+    period = f"from {covered['since']} to {covered['until']}"
+    return f"The archive holds {covered['messages']:,} messages {period}{gaps or ', with no gap'}."

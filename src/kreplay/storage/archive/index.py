@@ -117,9 +117,21 @@ def parse_key(key: str) -> ListedIndex | None:
     return ListedIndex(key, int(until), int(since), run, int(start), "" if fixture == "gap" else fixture, int(size))
 
 
+def service_folders(store: Store) -> list[str]:
+    """Those that have an archive, as `folder_name` gives them."""
+    return [folder.removeprefix(FOLDER) for folder in store.folders(FOLDER)]
+
+
 def services(store: Store) -> list[str]:
-    """The services that have an archive, as their folders are named."""
-    return [folder.removeprefix(FOLDER).rstrip("/") for folder in store.folders(FOLDER)]
+    """The names of the services that have an archive. One that is not safe in a key is read from an index."""
+
+    def name_of(folder: str) -> str | None:
+        if folder_name(folder[:-1]) == folder:
+            return folder[:-1]
+        listed = (it for hour in reversed(store.folders(FOLDER + folder)) for it in in_hour(store, hour))
+        return next((index.service for it in listed if (index := fetch(store, it.key, Index))), None)
+
+    return [name for name in map(name_of, service_folders(store)) if name]
 
 
 def in_hour(store: Store, folder: str) -> list[ListedIndex]:

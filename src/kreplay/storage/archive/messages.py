@@ -1,7 +1,7 @@
 """A segment's table of messages: each one's place, key and time. With it, `find` need not decode the segment."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -72,12 +72,12 @@ class Table(msgspec.Struct):
         pairs = zip(self.partitions, by_partition, strict=True)
         return tuple(Offsets(*partition, min(offsets), max(offsets)) for partition, offsets in pairs)
 
-    def rows(self, key: bytes | None = None, offset: int | None = None) -> Iterator[Row]:
-        """Those with this key and this offset, as far as given."""
+    def rows(self, keys: Collection[bytes] = (), offset: int | None = None) -> Iterator[Row]:
+        """Those with one of these keys, and with this offset, as far as given."""
         times, seqs = itertools.accumulate(self.millisecond_increases), itertools.accumulate(self.seq_increases)
         columns = self.partition_numbers, self.key_numbers, self.offsets, times, seqs
         for partition, key_number, its_offset, milliseconds, seq in zip(*columns, strict=False):
-            if (offset is None or offset == its_offset) and (key is None or key == self.keys[key_number]):
+            if (offset is None or offset == its_offset) and (not keys or self.keys[key_number] in keys):
                 yield Row(*self.partitions[partition], its_offset, self.keys[key_number], milliseconds / 1000, seq)
 
     def is_consistent(self) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import msgspec
 
 from kreplay.model.errors import NotReplayable
-from kreplay.model.fixture import Fixture
-from kreplay.model.records import Failure, Header, Poll
+from kreplay.model.fixture import NO_FAILURE, Fixture
+from kreplay.model.records import Failure, Gap, Header, Poll
 from kreplay.storage.archive import index as indexes
 from kreplay.storage.archive import messages
 from kreplay.storage.archive.index import Index
@@ -18,8 +18,8 @@ from kreplay.storage.store.container import Damaged
 from kreplay.storage.store.objects import Store
 from kreplay.tap.core import wire
 
-# A fixture's header must name a failure, and every release replays one of the kind `manual` as healthy traffic.
-NO_FAILURE = Failure("manual", message="archived traffic")
+# The ring notes a loss in front of the next record. If that is just past a segment, its last step may lack records.
+LOOK_AHEAD_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ def cut(window: Window, snapshot: Entry | None, start: int, end: int) -> Cut:
     chunks, assembler = [entry for entry in window.entries if entry.kind == "steps"], StepAssembler()
     try:
         process, prologue = read_prologue(window)
-        for found in records_in(chunks, snapshot.position if snapshot else 0, end, may_be_torn=True):
+        for found in records_in(chunks, snapshot.position if snapshot else 0, end + LOOK_AHEAD_BYTES, may_be_torn=True):
+            if found[1] > end and not (found[0] == end and isinstance(found[3], Gap)):
+                break
             assembler.add(*found)
             if assembler.gaps:
                 break
@@ -56,6 +58,7 @@ def cut(window: Window, snapshot: Entry | None, start: int, end: int) -> Cut:
     times = [step.opener.time for step in steps[-100:] if isinstance(step.opener, Poll)]
     last_time = messages.plausible_time(times[-1] if times else chunks[-1].time)
     header = Header(window.info.run, last_time, NO_FAILURE, len(steps) - 1, assembler.is_threaded)
+    prologue += assembler.early if snapshot is None else []
     kept = tuple(record for record in prologue if not isinstance(record, Failure))
     return Cut(Fixture(header, process, kept, state, closed(steps)), first_step, end, gap_at)
 

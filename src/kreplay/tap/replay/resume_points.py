@@ -32,7 +32,7 @@ _Key = tuple[object, ...]
 
 
 class ResumePoint(NamedTuple):
-    """All fields are plain data. Only a host of the same build ever reads them."""
+    """All fields are plain data. The controller reads the first two; only a host of the same build reads the rest."""
 
     client: int
     state: str
@@ -102,7 +102,7 @@ class ResumePoints:
             reported_once=list(self._reporter.reported_once),
             failure_count=self._reporter.failure_count,
         )
-        return host_protocol.resume_point(step_number, _digest(state, walk), marshal.dumps(tuple(point)))
+        return host_protocol.resume_point(step_number, _digest(state, walk), marshal.dumps(tuple(point), 2))
 
     def restore_position(self, point: ResumePoint, pipelined: bool) -> None:
         """Restore all but the build's state. A pipelined replay gets its unused records at its next step."""

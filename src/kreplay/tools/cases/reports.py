@@ -1,7 +1,5 @@
 """Formats the outcomes of running cases as plain text, JSON, JUnit XML and Markdown."""
 
-import html
-import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from kreplay.model import describe, failures
-from kreplay.model.payloads import printable, shorten
+from kreplay.model.payloads import markdown_code, printable, shorten
 from kreplay.replay.execution import Execution
 from kreplay.tools.cases.running import Outcome, fixture_beside
 
@@ -102,20 +100,12 @@ def as_markdown(outcomes: Sequence[Outcome]) -> str:
         status = outcome.status if outcome.status == "passed" else f"**{outcome.status}**"
         incomplete = execution is not None and execution.verdict.word == "incomplete"
         details = outcome.faults if incomplete else outcome.reasons  # the reasons could quote a request's content
-        cells = [_cell(outcome.name), status, _cell(execution.verdict.text if execution else "")]
+        cells = [markdown_code(outcome.name), status, markdown_code(execution.verdict.text if execution else "")]
         cells += [
-            _cell(manifest.owner if manifest else ""),
-            _cell("; ".join(details) or (manifest.why if manifest else "")),
+            markdown_code(manifest.owner if manifest else ""),
+            markdown_code("; ".join(details) or (manifest.why if manifest else "")),
         ]
         lines.append(f"| {' | '.join(cells)} |")
     if len(ordered) > _MARKDOWN_ROWS:
         lines += ["", f"Not listed: {summary_line(ordered[_MARKDOWN_ROWS:])}."]
     return "\n".join([*lines, ""])
-
-
-def _cell(text: str) -> str:
-    """Escapes Markdown and wraps the text in <code>, where GitHub and GitLab create no links or mentions."""
-    escaped = re.sub(
-        r"[|`*_\[\]\\~$]", lambda match: f"&#{ord(match[0])};", html.escape(printable(shorten(text, 200)), False)
-    )
-    return f"<code>{escaped}</code>" if text else ""

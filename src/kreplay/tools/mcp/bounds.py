@@ -13,7 +13,7 @@ _LIMITS = ((4_000, 200), (1_500, 100), (500, 50), (200, 30), (80, 10), (40, 3), 
 _UNTRUSTED = frozenset(
     """
     records traceback message summary change difference needed blocked omissions process skip_commands state
-    cause input changed_fields strayed_fields
+    key example detail cause input changed_fields strayed_fields
     """.split()  # noqa: SIM905
 )
 _DEPTH = 24

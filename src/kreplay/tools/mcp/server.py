@@ -1,4 +1,4 @@
-"""Declares the five MCP tools. Their docstrings are the descriptions that the agent reads."""
+"""Declares the MCP tools. Their docstrings are the descriptions that the agent reads."""
 
 import json
 from collections.abc import Callable
@@ -24,6 +24,7 @@ kreplay replays recorded failures of a Kafka service, with no broker and no netw
 
 Reference = Annotated[str, Field(description="An id from kreplay_list_incidents, or a path inside the folder.")]
 BuildName = Annotated[str, Field(description='A folder inside the working folder, such as ".", or "git:REV".')]
+When = Annotated[str, Field(description="A duration ago, such as 24h, or an ISO 8601 time.")]
 Limit = Annotated[int, Field(ge=1, le=30)]
 
 
@@ -70,6 +71,36 @@ def make_server(workspace: Workspace) -> MCPServer:
     def kreplay_diff(fixture: Reference, old: BuildName = "git:HEAD", new: BuildName = ".") -> CallToolResult:
         """Check a fix: the old build must fail, and the new one get through the incident and variants of it."""
         return _answer(lambda: workspace.diff(fixture, old, new))
+
+    @reading
+    def kreplay_find(
+        service: str,
+        offset: Annotated[str, Field(description="TOPIC:PARTITION:OFFSET")] = "",
+        key: str = "",
+        output: Annotated[str, Field(description="FIELD=VALUE, in the value of an output.")] = "",
+        since: When = "",
+        until: When = "",
+        limit: Limit = 10,
+    ) -> CallToolResult:
+        """Past messages in a service's archive. Pass a hit's fixture, and its seq as `at`, to kreplay_inspect."""
+        return _answer(lambda: workspace.find(service, offset, key, output, since, until, limit))
+
+    @reading
+    def kreplay_shadow(
+        service: str,
+        since: When = "1h",
+        until: When = "",
+        build: BuildName = ".",
+        baseline: Annotated[str, Field(description="A build to compare with, in place of the recording.")] = "",
+        continuous: Annotated[bool, Field(description="Carry the build's own state through each run.")] = False,
+    ) -> CallToolResult:
+        """Try a build on archived traffic: which fields would change, and where it would fail. It can be slow."""
+        return _answer(lambda: workspace.shadow(service, since, until, build, baseline, continuous))
+
+    @reading
+    def kreplay_shadow_report(service: str = "", id: str = "") -> CallToolResult:
+        """The stored report of an earlier `kreplay shadow`, as from CI. Without an id, the newest."""
+        return _answer(lambda: workspace.shadow_report(service, id))
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False))
     def kreplay_shrink(

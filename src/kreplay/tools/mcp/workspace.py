@@ -1,9 +1,11 @@
 """Implements the MCP tools. The agent is confined to one folder and one store, and cannot choose the command."""
 
 import os
+import time
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,16 @@ from kreplay.diff.diff import diff
 from kreplay.diff.shrink import shrink
 from kreplay.formats.display import Display
 from kreplay.infra.files import write_for_user
-from kreplay.model.errors import UsageError
+from kreplay.infra.processes import cores
+from kreplay.model import amounts
+from kreplay.model.errors import NotFound, UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.replay.builds import GIT, Build, open_build
 from kreplay.replay.config import read_config
 from kreplay.replay.execution import replay
 from kreplay.replay.probing import state_at, step_at
+from kreplay.server.find import Query, find
+from kreplay.server.shadow import reports, tasks
 from kreplay.storage import encryption
 from kreplay.storage.inspect import summary
 from kreplay.storage.store import catalog, fixtures
@@ -75,6 +81,26 @@ class Workspace:
         small, data = fixtures.encode(shrunk.fixture)
         write_for_user(path, encryption.encrypt(data))
         return shrunk.as_json() | {"id": small.id, "output": str(path.relative_to(self.folder))}
+
+    def find(self, service: str, offset: str, key: str, output: str, since: str, until: str, limit: int) -> Report:
+        query = Query.parse(offset, key, output, since, until, time.time())
+        return find(Store(self.store), service, query, limit, cores()).as_json()
+
+    def shadow(self, service: str, since: str, until: str, build: str, baseline: str, continuous: bool) -> Report:
+        period = amounts.period(since, until, time.time())
+        store, settings = Store(self.store), tasks.Settings(*period, read_config(self.folder).allow, continuous)
+        with self._build(build) as candidate, self._build(baseline) if baseline else nullcontext() as other:
+            play = partial(tasks.on_cores, store, settings, candidate, other, cores())
+            return reports.run(store, reports.Request(service, build, baseline or None, settings), play)
+
+    def shadow_report(self, service: str, report_id: str) -> Report:
+        store = Store(self.store)
+        report = reports.load(store, report_id) if report_id else next(reports.newest_first(store, service), None)
+        if report is None:
+            raise NotFound(
+                "there is no such shadow report", "Reports expire with the archive. kreplay_shadow makes one."
+            )
+        return report
 
     def _inside(self, name: str) -> Path:
         """Resolves a path, following symbolic links. Raises Outside unless it lies in the folder."""
