@@ -37,8 +37,8 @@ def main(tap, clock=lambda: time.clock_gettime_ns(time.CLOCK_BOOTTIME) / 1e9):
         consumer.poll(0)
         time.sleep(max(0, began + 100 * hundred / RATE - clock()))
         at = hundred % (len(ends) - 1)
-        tap.write(ready[ends[at] : ends[at + 1]])
-        tap.messages += 100
+        tap.sink.write(ready[ends[at] : ends[at + 1]])
+        tap.schedule.messages += 100
     print("figure", RATE * SECONDS / (clock() - began), flush=True)
 
 main(sys._kreplay_active_tap)

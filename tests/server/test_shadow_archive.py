@@ -187,7 +187,8 @@ def test_workers_share_a_shadow_survive_a_kill_and_answer_a_trigger_meanwhile(ar
     options = "--service", "tiny", "--store", store.url, "--since", "1h", "--bootstrap", lab.broker.address
     assert lab.ask("shadow", *options, "--build", "other")[1]["error"]["hint"] == "The builds are: live."
     command = lab.start("shadow", *KREPLAY, "shadow", *options, "--build", "live", "--hang-after", 300, "--json")
-    wait_for("the tasks", lambda: len(lab.read(group.TOPIC)) >= 3)
+    threads = Path(f"/proc/{first.pid}/task")
+    wait_for("a task under way", lambda: any(it.read_text() for it in threads.glob("*/children")), 60)
 
     last = coverage.read_indexes(store, "tiny", 0, math.inf)[1][-1].fixture
     trigger = json.dumps({"fixture": last, "build": "live"}).encode()

@@ -1,0 +1,166 @@
+"""The archive: what it costs a sidecar and a store, and how `find` and `shadow` grow with it."""
+
+import json
+import os
+import subprocess
+import time
+from datetime import datetime
+
+import msgspec
+from support.lab import KREPLAY, Lab
+from support.servers import wait_for
+
+from benchmarks.rig import Figure, Figures, Sidecar, cpu_seconds, figure_of, laboratory, movements, peak_mib
+from benchmarks.sidecar import FIREHOSE, RELAY, SECONDS
+from kreplay.storage.archive import coverage, messages
+from kreplay.storage.archive import index as indexes
+
+PAYMENTS = """
+import uuid
+totals = {}
+for message in messages():
+    payment = json.loads(message.value())
+    total = totals[payment["account"]] = totals.get(payment["account"], 0) + payment["amount"]
+    entry = {"id": str(uuid.uuid4()), "at": time.time(), "payment": payment["n"], "total": total, "fee": 30}
+    producer.produce(OUT, json.dumps(entry), key=message.key())
+    producer.poll(0)
+"""
+LARGE_STATE = """
+accounts = {}
+for event in events():
+    if not accounts:
+        accounts.update((f"account-{n}", {"balance": n, "currency": "EUR"}) for n in range(300_000))
+    out(len(accounts))
+"""
+_BATCH = 25_000  # the mock broker keeps only 5 MiB
+_MEMORY_MIB = 128
+
+
+def _feed(lab: Lab, sidecar: Sidecar, items: list[object]) -> None:
+    wanted = sidecar.metric("recorded_messages_total") + len(items)
+    lab.feed(items, boom=False)
+    wait_for("the batch", lambda: sidecar.metric("recorded_messages_total") >= wanted, 120)
+
+
+def _run(lab: Lab, *words: object) -> tuple[float, int, object]:
+    """A command's seconds, the peak MiB of the largest of its processes, and its answer."""
+    began = time.perf_counter()
+    command = subprocess.Popen([*KREPLAY, *map(str, words), "--store", lab.store.url, "--json"], stdout=subprocess.PIPE)
+    assert command.stdout is not None
+    answer = json.load(command.stdout)
+    _, command.returncode, usage = os.wait4(command.pid, 0)
+    return time.perf_counter() - began, usage.ru_maxrss // 1024, answer
+
+
+def archiving() -> Figures:
+    rate = 20_000
+    with laboratory() as lab:
+        sidecar = Sidecar(lab, "--archive", "1h")
+        build = lab.build(FIREHOSE, files={"movements": "".join(map(json.dumps, movements(40_000)))})
+        before = cpu_seconds(sidecar.process)
+        figure_of(lab.run(build, env={"RATE": str(rate), "SECONDS": str(SECONDS)}))
+        ended = time.monotonic()
+        lab.wait_until_drained()
+        wait_for("an empty backlog", lambda: not any((lab.spool / "archive").iterdir()), 300)
+        behind, stored = time.monotonic() - ended, sidecar.metric("archived_messages_total")
+        each = (cpu_seconds(sidecar.process) - before) / stored
+        measured = (
+            f"{stored:,.0f} of {rate * SECONDS:,} stored, the last {behind:.1f} s late; {each * 1e6:.0f} µs of CPU"
+        )
+        measured += (
+            f" and {sidecar.metric('archived_bytes_total') / stored:.0f} bytes each; {peak_mib(sidecar.process)} MiB"
+        )
+        met = stored == rate * SECONDS and each * rate < 1
+        yield Figure("archiving 20,000 messages of 250 bytes a second", measured, "all, on one core", met)
+
+
+def cutting_memory() -> Figures:
+    """With the archive on, so the sidecar cuts segments as well as the incident."""
+    for what, source, size, count, window in (
+        ("a window of 20 kB messages", RELAY, 20_000, 2_000, 1_000),
+        ("a window of 250-byte messages", RELAY, 250, 50_000, 43_000),
+        ("300,000 entries of state", LARGE_STATE, 2, 40, 4),
+    ):
+        with laboratory() as lab:
+            sidecar, batch = Sidecar(lab, "--archive", "1h"), min(count // 4, 2_000_000 // size)
+            lab.run(lab.build(source), "--window", window, "--snapshot-share", 1)
+            for number in range(count // batch):
+                _feed(lab, sidecar, [os.urandom(size // 2).hex() for _ in range(batch)])
+                if source is LARGE_STATE and number < 2:
+                    wait_for("a snapshot", lambda it=sidecar, n=number: it.metric("snapshots_total") > n, 300)
+            held = sidecar.metric("window_bytes") / 2**20
+            lab.feed([])
+            wait_for("the fixture", lab.incidents, 120)
+            lab.wait_until_drained()
+            wait_for("an empty backlog", lambda: not any((lab.spool / "archive").iterdir()), 120)
+            assert lab.incidents()[0]["start"] == "snapshot"
+            peak = peak_mib(sidecar.process)
+            what += f" ({held:.0f} MiB)" if held >= 1 else ""
+            yield Figure(f"the sidecar's peak, cutting {what}", f"{peak} MiB", "under 128 MiB", peak < _MEMORY_MIB)
+
+
+def finding() -> Figures:
+    """Indexes and tables as the sidecar writes them, for made-up messages. `find` reads no segment for these."""
+    segments, each, keys = 1_000, 10_000, 1_000_000
+    with laboratory() as lab:
+        for number in range(segments):
+            first, since = number * each, int(time.time()) - 10 * (segments - number)
+            table = messages.Table(
+                partitions=[("payments", partition) for partition in range(4)],
+                keys=[b"account-%d" % (n * 7919 % keys) for n in range(first, first + each)],
+                partition_numbers=[n % 4 for n in range(each)],
+                key_numbers=list(range(each)),
+                offsets=[n // 4 for n in range(first, first + each)],
+                millisecond_increases=[since * 1000] + [1] * (each - 1),
+                seq_increases=[4] * each,
+            )
+            place = {"service": "tiny", "run": "run", "hostname": "pod", "start": number, "end": number + 1}
+            content = {"offsets": table.offset_ranges(), "key_filter": indexes.key_filter(table.keys)}
+            index = indexes.Index(
+                **place, **content, since=since, until=since + 10, messages=each, fixture=f"{number:020x}"
+            )
+            stored = messages.StoredTable(index_key=indexes.key_of(index, 0), compressed=messages.compress(table))
+            lab.store.put(stored.index_key, msgspec.msgpack.encode(index))
+            lab.store.put(messages.key_of(index.fixture), msgspec.msgpack.encode(stored))
+        for option, value, hits in (("--offset", "payments:3:1234567", 1), ("--key", "account-7", 10)):
+            seconds, _, found = _run(lab, "find", "--service", "tiny", option, value)
+            assert len(found) == hits
+            what = f"`find {option}` in 10 million messages, in a folder"
+            yield Figure(what, f"{seconds:.2f} s", "under 2 s", seconds < 2)
+
+
+def shadowing() -> Figures:
+    count = 200_000
+    with laboratory() as lab:
+        sidecar, build = Sidecar(lab, "--archive", "1h"), lab.build(PAYMENTS)
+        service = lab.run(build)
+        for first in range(0, count, _BATCH):
+            payments = ({"n": n, "account": f"a{n % 200}", "amount": 1 + n % 97} for n in range(first, first + _BATCH))
+            _feed(lab, sidecar, [({"key": it["account"], "value": it},) for it in payments])
+        service.stop()
+        sidecar.process.stop()
+        size = sum(listed.size for listed in lab.store.listing("")) / count
+        yield Figure("the store, for small payments", f"{size:.0f} bytes a message", "at most 120", size <= 120)
+
+        def shadow(*options: object) -> tuple[float, int, int]:
+            seconds, mib, report = _run(
+                lab, "shadow", "--service", "tiny", "--since", "1h", "--build", build.folder, *options
+            )
+            assert report["verdict"] == "ok", report
+            return seconds, mib, report["messages"]
+
+        second = coverage.read_indexes(lab.store, "tiny", 0, time.time())[1][1]
+        part = shadow("--jobs", 1, "--until", datetime.fromtimestamp(second.until).astimezone().isoformat())
+        one, two = shadow("--jobs", 1), shadow("--jobs", 2)
+        assert one[2] == two[2] == count
+        yield Figure("`shadow` on one core", f"{count / one[0]:,.0f} messages a second, {one[1]} MiB")
+        yield Figure("two cores against one", f"{one[0] / two[0]:.2f}×", "at least 1.8×", one[0] / two[0] >= 1.8)
+        traffic, duration, memory = count / part[2], one[0] / part[0], one[1] / part[1]
+        measured, met = (
+            f"{duration:.1f}× the time, {memory:.2f}× the memory",
+            duration <= 1.1 * traffic and memory < 1.2,
+        )
+        yield Figure(f"{traffic:.1f} times the traffic", measured, "at most 1.1× in proportion, the same memory", met)
+
+
+BENCHMARKS = archiving, cutting_memory, finding, shadowing
