@@ -1,8 +1,10 @@
 """The options by which `sidecar` and `run` keep healthy traffic, and those by which other commands choose from it."""
 
+import shlex
+
 import click
 
-from kreplay.cli.options import option, together
+from kreplay.cli.options import DEFAULT_STORE, option, together
 from kreplay.model import amounts, limits
 from kreplay.model.errors import UsageError
 from kreplay.sidecar.archive.settings import ArchiveSettings
@@ -33,6 +35,11 @@ jobs = option(
     metavar="COUNT",
     help="How many segments to work on at once.  [default: the number of cores]",
 )
+
+
+def store_option(store: str) -> str:
+    """For the end of a command that a report suggests."""
+    return "" if store == DEFAULT_STORE else f" --store {shlex.quote(store)}"
 
 
 def settings_from(archive: str | None, archive_size: str, archive_sample: float) -> ArchiveSettings | None:

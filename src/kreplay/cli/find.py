@@ -1,6 +1,5 @@
 """`kreplay find`: look for past messages in a service's archive."""
 
-import shlex
 import time
 
 import click
@@ -68,7 +67,7 @@ def command(
     if as_json:
         options.print_json([hit.as_json() for hit in found.hits])
     else:
-        _print(found, "" if store == options.DEFAULT_STORE else f" --store {shlex.quote(store)}")
+        _print(found, archiving.store_option(store))
     for note in notes:
         click.echo(printable(f"note: {note}"), err=True)
 

@@ -67,7 +67,7 @@ def command(
         if as_json:
             options.print_json(report)
         else:
-            shadow_archive.print_report(report, archive.store)
+            shadow_archive.print_report(report, archive)
         return int(report["verdict"] != "ok")
     if not (journal or spool):
         hint = "Give --since 24h for the archive, or --journal redis://… or --spool DIR for live traffic."

@@ -126,8 +126,9 @@ def _on_workers(given: ArchiveOptions, store: Store, request: Request) -> Play:
     return partial(group.on_workers, store, sender, request.service, job, given.wait)
 
 
-def print_report(report: Report, store: str) -> None:
-    store_option = "" if store == shared.DEFAULT_STORE else f" --store {shlex.quote(store)}"
+def print_report(report: Report, given: ArchiveOptions) -> None:
+    store_option = archiving.store_option(given.store)
+    build_option = "" if given.bootstrap or report["build"] == "." else f" --build {shlex.quote(report['build'])}"
 
     def step(at: dict[str, Any]) -> str:
         return f"{at['fixture']} --at {at['seq']}{store_option}"
@@ -153,7 +154,7 @@ def print_report(report: Report, store: str) -> None:
         terminal.say()
         terminal.say((failure["failure"], "bold red"), f", {terminal.count(failure['count'], 'time')}")
         rows = [("message", failure["message"]), ("first", f"{describe.place(first)}, {first['time']}")]
-        terminal.facts([*rows, ("debug it", f"kreplay debug {step(first)}")])
+        terminal.facts([*rows, ("debug it", f"kreplay debug {step(first)}{build_option}")])
     if len(report["failures"]) > _SHOWN_FAILURES:
         terminal.say((f"{len(report['failures']) - _SHOWN_FAILURES:,} more failures; --json lists them", "dim"))
     if fields := report["fields"]:

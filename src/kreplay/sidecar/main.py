@@ -57,7 +57,7 @@ class Sidecar:
             source = self._claim_spool()
             mark_spool(spool, redact is not None)
             self._outbox = Outbox(spool / "outbox", self.metrics)
-            self.archiver = archive and Archiver(spool / "archive", store, archive, self.metrics, redact)
+            self.archiver = Archiver(spool / "archive", store, archive, self.metrics, redact) if archive else None
             if archive is None:  # what an earlier sidecar left would take room for ever
                 shutil.rmtree(spool / "archive", ignore_errors=True)
         except OSError as error:
