@@ -8,7 +8,7 @@ from msgspec import structs
 from support.interpreters import python_with
 
 from kreplay.model.fixture import Step
-from kreplay.replay.host_client import HostClient
+from kreplay.replay.host_client import Caps, HostClient
 
 MESSAGES = 40
 # Each service prints the numbers that it handles, so a play's log shows which steps it really ran.
@@ -178,3 +178,12 @@ def test_saved_state_is_not_used_when_it_misses_something(lab):
 def test_the_services_own_at_fork_hooks_do_not_run(lab):
     body = "os.register_at_fork(after_in_child=lambda: out('forked'))\nfor number in events(): handle(number)"
     assert max(steps_replayed(record(lab, body))) <= 9
+
+
+def test_a_slow_leak_counts_against_the_memory_limit_across_checkpoints(lab):
+    recording = record(lab, "leaked = []\nfor number in events():\n    handle(number)")
+    leaking = recording.edited("    handle(number)", "    leaked.append(b'x' * (2 << 20)); sum(range(1_000_000))")
+    fixture = recording.fixture
+    with HostClient(fixture, leaking) as host:
+        host.caps = Caps(10, memory_bytes=56 << 20)  # more than any stretch between two checkpoints takes
+        assert host.play(fixture, shared=fixture.header.failing_step).failures[-1][1][0].kind == "killed"

@@ -49,7 +49,7 @@ class ForkServer:
         os.dup2(self._log, 1)
         os.dup2(self._log, 2)
         self._progress = watchdog.Progress()
-        self._cpu_seconds = 0.0
+        self._cpu_seconds, self._memory_bytes = 0.0, 0  # the limits of the plan that this process plays
         self._depth = 0  # how many servers stand above this process
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         _lower_limit(resource.RLIMIT_FSIZE, limits.REPLAY_FILE_BYTES)
@@ -122,7 +122,8 @@ class ForkServer:
         while (plan := self._receive_plan()) is not None:
             for file in (self._events, self._stacks, self._log):
                 os.ftruncate(file, 0)
-            progress = watchdog.Progress()
+            # Under the same limit as the steps before the checkpoint, their growth counts too, as in a whole replay.
+            progress = watchdog.Progress(self._progress.grown_bytes if plan.memory_bytes == self._memory_bytes else 0)
             ended, open_until_ended = os.pipe()
             child = _fork()
             if child == 0:
@@ -152,7 +153,7 @@ class ForkServer:
             return None
 
     def _prepare_child(self, plan: Plan, progress: watchdog.Progress) -> None:
-        self._progress, self._cpu_seconds = progress, plan.cpu_seconds
+        self._progress, self._cpu_seconds, self._memory_bytes = progress, plan.cpu_seconds, plan.memory_bytes
         self._depth += 1
         faulthandler.enable(self._stacks)
         faulthandler.register(HANG_SIGNAL, self._stacks, chain=True)

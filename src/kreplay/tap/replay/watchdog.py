@@ -26,14 +26,19 @@ _ACTIVITY, _COUNT, _BASE_BYTES = range(3)
 class Progress:
     """What a child is doing, in memory that it shares with its parent."""
 
-    def __init__(self) -> None:
-        self._numbers = memoryview(mmap.mmap(-1, 3 * 8)).cast("Q")
+    def __init__(self, grown_bytes: int = 0) -> None:
+        self._numbers = memoryview(mmap.mmap(-1, 3 * 8)).cast("q")
+        self.grown_bytes = grown_bytes  # in the child: by how much the steps had grown its memory when it last left one
 
     def enter(self, activity: int) -> None:
         """In the child. This starts the time limit afresh, also if the activity stays the same."""
         numbers = self._numbers
         if numbers[_ACTIVITY] != activity:
-            numbers[_BASE_BYTES] = _resident_bytes("self")  # start-up and restored state do not count as growth
+            # Only what steps add to the memory counts as growth; start-up and restored state do not.
+            if numbers[_ACTIVITY] == IN_STEP:
+                self.grown_bytes = _resident_bytes("self") - numbers[_BASE_BYTES]
+            elif activity == IN_STEP:
+                numbers[_BASE_BYTES] = _resident_bytes("self") - self.grown_bytes
             numbers[_ACTIVITY] = activity
         numbers[_COUNT] += 1
 
