@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 from msgspec import structs
+from support.clients import with_clients
 from support.interpreters import python_with
+from support.lab import BARE_PRELUDE
 
 from kreplay.model.fixture import Step
 from kreplay.replay.host_client import Caps, HostClient
@@ -24,8 +26,7 @@ def handle(number):
 """
 ASYNCIO = """
 async def main():
-    loop, pending = asyncio.get_running_loop(), asyncio.Queue()
-    timer = loop.call_later(3600, print, "late")
+    pending = asyncio.Queue()
 
     async def work():
         while True:
@@ -40,6 +41,30 @@ async def main():
             if number < 0:  # only in variants, and it needs the loop's socket pair
                 out(await asyncio.to_thread(abs, number))
             out(len(asyncio.all_tasks()))
+
+asyncio.run(main())
+"""
+AIOKAFKA = """
+import asyncio, uuid
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+SERVERS, totals = {"bootstrap_servers": os.environ["KAFKA_BOOTSTRAP"]}, []
+
+async def tick(producer):
+    while True:
+        await asyncio.sleep(20)
+        await producer.send_and_wait(OUT, repr(totals).encode())
+
+async def main():
+    consumer = AIOKafkaConsumer(IN, **SERVERS, group_id=IN, auto_offset_reset="earliest", fetch_max_wait_ms=20)
+    async with AIOKafkaProducer(**SERVERS) as producer, consumer:
+        ticking = asyncio.create_task(tick(producer))
+        async for message in consumer:
+            if (number := json.loads(message.value)) == "boom":
+                raise Boom("the end")
+            print(number)
+            totals.append(number)
+            sent = await producer.send_and_wait(OUT, repr([sum(totals), uuid.uuid4()]).encode())
+            await producer.send(OUT, repr(sent.offset).encode())
 
 asyncio.run(main())
 """
@@ -144,6 +169,13 @@ def record(lab, body, *options, **building):
 @pytest.mark.parametrize("version", ["3.10", "3.14"])
 def test_a_running_event_loop_is_forked(lab, version):
     recording = record(lab, ASYNCIO, python=python_with("confluent-kafka", version=version))
+    assert max(steps_replayed(recording)) <= 9
+
+
+def test_an_aiokafka_service_is_forked_after_its_snapshot(lab):
+    feed = range(1, MESSAGES + 1)
+    recording = lab.record(AIOKAFKA, feed, "--window", 15, prelude=BARE_PRELUDE, python=with_clients())
+    assert recording.fixture.start == "snapshot"
     assert max(steps_replayed(recording)) <= 9
 
 
