@@ -1,7 +1,7 @@
 """A fault in a Kafka seam never reaches the service, and is never blamed on it."""
 
 import pytest
-from support.clients import printed, with_clients
+from support.clients import printed, with_clients, with_quix
 from support.faults import assert_unharmed
 from support.lab import BARE_PRELUDE, CLIENT_PRELUDE
 
@@ -95,9 +95,30 @@ WORK = {
             producer.close()
             return seen, last.offset - first.offset
     """,
+    "confluent-asyncio": """
+        import asyncio
+        from confluent_kafka import TopicPartition
+        from confluent_kafka.aio import AIOConsumer, AIOProducer
+
+        async def main():
+            consumer = AIOConsumer({**SERVERS, "group.id": IN, "fetch.wait.max.ms": 1})
+            producer = AIOProducer({**SERVERS, "linger.ms": 0}, buffer_timeout=0)
+            await consumer.assign([TopicPartition(IN, 0, 0)])
+            seen = [(await consumer.poll(10)).value()]
+            futures = [await producer.produce(OUT, "x") for _ in range(2)]
+            await producer.flush()
+            first, last = await asyncio.gather(*futures)
+            await consumer.close()
+            await producer.close()
+            return seen, last.offset() - first.offset()
+
+        def work():
+            return asyncio.run(main())
+    """,
 }
 REACHED = {
     "confluent": ["confluent/recording/consumer.py", "confluent/recording/producer.py", "confluent/recording/admin.py"],
+    "confluent-asyncio": ["confluent/aio/recording.py", "confluent/awaited.py"],
     "aiokafka": ["aiokafka/recording.py", "aiokafka/common.py", "recording/python_clients.py"],
     "kafka_python": ["kafka_python/recording.py", "recording/python_clients.py"],
 }
@@ -112,6 +133,25 @@ def test_a_fault_at_any_point_does_no_harm(lab, client):
     lab.feed([1, ({"value": 2, "headers": [("a", b"1")]},), 3], boom=False)
     reaches = [f"seams/kafka/{file}" for file in [*REACHED[client], "recording/consumer.py", "recording/producer.py"]]
     assert_unharmed(lab, WORK[client], reaches, within="seams/kafka/", prelude=BARE_PRELUDE, python=with_clients())
+
+
+def test_a_fault_in_recording_a_quix_store_does_no_harm(lab):
+    body = """
+        import quixstreams
+        from quixstreams.state.rocksdb.partition import RocksDBStorePartition
+
+        path = os.path.join(os.environ["TMPDIR"], f"store-{os.getpid()}")
+        with RocksDBStorePartition(path) as store, store.begin() as transaction:
+            for key in "abc":
+                transaction.set(key, key * 200_000, prefix=b"p")  # too much to copy, so that reads are recorded
+
+        def work():
+            with RocksDBStorePartition(path) as store:
+                keys = [key for key, _ in store.iter_items(b"p")]
+                return keys, len(store.get(keys[0])), store.exists(keys[1]), store.exists(b"absent")
+    """
+    reaches = ["seams/kafka/quix/recording.py"]
+    assert_unharmed(lab, body, reaches, within="seams/kafka/", prelude=BARE_PRELUDE, python=with_quix())
 
 
 def test_polls_that_go_unrecorded_are_no_hang_and_no_verdict(lab):
