@@ -1,13 +1,19 @@
 """Clock reads and random draws come back in replay, also to a build that reads more or less."""
 
 import ast
+import sys
 from pathlib import Path
 
 import pytest
 
 import kreplay.tap
 from kreplay.model.records import Read
-from kreplay.tap.core import real
+from kreplay.tap.core import real, records, wire
+from kreplay.tap.core.build import OwnCode
+from kreplay.tap.core.guard import strict_guard
+from kreplay.tap.core.sites import Sites
+from kreplay.tap.record.reads import make_reader
+from kreplay.tap.record.sink import RecordSink
 
 READS = {
     "time": "time.time(), time.time_ns(), time.monotonic(), time.perf_counter_ns(), time.process_time()",
@@ -152,3 +158,16 @@ def test_two_functions_that_read_at_the_same_instruction_are_told_apart(lab):
     )
     sites = [it.site.partition("#")[0] for it in recording.fixture.steps[-2].records if isinstance(it, Read)]
     assert sites == ["service.py:one", "service.py:other", "service.py:one"]
+
+
+@pytest.mark.parametrize(
+    ("source", "value", "size"),
+    [("time", 1e9 + 0.25, 0), ("time_ns", 10**18, 0), ("urandom", b"abc", 0), ("urandom", b"\0s" * 8, 16)],
+)
+def test_the_quick_encodings_of_a_read_are_those_of_its_record(source, value, size):
+    sink, sites = RecordSink(), Sites(OwnCode(str(Path(__file__).parent)))
+    read = make_reader(source, lambda: value, 1, size, sites, sink, strict_guard("reads"))
+    for _ in range(2):
+        returned, site = read(), sites.find(sys._getframe())
+    assert returned == value
+    assert sink.prologue == [wire.encode(records.read(source.encode(), site, value))] * 2

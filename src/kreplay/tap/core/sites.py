@@ -52,41 +52,39 @@ class Sites:
     def __init__(self, code: OwnCode) -> None:
         self._code = code
         # id(code) → instruction → site, or None for plumbing. Hashing a code object would cost more than the read.
-        self._known: dict[int, dict[int, bytes | None]] = {}
-        self._transparent: dict[int, bool] = {}
+        # Code that reads for its caller has None in place of its instructions.
+        self._known: dict[int, dict[int, bytes | None] | None] = {}
         self._code_objects: list[CodeType] = []  # kept alive, so that their ids are not reused
         self._lines: dict[str, list[bytes]] = {}
 
     def find(self, frame: FrameType | None) -> bytes | None:
         """The site of a call made from this frame, or None when plumbing made it."""
         while frame is not None:
-            code = frame.f_code
-            transparent = self._transparent.get(id(code))
-            if transparent is None:
-                transparent = self._classify(code)
-            if not transparent:
-                sites = self._known.get(id(code), {})
-                if frame.f_lasti not in sites:
-                    sites[frame.f_lasti] = self._describe(frame)
-                return sites[frame.f_lasti]
+            try:
+                sites = self._known[id(frame.f_code)]
+            except KeyError:
+                sites = self._classify(frame.f_code)
+            if sites is not None:
+                if (instruction := frame.f_lasti) not in sites:
+                    sites[instruction] = self._describe(frame)
+                return sites[instruction]
             frame = frame.f_back
         return None
 
     def is_transparent(self, code: CodeType) -> bool:
         """Whether this code may be reading for its caller. True also for code that `find` has not kept."""
-        return self._transparent.get(id(code), True)
+        return self._known.get(id(code)) is None
 
-    def _classify(self, code: CodeType) -> bool:
-        """Whether the code reads for its caller. The answer is kept, up to a limit."""
+    def _classify(self, code: CodeType) -> dict[int, bytes | None] | None:
+        """The code's new entry in `_known`, where it is kept up to a limit."""
         generated = code.co_filename.startswith("<") and code.co_name != "<module>"  # such as a dataclass's __init__
         package = package_of(code.co_filename)
         transparent = package in _TRANSPARENT or (generated and package is None)
+        sites: dict[int, bytes | None] | None = None if transparent else {}
         if len(self._code_objects) < limits.CALL_SITES:
             self._code_objects.append(code)
-            self._transparent[id(code)] = transparent
-            if not transparent:
-                self._known[id(code)] = {}
-        return transparent
+            self._known[id(code)] = sites
+        return sites
 
     def _describe(self, frame: FrameType) -> bytes | None:
         filename = frame.f_code.co_filename

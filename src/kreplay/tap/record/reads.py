@@ -9,6 +9,7 @@ from __future__ import annotations
 from _struct import Struct
 from collections.abc import Callable
 from marshal import dumps
+from operator import concat
 from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
@@ -19,26 +20,26 @@ from ..core.sites import Sites
 from .sink import RecordSink
 
 _FLOAT_SOURCES = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "random")
-_MARSHAL_FLOAT = b"g"  # marshal's type code; eight little-endian bytes follow
 
-# The code that reads, the record up to its value, and for floats a quicker encoder than marshal.
-# The start is empty where reads are not recorded.
-_Entry = tuple[CodeType | None, bytes, Callable[[bytes, float], bytes] | None]
+# Completes a record from its start and a value of a fixed size, faster than marshal. None for other values.
+_Pack = Callable[[bytes, Any], bytes] | None
+# The code that reads, the start of its records (empty if they are not recorded), and how to complete them.
+_Entry = tuple[CodeType | None, bytes, _Pack]
 _NOT_RECORDED = b"", None
 _NO_ARGUMENT = object()
 
 
 def make_reader(
-    source: str, real: Callable[..., Any], depth: int, sites: Sites, sink: RecordSink, guard: Guard
+    source: str, real: Callable[..., Any], depth: int, size: int, sites: Sites, sink: RecordSink, guard: Guard
 ) -> Callable[..., Any]:
     """See `interfaces.tap.Tap.reader`."""
-    starts: dict[bytes | None, tuple[bytes, Callable[[bytes, float], bytes] | None]] = {None: _NOT_RECORDED}
+    starts: dict[bytes | None, tuple[bytes, _Pack]] = {None: _NOT_RECORDED}
     by_instruction: dict[int, _Entry] = {}  # the last code that read at this offset, in whichever function
 
     def look_up(frame: FrameType) -> _Entry:
         code, site = frame.f_code, sites.find(frame)
         if (encoded := starts.get(site)) is None:
-            encoded = _encode_start(source, site)
+            encoded = _encode_start(source, site, size)
             if len(starts) < limits.CALL_SITES:
                 starts[site] = encoded
         start, pack = encoded
@@ -72,9 +73,12 @@ def make_reader(
     return read
 
 
-def _encode_start(source: str, site: bytes | None) -> tuple[bytes, Callable[[bytes, float], bytes] | None]:
-    """`records.read` without its value."""
+def _encode_start(source: str, site: bytes | None, size: int) -> tuple[bytes, _Pack]:
+    """The encoding of `records.read`, as far as it is the same for every value."""
     start = wire.opening(wire.READ, source.encode(), site)
-    if source not in _FLOAT_SOURCES:
-        return start, None
-    return start + _MARSHAL_FLOAT, Struct(f"<{len(start) + 1}sd").pack
+    if size:
+        return start + dumps(bytes(size), 2)[:-size], concat
+    if source in _FLOAT_SOURCES:
+        start += dumps(0.0, 2)[:-8]
+        return start, Struct(f"<{len(start)}sd").pack
+    return start, None

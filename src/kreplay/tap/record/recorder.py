@@ -190,8 +190,8 @@ class Recorder(BaseTap):
     def enable_thread_tagging(self) -> None:
         self.sink.enable_thread_tagging()
 
-    def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
-        return make_reader(source, real, depth, self.sites, self.sink, self.guard("reads"))
+    def reader(self, source: str, real: Callable[..., Any], depth: int = 1, size: int = 0) -> Callable[..., Any]:
+        return make_reader(source, real, depth, size, self.sites, self.sink, self.guard("reads"))
 
     def note_call(
         self, request: Request, answer: object = None, error: BaseException | None = None, received: bytes | None = None

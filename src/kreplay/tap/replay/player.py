@@ -75,7 +75,7 @@ class Player(BaseTap):
 
     # Clock reads and random draws
 
-    def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
+    def reader(self, source: str, real: Callable[..., Any], depth: int = 1, size: int = 0) -> Callable[..., Any]:
         def read(*arguments: Any, **keywords: Any) -> Any:
             try:
                 site = self.sites.find(sys._getframe(depth))

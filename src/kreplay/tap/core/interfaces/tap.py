@@ -32,10 +32,11 @@ class Tap(Hashable, Protocol):
     effect: Callable[..., Any]
     dead_letter: list[str]  # globs; a produce need call `check_dead_letter` only if there are any
 
-    def reader(self, source: str, real: Callable[..., Any], depth: int = 1) -> Callable[..., Any]:
+    def reader(self, source: str, real: Callable[..., Any], depth: int = 1, size: int = 0) -> Callable[..., Any]:
         """Make a function that reads the clock or draws at random, for the frame `depth` above it.
 
         Called when a seam is installed. The function takes the arguments that `real` takes, and raises what it does.
+        Give `size` if every value is bytes of that length, which is quicker to record.
         """
 
     def session(self, cls: Callable[[Any], Session]) -> Session:

@@ -87,7 +87,7 @@ def _patch_seed(tap: Tap, guard: Guard, random: ModuleType) -> None:
 
 
 def _patch_uuid4(tap: Tap, guard: Guard, wrapped_urandom: Function, uuid: ModuleType) -> None:
-    original, draw = uuid.uuid4, tap.reader("urandom", real.urandom, depth=2)
+    original, draw = uuid.uuid4, tap.reader("urandom", real.urandom, depth=2, size=16)
     cls, from_bytes, unknown = uuid.UUID, int.from_bytes, uuid.SafeUUID.unknown
     # The constructor's argument checks cost more than recording the draw does. This class has none, and is mutable.
     draft = type("UUID", (cls,), {"__slots__": (), "__init__": object.__init__, "__setattr__": object.__setattr__})
