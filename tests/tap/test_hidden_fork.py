@@ -30,15 +30,15 @@ def test_the_child_has_only_the_file_that_it_was_given(hooks):
     with open(reader) as result:
         assert result.read() == repr([writer])
     assert not child.is_deadlocked()
-    assert end_of(child).succeeded
+    assert not end_of(child).problem
 
 
 def test_a_child_that_raises_has_failed(hooks):
-    assert not end_of(HiddenChild(lambda: 1 / 0, hooks, None)).succeeded
+    assert end_of(HiddenChild(lambda: 1 / 0, hooks, None)).problem.startswith("ZeroDivisionError")
 
 
 def test_a_child_that_waits_for_a_lock_of_another_thread_is_killed(hooks):
     lock = threading.Lock()
     with lock:
         child = HiddenChild(lock.acquire, hooks, None)
-    assert not end_of(child).succeeded
+    assert end_of(child).problem == "the child ended by signal 9"

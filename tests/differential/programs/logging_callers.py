@@ -21,8 +21,8 @@ class FindsItsCaller(logging.Handler):
 
 def handle():
     try:
-        open("/no/such/file")
-    except OSError:
+        int("many")
+    except ValueError:
         logging.exception("failed", stack_info=True)
         loguru.logger.error("failed")
         structlog.get_logger().error("failed")

@@ -28,7 +28,7 @@ with mock.patch.object(random.Random, "random", return_value=0.25):
 with mock.patch.object(random.Random, "getrandbits", lambda self, bits: 1):
     print(random.randrange(100))
 with mock.patch("uuid.UUID", return_value="made by a mock"):
-    print(uuid.uuid4())
+    print(type(uuid.uuid4()))
 with mock.patch("time.time", autospec=True, return_value=1), mock.patch("os.getpid", wraps=os.getpid):
     print(time.time(), os.getpid() > 0)
 with mock.patch("builtins.open", mock.mock_open(read_data="text")), mock.patch.dict(os.environ, COLOUR="red"):

@@ -40,7 +40,7 @@ class Guard:
             raise error
         if self.on:
             self.on = False
-            self._report(self.seam, _describe(error))
+            self._report(self.seam, describe_fault(error))
 
     def run(self, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Result | None:
         """The function's result, or None if it fails or the seam is off."""
@@ -161,7 +161,7 @@ def _came_from_a_signal_handler(error: Exception) -> bool:
     return False
 
 
-def _describe(error: Exception) -> str:
+def describe_fault(error: Exception) -> str:
     """The exception's type and its last line in the tap. Its message is left out, since that may quote a payload."""
     places = [(frame.f_code.co_filename, line) for frame, line in _frames(error)]
     in_tap = [f" at {file[len(TAP_FOLDER) :]}:{line}" for file, line in places if file.startswith(TAP_FOLDER)]

@@ -22,6 +22,7 @@ from operator import methodcaller
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ..core import limits, procfs, real
+from ..core.guard import describe_fault
 
 if TYPE_CHECKING:
     import signal
@@ -36,6 +37,7 @@ _LAST_FILE = 0x7FFF_FFFF
 _UNCACHED_BYTES = 1 << 16  # `malloc` takes its lock for a block of this size
 _START_WAIT_MILLISECONDS = 100
 _ASLEEP_POLLS_MOST = 20
+_PROBLEM_BYTES = 200
 
 
 class ForkHooks:
@@ -52,7 +54,7 @@ class ForkHooks:
 
 
 class Ended(NamedTuple):
-    succeeded: bool
+    problem: str  # empty if the work was done
     cpu_seconds: float
 
 
@@ -60,12 +62,13 @@ class HiddenChild:
     def __init__(self, work: Callable[[], None], hooks: ForkHooks, kept_file: int | None) -> None:
         """Starts the child, which closes every file but `kept_file`. Raises OSError if it cannot be started."""
         self._has_started = mmap.mmap(-1, 1)  # shared with the child, which sets it
+        self._problem = mmap.mmap(-1, _PROBLEM_BYTES)  # where the child describes its exception
         self._began, self._asleep_polls = real.monotonic(), 0
         # The child keeps all signals blocked, so it never runs one of the service's handlers.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())  # read first, since a pending handler can raise below
         try:
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            self._pid = _clone(partial(_run_child, work, kept_file), hooks, kept_file, self._has_started)
+            self._pid = _clone(partial(_run_child, work, kept_file, self._problem), hooks, kept_file, self._has_started)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -87,9 +90,12 @@ class HiddenChild:
         try:
             pid, status, usage = real.wait4(self._pid, os.WNOHANG | _WAIT_ALL)
         except ChildProcessError:  # the service waited with `__WALL`, as a debugger does
-            return Ended(False, 0.0)
+            return Ended("the service waited for the child", 0.0)
         if pid:
-            return Ended(status == 0, usage.ru_utime + usage.ru_stime)
+            problem = self._problem[:].rstrip(b"\0").decode(errors="replace")
+            if os.WIFSIGNALED(status):
+                problem = f"the child ended by signal {os.WTERMSIG(status)}"
+            return Ended(problem or ("the child could not start" if status else ""), usage.ru_utime + usage.ru_stime)
         self._asleep_polls = self._asleep_polls + 1 if procfs.state_of(self._pid) == procfs.SLEEPING else 0
         if self._asleep_polls > _ASLEEP_POLLS_MOST or real.monotonic() - self._began > limits.SNAPSHOT_CHILD_SECONDS:
             os.kill(self._pid, signal.SIGKILL)
@@ -134,7 +140,7 @@ def _clone(run_child: Callable[[], NoReturn], hooks: ForkHooks, kept_file: int |
     return pid
 
 
-def _run_child(work: Callable[[], None], kept_file: int | None) -> NoReturn:
+def _run_child(work: Callable[[], None], kept_file: int | None, problem: mmap.mmap) -> NoReturn:
     status = 1
     try:
         # For kernels without `close_range`.
@@ -144,6 +150,8 @@ def _run_child(work: Callable[[], None], kept_file: int | None) -> NoReturn:
         _be_first_for_oom_killer()
         work()
         status = 0
+    except Exception as error:
+        problem.write(describe_fault(error).encode()[:_PROBLEM_BYTES])
     finally:
         real.exit_now(status)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from _struct import Struct
 from collections.abc import Callable
 from marshal import dumps
-from operator import concat
+from operator import add
 from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
@@ -77,7 +77,7 @@ def _encode_start(source: str, site: bytes | None, size: int) -> tuple[bytes, _P
     """The encoding of `records.read`, as far as it is the same for every value."""
     start = wire.opening(wire.READ, source.encode(), site)
     if size:
-        return start + dumps(bytes(size), 2)[:-size], concat
+        return start + dumps(bytes(size), 2)[:-size], add
     if source in _FLOAT_SOURCES:
         start += dumps(0.0, 2)[:-8]
         return start, Struct(f"<{len(start)}sd").pack

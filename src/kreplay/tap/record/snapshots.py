@@ -97,7 +97,7 @@ class Snapshots:
                 self._child, self._baseline_file = (child, None), file
                 return
             child.kill()
-        self._warn_of_no_baseline()
+        self._warn_of_no_baseline("the child was deadlocked")
 
     def take(self, client: int, messages: int, empty_polls: int) -> None:
         started, scopes, position = thread_time(), self._find_scopes(), self._ring.steps.position
@@ -170,24 +170,24 @@ class Snapshots:
         try:
             self._budget.charge(ended.cpu_seconds)
             if pending is not None:
-                self._finish_snapshot(pending, ended.succeeded)
-            elif not ended.succeeded:
+                self._finish_snapshot(pending, ended.problem)
+            elif ended.problem:
                 self._baseline_file = None
-                self._warn_of_no_baseline()
+                self._warn_of_no_baseline(ended.problem)
         finally:
             self._child = None
 
-    def _finish_snapshot(self, pending: _PendingSnapshot, succeeded: bool) -> None:
+    def _finish_snapshot(self, pending: _PendingSnapshot, problem: str) -> None:
         position, messages, empty_polls, path = pending
-        if succeeded:
+        if not problem:
             self._ring.notes.put(records.snapshot_note(position, messages, empty_polls, os.path.basename(path)))
             return
-        self._warn_once("a snapshot could not be finished; a fixture will start at an earlier or a later one")
+        self._warn_once(f"a snapshot could not be finished ({problem}); fixtures will start at another one")
         if os.path.exists(path):
             os.unlink(path)
 
-    def _warn_of_no_baseline(self) -> None:
-        self._warn_once("taking no snapshots: the state at the first poll could not be read")
+    def _warn_of_no_baseline(self, problem: str) -> None:
+        self._warn_once(f"taking no snapshots: the state at the first poll could not be read ({problem})")
 
     def _warn_once(self, text: str) -> None:
         if text not in self._warnings:

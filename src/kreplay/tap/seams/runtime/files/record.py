@@ -45,9 +45,14 @@ def record(recorder: Recording) -> None:
     recorder.state_hooks[UPDATED_FILES_HOOK] = files.copy_updated, lambda _: None
 
     def record_open(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        if not recorder.sink.stopped:
+        # The real call comes first, so that the tap only looks at arguments that `open` has accepted.
+        try:
+            opened = original(*arguments, **keywords)
+        except OSError:
             files.note_open(*arguments, **keywords)
-        return original(*arguments, **keywords)
+            raise
+        files.note_open(*arguments, **keywords)
+        return opened
 
     wrap_open(record_open, recorder.guard("files"))
 
@@ -61,7 +66,7 @@ class _FileRecorder:
         self._updated: dict[str, None] = {}  # outside the build, in the order of their first use
 
     def note_open(self, file: object, mode: object = "r", *_: object, **__: object) -> None:
-        if (path := absolute_path(file)) is None:
+        if self._recorder.sink.stopped or (path := absolute_path(file)) is None:
             return
         in_build = self._recorder.code.name_of(path) is not None
         if is_write_mode(mode):
