@@ -4,6 +4,7 @@ import os
 import threading
 
 import pytest
+from support.interpreters import python_with
 from support.servers import wait_for
 
 from kreplay.tap.record.hidden_fork import ForkHooks, HiddenChild
@@ -42,3 +43,17 @@ def test_a_child_that_waits_for_a_lock_of_another_thread_is_killed(hooks):
     with lock:
         child = HiddenChild(lock.acquire, hooks, None)
     assert end_of(child).problem == "the child ended by signal 9"
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.14"])
+def test_large_state_reaches_a_fixture_on_the_oldest_and_the_newest_python(lab, version):
+    body = """
+        table = dict.fromkeys(range(30_000), 0)
+        for event in events():
+            table[event] += event
+            out(sum(table.values()))
+            time.sleep(0.05)
+    """
+    recording = lab.record(body, range(100), "--window", 4, python=python_with("confluent-kafka", version=version))
+    assert recording.fixture.start == "snapshot"
+    recording.check(outputs=4)

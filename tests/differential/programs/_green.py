@@ -25,6 +25,7 @@ def run():
     for message in itertools.islice(_consumer.messages(), 20):
         near.sendall(b"got " + message.value())
         print(near.recv(99))
+    time.sleep(1)  # long enough for a snapshot's child to end
     near.close()
     thread.join()
     print(subprocess.run(["sh", "-c", "echo child; exit 3"], capture_output=True))

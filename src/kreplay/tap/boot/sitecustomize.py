@@ -1,4 +1,4 @@
-"""Loads the tap when this folder is on PYTHONPATH, then runs the sitecustomize that it shadows.
+"""Loads the tap when this folder is on PYTHONPATH, then runs the service's own sitecustomize, which this one hides.
 
 This file is the only thing kreplay puts on the service's path. It must parse on any Python 3.
 """
@@ -12,6 +12,7 @@ _UNEXPANDED = "$(PYTHONPATH)"
 
 
 def _execute(spec: ModuleSpec) -> None:
+    """Import a module from its spec, without the cost of importing `importlib.util`."""
     module = sys.modules[spec.name] = type(sys)(spec.name)
     vars(module).update(__spec__=spec, __loader__=spec.loader, __file__=spec.origin)
     if spec.submodule_search_locations is not None:
@@ -21,7 +22,11 @@ def _execute(spec: ModuleSpec) -> None:
 
 
 def _restore_image_path() -> None:
-    """Setting PYTHONPATH in a pod hides the image's, and Kubernetes leaves $(PYTHONPATH) as it is. Expand it here."""
+    """Put the image's own PYTHONPATH in place of the text $(PYTHONPATH).
+
+    A pod's PYTHONPATH replaces the image's, and Kubernetes cannot expand a variable that only the image sets. An init
+    container has saved the image's value in a file.
+    """
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     if _UNEXPANDED not in entries:
         return
@@ -30,17 +35,17 @@ def _restore_image_path() -> None:
             saved = os.fsdecode(file.read())
     except OSError:
         saved = ""
-    own, at = saved.split(os.pathsep) if saved else [], entries.index(_UNEXPANDED)
+    image_entries, at = saved.split(os.pathsep) if saved else [], entries.index(_UNEXPANDED)
     # kustomize joins with an empty entry where the pod had no value, and Python takes that for the working folder.
     if at and not entries[at - 1]:
         at -= 1
         del entries[at]
         if os.getcwd() in sys.path and os.getcwd() not in map(os.path.abspath, entries):
             sys.path.remove(os.getcwd())
-    os.environ["PYTHONPATH"] = os.pathsep.join(entries[:at] + own + entries[at + 1 :])
+    os.environ["PYTHONPATH"] = os.pathsep.join(entries[:at] + image_entries + entries[at + 1 :])
     for at, entry in enumerate(sys.path):
         if os.path.basename(entry) == _UNEXPANDED:
-            sys.path[at : at + 1] = map(os.path.abspath, own)
+            sys.path[at : at + 1] = map(os.path.abspath, image_entries)
             break
 
 
@@ -55,7 +60,7 @@ def _start_tap() -> None:
     __import__("_kreplay_tap.start", fromlist=["start"]).start()
 
 
-def _chain() -> None:
+def _run_hidden_sitecustomize() -> None:
     spec = PathFinder.find_spec("sitecustomize", sys.path)
     if spec is not None:
         _execute(spec)
@@ -68,5 +73,5 @@ try:
 except Exception as error:
     sys.stderr.write("kreplay: not recording: " + str(error) + "\n")
     if "KREPLAY_HOST_CHANNEL" in os.environ:
-        os._exit(70)  # Recording fails open. Replay must not: the build would reach the real broker.
-_chain()
+        os._exit(70)  # without the tap, a replayed build would reach the real broker
+_run_hidden_sitecustomize()

@@ -10,7 +10,7 @@ from os import open as open_descriptor
 from types import ModuleType
 from typing import Any
 
-from . import records, settings, wire
+from . import real, records, settings, wire
 
 TAP_FOLDER = settings.TAP_FOLDER + os.sep
 STDLIB_FOLDER = os.path.dirname(os.__file__) + os.sep
@@ -61,10 +61,10 @@ def file_digest(path: str) -> str:
     digest = hashlib.sha256()
     file = open_descriptor(path, os.O_RDONLY)
     try:
-        while block := os.read(file, 1 << 20):
+        while block := real.read(file, 1 << 20):
             digest.update(block)
     finally:
-        os.close(file)
+        real.close(file)
     return digest.hexdigest()[:32]
 
 
@@ -73,9 +73,9 @@ def source_of(filename: str, most_bytes: int = 1 << 22) -> bytes:
     try:
         file = open_descriptor(filename, os.O_RDONLY)
         try:
-            return os.read(file, most_bytes)
+            return real.read(file, most_bytes)
         finally:
-            os.close(file)
+            real.close(file)
     except (OSError, ValueError):
         return b""
 

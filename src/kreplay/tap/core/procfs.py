@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from os import O_RDONLY, close, pread
+from os import O_RDONLY, pread
 from os import open as open_descriptor
+
+from .real import close
 
 # Values of `ProcessStatus.state`. A process that a debugger has stopped has yet another.
 RUNNING, SLEEPING, WAITING_FOR_DISK, STOPPED = "R", "S", "D", "T"

@@ -21,7 +21,7 @@ import mmap
 import os
 from collections.abc import Callable
 
-from . import limits, records, wire
+from . import limits, real, records, wire
 
 SUFFIX, STACKS_SUFFIX, SIDECAR_LOCK = ".ring", ".stacks", "sidecar.lock"
 MAGIC = int.from_bytes(b"KRING\0\0\1", "big")  # the last byte is the layout's version
@@ -148,7 +148,7 @@ class Ring:
             self.fields[FORMAT] = MAGIC
             os.rename(unfinished, self.path)
         except OSError:
-            os.close(self._file)
+            real.close(self._file)
             os.unlink(unfinished)
             raise
         self.steps = Lane(self._map, self.fields, STEPS, HEADER_BYTES, steps_bytes)
@@ -165,7 +165,7 @@ def create(path: str) -> int:
 def _allocate(file: int, size: int) -> None:
     if hasattr(os, "posix_fallocate"):
         os.posix_fallocate(file, 0, size)
-    elif os.write(file, bytes(size)) != size:
+    elif real.write(file, bytes(size)) != size:
         raise OSError("the spool's disk is full")
 
 
@@ -186,7 +186,7 @@ def read_field(path: str, field: int) -> int:
     try:
         return memoryview(os.pread(file, 8, 8 * field).ljust(8, b"\0")).cast("Q")[0]
     finally:
-        os.close(file)
+        real.close(file)
 
 
 def write_field(path: str, field: int, value: int) -> None:
@@ -198,7 +198,7 @@ def write_field(path: str, field: int, value: int) -> None:
         try:
             os.pwrite(file, packed, 8 * field)
         finally:
-            os.close(file)
+            real.close(file)
     except OSError:
         pass
 
@@ -227,7 +227,7 @@ def _is_path_locked(path: str) -> bool:
     try:
         return is_locked(file)
     finally:
-        os.close(file)
+        real.close(file)
 
 
 def has_sidecar(spool: str) -> bool:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from . import limits
+from . import limits, real
 
 TAP_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 BOOT_FOLDER = os.path.join(TAP_FOLDER, "boot")
@@ -30,7 +30,7 @@ def names(variable: str) -> list[str]:
 
 def warn(text: str) -> None:
     try:
-        os.write(2, f"kreplay: {text}\n".encode(errors="replace"))
+        real.write(2, f"kreplay: {text}\n".encode(errors="replace"))
     except OSError:
         pass
 

@@ -158,6 +158,6 @@ def _run_child(work: Callable[[], None], kept_file: int | None, problem: mmap.mm
 
 def _be_first_for_oom_killer() -> None:
     try:
-        os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+        real.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
     except OSError:
         pass  # a process that has changed its user may not write there

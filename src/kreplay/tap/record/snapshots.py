@@ -11,7 +11,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core import limits, records, ring, settings, wire
+from ..core import limits, real, records, ring, settings, wire
 from ..core.build import OwnCode, source_of
 from ..core.masking import Masker
 from ..core.real import monotonic, thread_time
@@ -88,7 +88,7 @@ class Snapshots:
 
     def _take_baseline_in_child(self, scopes: list[Scope]) -> None:
         """The baseline cannot be taken later, so a child that is deadlocked from its start is replaced now."""
-        file = os.memfd_create("kreplay-baseline") if hasattr(os, "memfd_create") else -1  # unmasked, so not on disk
+        file = self._nameless_file()
         for _ in range(_BASELINE_TRIES):
             child = self._fork(lambda: _write(file, marshal.dumps(Walk(self._code, scopes).baseline, 2)), file)
             if child is None:
@@ -98,6 +98,14 @@ class Snapshots:
                 return
             child.kill()
         self._warn_of_no_baseline("the child was deadlocked")
+
+    def _nameless_file(self) -> int:
+        """The baseline is not masked, so no other process may open it. Some builds of Python lack `memfd_create`."""
+        if hasattr(os, "memfd_create"):
+            return os.memfd_create("kreplay-baseline")
+        file = ring.create(self._ring.path + ".baseline")
+        os.unlink(self._ring.path + ".baseline")
+        return file
 
     def take(self, client: int, messages: int, empty_polls: int) -> None:
         started, scopes, position = thread_time(), self._find_scopes(), self._ring.steps.position
@@ -198,7 +206,7 @@ class Snapshots:
 def _write(file: int, data: bytes) -> None:
     view = memoryview(data)
     while view:
-        view = view[os.write(file, view) :]
+        view = view[real.write(file, view) :]
 
 
 def _has_memory_for_a_copy() -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import faulthandler
 import os
 
-from ..core import ring
+from ..core import real, ring
 
 TYPE_CHECKING = False  # the launcher imports this file, and `typing` is slow to import
 if TYPE_CHECKING:
@@ -33,6 +33,6 @@ class StackDumps:
             if os.path.samestat(os.fstat(self._file), self._identity):
                 null = os.open(os.devnull, os.O_WRONLY)
                 os.dup2(null, self._file, inheritable=False)
-                os.close(null)
+                real.close(null)
         except OSError:
             pass  # the file is closed already

@@ -16,7 +16,7 @@ from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ...core import callers, limits, patching, settings
+from ...core import callers, limits, patching, real, settings
 from ...core.build import TAP_FOLDER, installed_path
 from ...core.real import getpid, sleep
 from ...core.sites import is_plumbing_package
@@ -94,9 +94,9 @@ class AuditHook:
         except OSError:
             return  # the doctor has ended, or this process has become another user's
         try:
-            os.write(descriptor, json.dumps(fields).encode() + b"\n")
+            real.write(descriptor, json.dumps(fields).encode() + b"\n")
         finally:
-            os.close(descriptor)
+            real.close(descriptor)
 
     def _write_if_unrecorded(self, kind: str, subject: str, origin: Origin) -> None:
         if not origin.recorded and callers.caller(self._recorder.code) != callers.TELEMETRY:

@@ -14,7 +14,7 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ...core import patching, ring, settings
+from ...core import patching, real, ring, settings
 from ...core.real import getpid, urandom
 from ..table import BY_LIBRARY
 
@@ -115,9 +115,9 @@ def _leave_note(given: settings.Settings, client: str) -> None:
     descriptor = ring.create(path)  # never closed: its lock shows that this process is alive
     try:
         fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        os.write(descriptor, json.dumps(note).encode())
+        real.write(descriptor, json.dumps(note).encode())
         os.rename(path, path + SUFFIX)
     except OSError:
-        os.close(descriptor)
+        real.close(descriptor)
         os.unlink(path)
         raise
