@@ -94,9 +94,16 @@ class Sites:
             plumbing = package in _PLUMBING and not filename.endswith(_CALLS_DEFAULTS)
             if standard or plumbing or filename.startswith(TAP_FOLDER):
                 return None
-        lines, number = self.checksums(filename), frame.f_lineno or 0
+        return self._site(frame.f_code, frame.f_lineno or 0)
+
+    def of_function(self, code: CodeType) -> bytes | None:
+        """The site of a function's first line. None unless the function is the build's own."""
+        return self._site(code, code.co_firstlineno) if self._code.name_of(code.co_filename) else None
+
+    def _site(self, code: CodeType, number: int) -> bytes:
+        lines = self.checksums(code.co_filename)
         line = lines[number - 1] if 0 < number <= len(lines) else b""
-        return f"{self._code.label(filename)}:{frame.f_code.co_name}#".encode(errors="replace") + line
+        return f"{self._code.label(code.co_filename)}:{code.co_name}#".encode(errors="replace") + line
 
     def checksums(self, filename: str) -> list[bytes]:
         """One for each line of the file."""

@@ -10,11 +10,12 @@ from _thread import get_ident
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from ..core import limits, records, wire
+from ..core import limits, records, units, wire
 from ..core.ring import Ring
 
 # A replay does not repeat what happens inside a recorded call, so that is not recorded either.
 _inside_call = ContextVar("kreplay_inside_call", default=False)
+_OF_A_UNIT = wire.READ, wire.CALL, wire.OUTPUT
 
 
 def _discard(data: bytes) -> None:
@@ -32,7 +33,7 @@ class RecordSink:
         self._ring: Ring | None = None
         self._destination: Callable[[bytes], None] = self._add_to_prologue
         self._prologue_bytes = 0
-        self._tags_threads = False
+        self._tags_threads = self._tags_units = False
         self._main_thread = get_ident()
 
     def put(self, record: wire.Record) -> None:
@@ -72,6 +73,11 @@ class RecordSink:
         self._tags_threads = True
         self._send_to(self._destination)
 
+    def enable_unit_tagging(self) -> None:
+        if not self._tags_units:
+            self._tags_units = True
+            self.enable_thread_tagging()
+
     def attach(self, ring: Ring) -> None:
         ring.notes.write(b"".join(self.prologue))
         self._ring = ring
@@ -90,13 +96,28 @@ class RecordSink:
 
     def _send_to(self, destination: Callable[[bytes], None]) -> None:
         self._destination = destination
-        self.write = self._write_tagged if self._tags_threads else destination
+        if self._tags_units:
+            self.write = self._write_with_unit
+        else:
+            self.write = self._write_tagged if self._tags_threads else destination
 
     def _write_tagged(self, data: bytes) -> None:
         if not _inside_call.get():
             thread = self.context_id()
             is_plain = thread == self._main_thread or not self.polled
             self._destination(data if is_plain else wire.opening(wire.THREAD, thread) + data)
+
+    def _write_with_unit(self, data: bytes) -> None:
+        unit, tag = units.current(), wire.tag_of(data)
+        if unit is None or tag not in _OF_A_UNIT:
+            if unit is not None and tag == wire.POLL:
+                unit.is_over = True
+            self._write_tagged(data)
+        elif not _inside_call.get():
+            thread = self.context_id()
+            opening = b"" if thread == self._main_thread else wire.opening(wire.THREAD, thread)
+            owner = wire.encode(records.read(units.UNIT.encode(), unit.place.encode(), unit.number))
+            self._destination(opening + owner + opening + data)  # in one write, so that nothing comes between them
 
     def _add_to_prologue(self, data: bytes) -> None:
         if self._prologue_bytes > limits.PROLOGUE_BYTES:

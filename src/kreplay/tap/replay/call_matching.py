@@ -8,10 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..core.recorded import Call, CallKey
+from .unit_order import Owners
 
 
 class Calls:
-    def __init__(self, prologue: list[Call]) -> None:
+    def __init__(self, prologue: list[Call], owners: Owners | None = None) -> None:
+        self._owners = owners or Owners()
         self.lasting = [call for call in prologue if call.lasting]
         self._unused_lasting = list(self.lasting)
         self.unused = [call for call in prologue if not call.lasting]  # of the current step, in recorded order
@@ -30,12 +32,18 @@ class Calls:
 
     def exact(self, key: CallKey) -> Call | None:
         """Use up the step's next answer to this very request, or else the next lasting one. The last of those stays."""
+        if (own := self._own(key)) is not None:
+            return self.claim(lambda call: call is own)
         for calls in (self.unused, self._unused_lasting):
             for index, call in enumerate(calls):
                 if call.key == key:
                     return calls.pop(index)
         latest = self.latest.get(key)
         return latest if latest and latest.lasting else None
+
+    def _own(self, key: CallKey) -> Call | None:
+        """Units of work may make the same request and get different answers."""
+        return self._owners.own(call for call in self.unused if call.key == key) if self._owners.numbers else None
 
     def earlier(self, key: CallKey) -> Call | None:
         """The latest answer to this request in any step so far. For answers that do not depend on when one asks."""
@@ -52,8 +60,9 @@ class Calls:
 
     def ahead_of(self, wanted: Call) -> list[Call]:
         ahead: list[Call] = []
+        own = self._own(wanted.key)
         for call in self.unused:
-            if call.key == wanted.key:
+            if call is own or (own is None and call.key == wanted.key):
                 return ahead
             if call.seam == wanted.seam and not call.lasting:
                 ahead.append(call)

@@ -63,6 +63,10 @@ class Playback:
         self._steps.load(plan, snapshot)
         self._records.calls.in_variant = plan.variant
 
+    def polls(self) -> None:
+        if self._records.units.is_in_use:
+            self._records.units.leave()  # whoever polls is no unit of work
+
     def first_poll(self) -> None:
         self._server.emit(host_protocol.started())
 
@@ -189,6 +193,7 @@ class Playback:
             self._server.emit(host_protocol.finished(self._server.logged_bytes(), process_time()))
             if not self._plan.pipelined:
                 self._records.begin((self.step_number, None), None, [])
+            self._records.units.steps_are_over()
         else:
             self.end_step()
         if is_last:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import json
 import sys
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -53,12 +54,13 @@ class Player(BaseTap):
         self.reads = Reads(self.sites, setup.root, process["started"], process["uptime"], self.reporter.improvised)
         self.deliveries = Deliveries(self._steps.later_and_previewed)
         self._records = StepRecords(self.reads, self.deliveries, recorded.parse(setup.prologue))
-        self.calls = self._records.calls
+        self.calls, self.units = self._records.calls, self._records.units
         sleepers = Sleepers(self.reads)
         self.playback = Playback(self, setup, server, self._steps, self._records, sleepers, self.reporter)
         self.at_step_end = self.playback.at_step_end
         self.scheduler = StepScheduler(turns, self._steps, self.reads, sleepers, self.playback, setup.hang_after)
 
+        self.units.is_stalled = self.scheduler.is_stalled
         self._failed_tasks = FailedTasks(self, self.scheduler.sleep)
 
         atexit.register(self._report_uncaught)
@@ -162,6 +164,8 @@ class Player(BaseTap):
         message: str = "",
         at: Mark | None = None,
     ) -> None:
+        if kind == "crash" and at is None and threading.current_thread() is threading.main_thread():
+            self.units.finish_recorded()
         self.reporter.fail(kind, error, subject, message, at, survived=kind in self._records.survived)
 
     def incomplete(self, needed: str) -> NoReturn:

@@ -21,6 +21,7 @@ from typing import Any
 from ..core.clocks import CLOCKS, CPU, UPTIME, WALL
 from ..core.recorded import Read
 from ..core.sites import Sites
+from .unit_order import Owners
 
 # `time` and `time_ns` can stand in for each other, so values are kept by clock. A random source is its own family.
 _FAMILIES = {**CLOCKS, **{f"{name}_ns": clock for name, clock in CLOCKS.items()}}
@@ -55,6 +56,8 @@ class Reads:
         self._unused: dict[tuple[str, str], deque[Read]] = {}  # by family and site
         self._repeatable: dict[str, float] = {}  # by clock: a recorded value that may be served once more
         self._gone_sites: dict[str, bool] = {}
+        self.owners = Owners()
+        self.await_turn: Callable[[Read | None], object] = lambda read: None  # set once the recording has units of work
         self._seed: object = ""
         self._improvised_count = 0
 
@@ -103,9 +106,8 @@ class Reads:
     def serve(self, source: str, site: str, arguments: tuple[Any, ...], live: object) -> Any:
         """The value for one read. `live` is what the real function gave, for sources that cannot be improvised."""
         family = _FAMILIES.get(source, source)
-        reads = self._unused.get((family, site)) or self._orphaned(family, site)
-        if reads:
-            value: Any = reads.popleft().value  # its type depends on the source
+        if (read := self.take(family, site)) is not None:
+            value: Any = read.value  # its type depends on the source
             if source in _FAMILIES:
                 return self._recorded_time(source, family, value)
             if source == "getpid":
@@ -117,6 +119,15 @@ class Reads:
         if source in _FAMILIES:
             return self._improvised_time(source, family, was_recorded_here=(family, site) in self._unused)
         return self._improvised_draw(source, arguments, live)
+
+    def take(self, family: str, site: str) -> Read | None:
+        """Use up the recorded read for this one, if there is any."""
+        reads = self._unused.get((family, site)) or self._orphaned(family, site)
+        if not self.owners.records:
+            return reads.popleft() if reads else None
+        read = self.owners.take(reads) if reads else None
+        self.await_turn(read)
+        return read
 
     def _orphaned(self, family: str, site: str) -> deque[Read] | None:
         """The unused reads of the site that this one most likely replaces."""

@@ -23,6 +23,7 @@ from ..core.masking import Masker
 from ..core.recorded import Call, Callback, Output, Read, Record
 from ..core.state.changes import Changes
 from ..core.state.walk import Baseline, Walk
+from ..core.units import IN_TASK, IN_THREAD, UNIT
 from .reads import SavedClock
 from .reporter import Reporter
 from .sleepers import Sleepers
@@ -128,12 +129,17 @@ def _digest(state: str, walk: Walk) -> bytes:
 def _key(record: Record) -> _Key | None:
     """Records with the same key are used up in their recorded order. None for a record that is not used up."""
     if isinstance(record, Read):
-        return record.tag, record.source, record.site
+        return None if record.source == UNIT else (record.tag, record.source, record.site)
     if isinstance(record, Call):
         return record.tag, *record.key
     if isinstance(record, Output):
         return record.tag, record.topic
     return (record.tag, record.client) if isinstance(record, Callback) else None
+
+
+def _names_an_owner(record: Record) -> bool:
+    """Whether it says which unit of work made the next record, and so has to stay with that."""
+    return isinstance(record, Read) and record.source == UNIT and record.site in (IN_THREAD, IN_TASK)
 
 
 def _split(records: Sequence[Record], counts: dict[_Key, int]) -> tuple[list[Record], list[Record]]:
@@ -146,6 +152,8 @@ def _split(records: Sequence[Record], counts: dict[_Key, int]) -> tuple[list[Rec
         if key is not None and remaining.get(key):
             remaining[key] -= 1
             first.append(record)
+            if others and _names_an_owner(others[-1]):
+                others.pop()
         else:
             others.append(record)
     return first, others

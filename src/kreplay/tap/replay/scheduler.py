@@ -42,6 +42,7 @@ _WAKEUPS_KEPT = 100
 class Listener(Protocol):
     """What the scheduler tells. The polling thread makes these calls; see `playback.py`."""
 
+    def polls(self) -> None: ...
     def first_poll(self) -> None: ...
     def checkpoint(self) -> None: ...
     def restore(self, state: str) -> None: ...
@@ -105,6 +106,7 @@ class StepScheduler:
         caller = self._pollers[client] = threading.current_thread(), task
         if subscribed:
             self._subscribed.add(client)
+        self._listener.polls()
         holder = self._turns.holder
         if holder != client:
             self._apply(client, POLLED)

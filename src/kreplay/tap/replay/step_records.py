@@ -5,15 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..core.recorded import Call, Callback, Delivery, Failure, Output, Read, Record
+from ..core.units import SUBMIT, UNIT
 from .call_matching import Calls
 from .deliveries import Deliveries
 from .reads import Reads
+from .unit_order import UnitOrder
+
+_OF_UNITS = SUBMIT, UNIT
 
 
 class StepRecords:
     def __init__(self, reads: Reads, deliveries: Deliveries, prologue: Sequence[Record]) -> None:
         self.reads, self.deliveries = reads, deliveries
-        self.calls = Calls([record for record in prologue if isinstance(record, Call)])
+        self.calls = Calls([record for record in prologue if isinstance(record, Call)], reads.owners)
+        self.units = UnitOrder(reads.owners, reads.take)
+        reads.await_turn = lambda read: self.units.await_turn(lambda record: record is read)
+        self._has_units = False  # of work, in any step so far
         self.survived: set[str] = set()  # the kinds of failure that the recorded run had in this step, and outlived
         self._outputs: list[Output] = []
         self._callbacks: list[Callback] = []  # these stay until they are served, also into later steps
@@ -24,6 +31,8 @@ class StepRecords:
         reads, calls = self._sort(records, in_order)
         self.reads.begin(seed, time, reads)
         self.calls.begin(calls)
+        if self._has_units:
+            self.units.begin(records, pipelined=not in_order)
 
     def _sort(self, records: Sequence[Record], in_order: bool) -> tuple[list[Read], list[Call]]:
         """Keeps outputs, deliveries, callbacks and failures, and returns the rest."""
@@ -33,7 +42,12 @@ class StepRecords:
         self._outputs, self.survived = [], set()
         for record in records:
             if type(record) is Read:
-                reads.append(record)
+                if record.source not in _OF_UNITS:
+                    reads.append(record)
+                    continue
+                self._has_units = True
+                if record.source == SUBMIT:
+                    reads.append(record)
             elif type(record) is Output:
                 self._outputs.append(record)
             elif type(record) is Delivery:
@@ -49,6 +63,10 @@ class StepRecords:
 
     def take_output(self, topic: str) -> Output | None:
         self.deliveries.outputs_made += 1
+        if self.reads.owners.numbers:
+            own = self.reads.owners.own(output for output in self._outputs if output.topic == topic)
+            if own is not None:
+                return self._outputs.pop(next(index for index, output in enumerate(self._outputs) if output is own))
         for index, output in enumerate(self._outputs):
             if output.topic == topic:
                 return self._outputs.pop(index)

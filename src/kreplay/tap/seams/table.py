@@ -10,6 +10,7 @@ ALWAYS = (
     "runtime.environment.{side}",
     "runtime.files.{side}",
     "runtime.failures",
+    "runtime.work_units",
     "runtime.processes.{side}",
     "calls.functions",
 )

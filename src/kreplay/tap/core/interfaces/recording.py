@@ -32,6 +32,9 @@ class Sink(Protocol):
     def write_prologue(self, record: Record) -> None:
         """Add a record to the prologue, which every fixture of this run will hold."""
 
+    def enable_unit_tagging(self) -> None:
+        """Called when the service submits a unit of work. From then on records say which unit made them."""
+
     def enter_call(self) -> Callable[[], None]:
         """Record nothing in this thread or task, until it calls the function that this returns.
 

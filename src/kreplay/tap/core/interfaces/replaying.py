@@ -7,12 +7,13 @@ exits at once and no exception is raised, because the build could catch one and 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, Protocol
 
 from .. import wire
 from ..base import Request
-from ..recorded import Call, Callback, CallKey, Delivery, Opener, Output
+from ..recorded import Call, Callback, CallKey, Delivery, Opener, Output, Record
+from ..units import Unit
 from ..waiting import Waits, Wakeup
 from .tap import Tap
 
@@ -134,6 +135,44 @@ class Calls(Protocol):
         """What was appended to `history` in this step, latest first."""
 
 
+class TaskUnits(Protocol):
+    """Keeps the tasks that are units of work in their recorded order. Other callers are not held up."""
+
+    async def await_turn(self) -> None:
+        """Called before a call. Lets those tasks go first whose records come before the caller's next one."""
+
+    async def sleep(self, sleeping: Awaitable[None]) -> None:
+        """Await a sleep on the replay's clock, and then the caller's turn."""
+
+
+class Units(Protocol):
+    """Runs a thread pool's units of work (see `core.units`) in their recorded order. Callers must hold no lock."""
+
+    @property
+    def tasks(self) -> TaskUnits: ...
+
+    def submit(self, site: str, place: str) -> Unit | None:
+        """Called when the build submits a unit whose function has this site. None if the recording has no units."""
+
+    def has_records(self, unit: Unit) -> bool:
+        """Whether the recorded run did something in this unit that the replay has yet to do."""
+
+    def await_turn(self, fits: Callable[[Record], bool]) -> bool:
+        """Called before a call or an output. Blocks until the calling unit's first record that fits is due.
+
+        Returns False at once if the caller is not a pool's unit.
+        """
+
+    def await_mark(self, site: str) -> None:
+        """As `await_turn`, for the unit's START or END."""
+
+    def skips_sleep(self) -> bool:
+        """Whether the caller is a unit that need not sleep, since its records say when it goes on."""
+
+    def leave(self) -> None:
+        """Called when the calling unit is over."""
+
+
 class Replaying(Tap, Protocol):
     """Any thread may call these methods."""
 
@@ -157,6 +196,9 @@ class Replaying(Tap, Protocol):
 
     @property
     def calls(self) -> Calls: ...
+
+    @property
+    def units(self) -> Units: ...
 
     def output(self, record: wire.Record) -> Output | None:
         """Called for each produce, with `records.output(…)`. Returns this step's next recorded output to the topic.

@@ -82,13 +82,20 @@ class Matcher:
 
     async def await_turn(self, request: Request) -> None:
         """A task calls this before `find`. A thread waits inside `find`."""
+        await self.player.units.tasks.await_turn()
         for _ in self._waits(self._as_call(request)):
             await sys.modules["asyncio"].sleep(0)
+
+    def await_unit_turn(self, asked: Call) -> bool:
+        """Returns False at once, unless the caller is a thread pool's unit of work."""
+        return self.player.units.await_turn(lambda record: type(record) is Call and record.key == asked.key)
 
     def find(self, request: Request) -> Call:
         """Reports the request, and returns the call whose answer it gets. Ends the replay if there is none."""
         asked = self._as_call(request)
-        if threading.current_thread() is not threading.main_thread() and self.player.calls.ahead_of(asked):
+        is_ordered = self.await_unit_turn(asked)
+        in_thread = threading.current_thread() is not threading.main_thread()
+        if in_thread and not is_ordered and self.player.calls.ahead_of(asked):
             threads.settle()  # the threads that make the earlier calls may not have been started yet
             for _ in self._waits(asked) if threading.active_count() > 2 else ():
                 threading.Event().wait(0.001)

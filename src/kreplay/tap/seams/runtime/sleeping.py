@@ -32,7 +32,8 @@ def _patch_sleep(player: Replaying) -> None:
     def _(original: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
         seconds = arguments[0] if len(arguments) == 1 and not keywords else None
         if isinstance(seconds, int | float) and seconds > 0 and player.sites.find(sys._getframe(2)):
-            waiting.run(player.scheduler.sleep(seconds))
+            if not player.units.skips_sleep():
+                waiting.run(player.scheduler.sleep(seconds))
         else:
             original(*arguments, **keywords)
 
@@ -72,7 +73,7 @@ def _patch_asyncio(player: Replaying, asyncio: ModuleType) -> None:
 
     async def sleep_on_replay_clock(seconds: float, result: Any) -> Any:
         await real_sleep(0)
-        await waiting.run_async(player.scheduler.sleep(seconds))
+        await player.units.tasks.sleep(waiting.run_async(player.scheduler.sleep(seconds)))
         return result
 
     def sleep(delay: float, result: Any = None) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from ....core import records
-from ....core.recorded import Delivery
+from ....core.recorded import Delivery, Output
 from ....core.records import Headers, Timestamp
 from .. import in_flight
 from ..common import Arguments, Keywords, Partition, Settings
@@ -65,6 +65,7 @@ class ReplayedProducer(ReplayedClient):
     ) -> Sent:
         """Report an output. Raises what the real client refused it with, or would refuse it with."""
         player = self.player
+        player.units.await_turn(lambda record: type(record) is Output and record.topic == topic)
         if not self.transactions.allow("send"):
             self.refuse(topic, self.out_of_order("send"))
         masked = player.masker.headers(headers) if headers else None
