@@ -109,3 +109,10 @@ def test_the_command_refuses_it_before_the_service_starts(lab):
 def test_a_name_in_doubt_writes():
     reads, writes = ("GetObject", "BatchGetItem", "find_user", "list"), ("Getaway", "get_or_create", "CheckOut", "send")
     assert [kind_by_name(name) for name in reads + writes] == ["read"] * 4 + ["write"] * 4
+
+
+def test_a_librarys_own_objects_replay_once_it_counts_as_a_package_of_the_service(lab):
+    body = "import rich.color_triplet, rich.color\nfor n in events(): out(rich.color.parse_rgb_hex(f'00000{n}').hex)"
+    recording = lab.record(body, [1], "--boundary", "rich.color:parse_rgb_hex", "--package", "rich")
+    recording.check()
+    assert len(calls(recording.fixture, "boundary")) == 1
