@@ -80,7 +80,21 @@ def test_named_methods_replay_with_no_flag(lab, redis, start):
 
     assert replay('key="total"', '"total"')["outputs"]["identical"] >= 8
     assert replay("first.bump(), client", 'client.counter("b").bump(), client')["difference"]
+    assert "the attribute _key of a Counter" in replay("first.bump()", "first._key")["needed"]
     assert "did not read" in replay("range(2)", "range(3)")["needed"]
+
+
+def test_an_instance_that_is_plain_data_is_no_handle(lab):
+    model = """
+        class Order:
+            @classmethod
+            def load(cls, number):
+                order = cls()
+                order.total = id(order) + number
+                return order
+    """
+    body = "import model\nfor n in events(): out(vars(model.Order.load(n)))"
+    lab.record(body, [1], "--boundary", "model:Order.load", files={"model.py": model}).check()
 
 
 def test_a_method_of_a_class_in_c(lab):

@@ -6,7 +6,7 @@
     answer     the result, which may be a handle or a stream
     error      the exception
 
-A handle is an instance of a class whose own methods are boundaries, such as a connection. It is stored as
+A handle is an instance of a class that `--boundary` names, if it is not plain data: a connection, say. It is stored as
 `{"$handle": "module:Class"}`, and in replay it is an instance whose `__init__` has not run. A stream is a generator.
 It is stored as `{"$stream": [items, cut, whether it is async]}`, with the items that the service took in that step.
 """
@@ -14,15 +14,17 @@ It is stored as `{"$stream": [items, cut, whether it is async]}`, with the items
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from fnmatch import filter as matching
+from functools import partial
 from types import FunctionType, MethodDescriptorType, ModuleType
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from ....core import patching, settings
+from ....core import patching, settings, wire
 from ....core.boundaries import Target
 from ....core.patching import Function
-from ....core.values.encoding import Encoded
+from ....core.values.encoding import OTHER, Encoded
 from ....core.values.shapes import class_name
 from ..boundary.common import READ, SETUP, WRITE, Boundary, Invocation, Method, encode, kind_by_name
 from ..common import EncodedRequest
@@ -32,10 +34,9 @@ if TYPE_CHECKING:
 
 HANDLE, STREAM = "$handle", "$stream"
 SAME_INSTANCE = "self"  # the handle that a method returns is the one that it was called on
-_SETUP_METHODS = ("__init__", "__enter__", "__aenter__", "connect", "open", "login", "cursor", "session")
-_CLOSING_METHODS = ("__exit__", "__aexit__", "close", "aclose", "disconnect")
+_SETUP_METHODS = {"__init__", "__enter__", "__aenter__", "connect", "open", "login", "cursor", "session"}
+_SETUP_METHODS |= {"__exit__", "__aexit__", "close", "aclose", "disconnect"}
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
-_ORIGIN = "_kreplay"  # a handle's attribute that says which call returned it
 
 
 class BoundaryRequest(TypedDict, total=False):
@@ -66,7 +67,8 @@ class Named(Boundary):
 
     def __init__(self, tap: Tap) -> None:
         super().__init__(tap)
-        self.classes: dict[str, type] = {}  # those whose instances are handles, by name
+        self.classes: dict[str, type] = {}  # those whose instances may be handles, by name
+        self._origins: dict[int, tuple[Encoded, object]] = {}  # by a living handle's id: the call that returned it
 
     def patch_on_import(self, target: Target, wrapper: Callable[[Method], Function]) -> None:
         def patch(module: ModuleType) -> None:
@@ -93,8 +95,7 @@ class Named(Boundary):
         members = {name: member for scope in scopes for name, member in vars(scope).items()}
         for name in matching(list(members), glob):
             member = members[name]
-            is_special = name in _SETUP_METHODS or name in _CLOSING_METHODS
-            if name.startswith("_") and (_is_immutable(owner) or not (name == glob or is_special)):
+            if name.startswith("_") and (_is_immutable(owner) or not (name == glob or name in _SETUP_METHODS)):
                 continue
             if is_class and isinstance(member, classmethod | staticmethod):
                 yield Method(owner, name, self._kind(target, name), member.__func__), type(member)
@@ -105,7 +106,8 @@ class Named(Boundary):
 
     @staticmethod
     def _kind(target: Target, name: str) -> str:
-        if name in _SETUP_METHODS or name in _CLOSING_METHODS:
+        is_named_with_kind = target.kind and target.name.endswith("." + name)
+        if name in _SETUP_METHODS and not is_named_with_kind:
             return SETUP
         return {"read": READ, "write": WRITE, "setup": SETUP}.get(target.kind) or kind_by_name(name)
 
@@ -115,17 +117,20 @@ class Named(Boundary):
         has_instance = isinstance(owner, type) and not isinstance(vars(owner).get(method.name), staticmethod)
         data: BoundaryRequest = {}
         # Settings and addresses differ between machines, and hold credentials. So does the error that `__exit__` gets.
-        if method.name not in _SETUP_METHODS and method.name not in _CLOSING_METHODS:
+        if method.kind is not SETUP or method.name not in _SETUP_METHODS:
             data["arguments"] = call.by_name(skipped=int(has_instance))
-        if has_instance and call.arguments and (origin := getattr(call.arguments[0], "__dict__", {}).get(_ORIGIN)):
-            data["of"] = origin
+        if has_instance and call.arguments and id(call.arguments[0]) in self._origins:
+            data["of"] = self._origins[id(call.arguments[0])][0]
         return self.request(f"{owner.__name__.rpartition('.')[2]}.{method.name}", method.kind, data)
 
     def handle_name(self, call: Invocation, result: object) -> str | None:
         """None if the result is no handle."""
         if not isinstance(result, tuple(self.classes.values())):
             return None
-        return SAME_INSTANCE if call.arguments and result is call.arguments[0] else class_name(type(result))
+        if call.arguments and result is call.arguments[0]:
+            return SAME_INSTANCE
+        is_plain_data = OTHER.encode() not in wire.encode(self.tap.encoder.encode(result))
+        return None if is_plain_data else class_name(type(result))
 
     def handle_class(self, name: str) -> type | None:
         """Only a named class or one of its subclasses is ever built."""
@@ -135,9 +140,9 @@ class Named(Boundary):
             found = getattr(found, part, None)
         return found if isinstance(found, type) and issubclass(found, tuple(self.classes.values())) else None
 
-    @staticmethod
-    def mark_origin(call: Invocation, handle: object) -> None:
+    def remember_origin(self, call: Invocation, handle: object) -> None:
         """A handle is known by how it was got, since a replay from a snapshot gets its handles at other moments."""
-        request = call.request
-        if hasattr(handle, "__dict__") and isinstance(request.data, dict) and "arguments" in request.data:
-            vars(handle)[_ORIGIN] = Encoded([request.operation, request.data["arguments"]])
+        request, key = call.request, id(handle)
+        if type(handle).__weakrefoffset__ and isinstance(request.data, dict) and "arguments" in request.data:
+            reference = weakref.ref(handle, partial(self._origins.pop, key))
+            self._origins[key] = Encoded([request.operation, request.data["arguments"]]), reference

@@ -100,7 +100,7 @@ class _FunctionRecorder(BoundaryRecorder):
             return _Items(self, call, True).follow_async(result)
         if isinstance(self.boundary, Named) and (name := self.boundary.handle_name(call, result)):
             if name != SAME_INSTANCE:
-                self.boundary.mark_origin(call, result)
+                self.boundary.remember_origin(call, result)
             self.write_value(call.request, {HANDLE: name})
             return result
         return super().write_result(call, result)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ....core import boundaries
 from ....core.base import Request
 from ....core.recorded import Call
-from ..boundary.common import Invocation
+from ..boundary.common import Boundary, Invocation
 from ..boundary.replay import BoundaryReplayer, declared
 from .common import HANDLE, SAME_INSTANCE, STREAM, Effects, Named
 
@@ -23,7 +23,29 @@ async def _asynchronous(items: Iterator[object]) -> AsyncIterator[object]:
 
 
 class _FunctionReplayer(BoundaryReplayer):
+    def __init__(self, player: Replaying, boundary: Boundary) -> None:
+        super().__init__(player, boundary)
+        self._empty: dict[int, object] = {}  # by id: the instances whose `__init__` has not run
+        self._watched: set[type] = set()
+
+    def _leave_empty(self, instance: object) -> None:
+        """If the build reads an attribute that this instance lacks, that is a gap in the recording and no bug."""
+        self._empty[id(instance)], cls = instance, type(instance)
+        if cls in self._watched:
+            return
+        self._watched.add(cls)
+        inherited = getattr(cls, "__getattr__", None)
+
+        def __getattr__(owner: object, name: str) -> Any:
+            if id(owner) in self._empty and not name.startswith("__"):
+                self.player.incomplete(f"the attribute {name} of a {cls.__name__}, of which only calls are recorded")
+            return inherited(owner, name) if inherited else object.__getattribute__(owner, name)
+
+        cls.__getattr__ = __getattr__  # type: ignore[attr-defined]
+
     def result_of(self, call: Invocation, recorded: Call) -> Any:
+        if call.method.name == "__init__":
+            self._leave_empty(call.arguments[0])
         data = json.loads(recorded.answer)
         if isinstance(data, dict) and STREAM in data:
             items, cut, is_async = self.player.value(json.dumps(data[STREAM]), f"the items of {recorded.operation}")
@@ -46,7 +68,8 @@ class _FunctionReplayer(BoundaryReplayer):
             handle: object = object.__new__(cls)
         except TypeError:
             self.player.incomplete(f"a {name}, which cannot be made without its library's help")
-        named.mark_origin(call, handle)
+        named.remember_origin(call, handle)
+        self._leave_empty(handle)
         return handle
 
 
