@@ -11,6 +11,7 @@ from kreplay.diff.anomalies import Anomaly, Population
 from kreplay.diff.documents import KEY, Document
 from kreplay.diff.editing import Position, Steps
 from kreplay.diff.inputs import answer_document, is_dependency_call, with_record
+from kreplay.diff.relations import Relation, relations_in
 from kreplay.formats.calls import content_of, with_content
 from kreplay.formats.known import Formats
 from kreplay.model.fixture import Fixture
@@ -57,6 +58,7 @@ class IncidentAnalysis:
         self.steps, self.failing_step = fixture.steps, fixture.header.failing_step
         self._documents: dict[Position, Document] = {}
         self._populations: dict[str | None, Population] = {}
+        self._relations: dict[str | None, list[Relation]] = {}
         self._answers: dict[tuple[str, str], Population] = {}
 
     def document(self, at: Position) -> Document:
@@ -100,6 +102,12 @@ class IncidentAnalysis:
         if topic not in self._populations:
             self._populations[topic] = Population([self.document(at) for at in self.healthy_in(topic)])
         return self._populations[topic]
+
+    def relations(self, topic: str | None) -> list[Relation]:
+        if topic not in self._relations:
+            failing = [it for it in map(self.document, self.in_failing_step) if it.message.topic == topic]
+            self._relations[topic] = relations_in(self.population(topic).documents, failing)
+        return self._relations[topic]
 
     def _subject(self, at: Position) -> Subject:
         document = self.document(at)

@@ -22,6 +22,7 @@ from kreplay.diff.inputs import MESSAGE, inputs_of, with_record
 from kreplay.diff.minimize import minimize
 from kreplay.diff.mutators import world
 from kreplay.diff.mutators.names import lookalikes
+from kreplay.diff.relations import corrected
 from kreplay.formats.text import OPAQUE
 from kreplay.model import limits
 from kreplay.model.records import Message
@@ -108,6 +109,8 @@ class Cause:
                 is_healthy = not in_healthy_steps_too and _content(found.document.message) in self._healthy_messages
                 slots = field.slots_in(found.document) if found.source == field.source and not is_healthy else []
                 if slots and (document := found.document.changed(*((slot, field.healed) for slot in slots))):
+                    if found.call is None:
+                        document = corrected(document, self.analysis.relations(document.message.topic))
                     steps = found.replaced_in(steps, document)
             if steps is before:
                 return None

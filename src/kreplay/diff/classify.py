@@ -56,6 +56,8 @@ class Evidence:
 
     @cached_property
     def old_at_the_incidents_line(self) -> Seen | None:
+        if self.assessment.is_damaged_alike:  # a decoder has an exception for each kind of damage
+            return next((it for it in self.old if it.failure.frame == self.incident.frame), None)
         return next((it for it in self.old if failures.same_line(self.incident, it.failure)), None)
 
     @property
@@ -74,7 +76,7 @@ def _regresses(evidence: Evidence) -> bool:
         return False
     if evidence.new.failure.kind in REFUSALS:  # a fix may well refuse odd input that the old build let through
         return evidence.plausibility is Plausibility.SEEN and not evidence.assessment.changes_an_answer
-    return evidence.plausibility <= Plausibility.RELATED and not evidence.assessment.made_up_texts
+    return evidence.plausibility <= Plausibility.RELATED and not evidence.assessment.has_a_reshaped_text
 
 
 def _lacks_another_field(evidence: Evidence) -> bool:
@@ -118,23 +120,30 @@ def _fails_at_the_same_place(evidence: Evidence) -> bool:
     if evidence.keeps_the_cause is None:
         is_the_same = same_words(old.failure, new.failure) or failures.same_function(old.failure, new.failure)
         return evidence.has_the_incidents_type and is_the_same
-    may_be_meaningless = evidence.assessment.made_up_texts or evidence.assessment.changes_an_answer
-    return evidence.has_the_incidents_type or not may_be_meaningless
+    is_likely = evidence.plausibility <= Plausibility.SUGGESTED and not evidence.assessment.changes_an_answer
+    return is_likely or evidence.has_the_incidents_type or same_words(old.failure, new.failure)
 
 
 def _breaks_it_in_the_same_way(evidence: Evidence) -> bool:
     """An invariant has no line, and many things can break it. The path through the code stands in for the line."""
+    if evidence.assessment.is_wrong_otherwise:
+        return False  # the invariant may be there to catch just that
     if evidence.cause_stands_out and evidence.new.step not in evidence.assessment.edited_steps:
         return False  # a bad value caused the incident, and this is a healthy message at a bad time
     return evidence.takes_the_incidents_path()
 
 
-def _fails_for_a_sibling_field(evidence: Evidence) -> bool:
+def _repeats_the_mistake(evidence: Evidence) -> bool:
     assessment, incident = evidence.assessment, evidence.incident
-    if evidence.keeps_the_cause or not assessment.moves_the_cause or evidence.plausibility > Plausibility.RELATED:
+    if assessment.moves_the_cause:
+        is_comparable = not evidence.keeps_the_cause and evidence.plausibility <= Plausibility.RELATED
+    else:  # a cause such as a repeated request can meet another handler without any value being wrong
+        is_comparable = not evidence.cause_stands_out and evidence.plausibility is Plausibility.SEEN
+    if not is_comparable or assessment.changes_an_answer:
         return False
-    alike = (it.failure for it in evidence.old if failures.same_kind(incident, it.failure))
-    is_the_same_mistake = any(assessment.schema_allows_the_move or on_copied_lines(incident, it) for it in alike)
+    elsewhere = (it for it in evidence.old if it.step == evidence.new.step and it.failure.frame != incident.frame)
+    alike = (it.failure for it in elsewhere if incident.type and failures.same_kind(incident, it.failure))
+    is_the_same_mistake = any(assessment.move_is_to_be_expected or on_copied_lines(incident, it) for it in alike)
     return is_the_same_mistake and evidence.has_the_incidents_type
 
 
@@ -152,7 +161,7 @@ RULES = (
     Rule(_lacks_another_field, Finding.OTHER_BUG, "the error is about another field"),
     Rule(_has_the_same_cause, Finding.STILL_FAILS, "it gets through once the incident's cause is healed"),
     Rule(_fails_at_the_same_place, Finding.STILL_FAILS, "the old build fails at the incident's line"),
-    Rule(_fails_for_a_sibling_field, Finding.STILL_FAILS, "the old build makes the incident's mistake with this field"),
+    Rule(_repeats_the_mistake, Finding.STILL_FAILS, "the old build makes the incident's mistake on another line"),
     Rule(lambda evidence: not evidence.old, Finding.OTHER_BUG, "the old build gets through, but the input is unlikely"),
     Rule(lambda evidence: True, Finding.OTHER_BUG, "neither the incident's cause nor its line explains that"),
 )
@@ -162,12 +171,19 @@ def classify(evidence: Evidence) -> Rule:
     return next(rule for rule in RULES if rule.applies(evidence))
 
 
-def may_be_right_to_refuse(assessment: Assessment, failure: Failure) -> bool:
-    """Whether the build only dead-letters or logs a made-up text that it cannot parse.
+def _is_deliberate(failure: Failure) -> bool:
+    return failure.kind == "dead_letter" or (failure.kind in REFUSALS and failure.type is None)
 
-    That blocks a fix only if it takes no other value in the cause's field, and so guards just the recorded one.
+
+def may_be_excused(assessment: Assessment, failure: Failure) -> bool:
+    """Whether the failure is on a made-up text, and other variants can show that the fix is general all the same."""
+    return assessment.is_made_up and (_is_deliberate(failure) or assessment.notations_are_known)
+
+
+def is_excused(assessment: Assessment, failure: Failure, taken: list[Assessment]) -> bool:
+    """`taken` are the variants that break the old build and that the new one gets through.
+
+    After a deliberate refusal, any other value in the cause's field is enough. Else it takes another real notation.
     """
-    texts = assessment.made_up_texts
-    is_quoted = any(repr(text)[1:-1] in failure.message for text in texts)
-    is_deliberate = failure.kind == "dead_letter" or failure.type is None or is_quoted
-    return bool(texts) and failure.kind in REFUSALS and is_deliberate
+    is_general = (it.has_another_notation or (_is_deliberate(failure) and it.replaces_the_cause) for it in taken)
+    return may_be_excused(assessment, failure) and any(is_general)

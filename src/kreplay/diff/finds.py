@@ -34,13 +34,13 @@ class Find:
 
 
 def grouped(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
-    """By the new build's failure. In each group, the best example comes first: numbered, and then the most likely."""
+    """By the new build's failure. In each group, the best example comes first: real, numbered and likely."""
     groups: dict[object, list[Outcome]] = {}
     for outcome in outcomes:
         assert outcome.seen is not None
         groups.setdefault((outcome.finding, way_to_fail(outcome.seen.failure)), []).append(outcome)
     return [
-        sorted(group, key=lambda it: (it.variant.number is None, it.assessment.plausibility))
+        sorted(group, key=lambda it: (it.assessment.is_made_up, it.variant.number is None, it.assessment.plausibility))
         for group in groups.values()
     ]
 

@@ -17,7 +17,7 @@ from kreplay.diff.mutators.candidate import HISTORY, KIND, Candidate, Stream, in
 from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.mutators.values import one_of_each_sort
 from kreplay.diff.plausibility import Assessor, field_name, typed_like
-from kreplay.diff.similarity import shape_of
+from kreplay.diff.similarity import shape_of, type_of
 
 _VALUES_OF_A_FIELD = 40
 _RECENT_VALUES = 12
@@ -43,6 +43,7 @@ class GuidedMutators:
             interleave(_each(message, slot, self._nearby(message, slot)) for slot in _slots(message)),
             self._longer_histories(message, steps),
             self._in_other_elements(message),
+            self._converted_alike(message),
             _in_the_batch(message, steps),
             self._guesses(message),
         ]
@@ -124,6 +125,15 @@ class GuidedMutators:
                 orders = [[bad], [bad, bad], *([[good, bad], [bad, good], [good, good, bad, good]] if good else [])]
                 yield from _each(message, slot[:end], orders)
 
+    def _converted_alike(self, message: EditableMessage) -> Stream:
+        """Where the cause has the wrong type, each field of the right one is converted in the same way."""
+        for field in (it for it in self._cause_fields if it.trait == "type"):
+            for slot in message.fields:
+                value = message.document.get(slot)
+                if type_of(value) == type_of(field.column.usual):
+                    conversions = [*(value[:1] if isinstance(value, list) else []), [value], str(value)]
+                    yield from _each(message, slot, [it for it in conversions if type(it) is type(field.value)][:1])
+
     def with_the_key(self, message: EditableMessage, key: str) -> Stream:
         """The message gets a field that it lacks, with a value from the window, from the code, or of each type."""
         objects = [slot for slot in (("value",), *message.fields) if isinstance(message.document.get(slot), dict)]
@@ -137,10 +147,11 @@ class GuidedMutators:
         anomaly = Anomaly(field.slot, field.value, field.trait, 0)
         values = others_of_its_kind(anomaly, field.column, message.document.choices(field.slot))
         if isinstance(field.value, str):
-            others = notations.other_notations(field.value)
-            values = interleave([values, notations.respellings(field.value, field.column.distinct), others])
+            text, healthy = field.value, field.column.distinct
+            streams = [values, iter(notations.real_notations(text, healthy)), notations.other_notations(text)]
             if field.slot == PAYLOAD:
-                values = interleave([values, notations.other_bytes(field.value)])
+                streams += [notations.damaged(healthy), notations.other_bytes(text)]
+            values = interleave([*streams, notations.respellings(text, healthy)])
         for value in values:
             yield from message.set(field.slot, value, family=KIND)
 

@@ -3,13 +3,18 @@
 import calendar
 import itertools
 import re
+import string
 from collections.abc import Iterator
 from typing import Any
 
-from kreplay.diff.similarity import is_respelling
+from kreplay.diff.similarity import is_respelling, shape_of
 from kreplay.model.text import decode_exactly, encode_exactly
 
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
+_QUANTITY = re.compile(r"\d+ ?[A-Za-z]{1,3}(?![a-z]) ?")
+_NEXT_LETTERS = str.maketrans(
+    string.ascii_letters, "".join(it[1:] + it[0] for it in (string.ascii_lowercase, string.ascii_uppercase))
+)
 _LONGEST = 1_000
 _PARTS = 40
 _NUMBERS = 4
@@ -32,18 +37,33 @@ def other_days(text: str) -> list[str]:
     return [day + text[10:] for day in days]
 
 
-def other_notations(text: str) -> Iterator[str]:
-    """A time with another zone or precision; other numbers in a text; and a text with one part more or less."""
-    if len(text) > _LONGEST:
-        return
+def real_notations(text: str, healthy: list[Any]) -> list[str]:
+    """Notations that a producer of this text may well use too.
+
+    For an ISO 8601 time, those are other zones and precisions. For a text that leaves out one of the quantities that
+    healthy texts have, as "PT12M" does beside "PT30M10S", they are the texts that leave out another.
+    """
     if time := _ISO_TIME.fullmatch(text):
         seconds = f"{time[1]}T{time[2] or '10:30'}{time[3] or ':00'}"
-        yield from (seconds + end for end in ("Z", "+02:00", "-05:00", "", ".250Z", ".250000", "+00:00"))
-        yield from (time[1], seconds.replace("T", " "))
+        zones = [seconds + end for end in ("Z", "+02:00", "-05:00", "", ".250Z", ".250000", "+00:00")]
+        return [*zones, time[1], seconds.replace("T", " ")]
+    usual = next((it for it in reversed(healthy) if isinstance(it, str) and len(it) <= _LONGEST), "")
+    shorter = [(usual[: it.start()] + usual[it.end() :]).strip() for it in _QUANTITY.finditer(usual)]
+    return shorter if shape_of(text) in map(shape_of, shorter) else []
+
+
+def other_notations(text: str) -> Iterator[str]:
+    """The text with other letters, with other numbers, and with one part more or less."""
+    if len(text) > _LONGEST:
+        return
+    # A fix that looks for the incident's own words misses these, though each word keeps its length.
+    yield text.translate(_NEXT_LETTERS)
+    for word in sorted(set(text.split()), key=lambda word: (-len(word), word))[:_NUMBERS]:
+        yield from (text.replace(word, other) for other in (word.translate(_NEXT_LETTERS), "x" * len(word)))
     for found in itertools.islice(re.finditer(r"\d+", text), _NUMBERS):
         for digits in ("0", found[0][:-1], found[0] + "5", "9" * len(found[0]), f"1{found[0]}000"):
             yield text[: found.start()] + digits + text[found.end() :]
-    if re.match(r"\d", text) and not time:
+    if re.match(r"\d", text):
         yield f"-{text}"
     parts = re.split(r"(\W)", text)
     if 2 < len(parts) < _PARTS:
@@ -57,3 +77,14 @@ def other_bytes(payload: str) -> Iterator[str]:
         for byte in dict.fromkeys((0, 1, (data[index] + 1) % 256, 255)):
             yield decode_exactly(data[:index] + bytes([byte]) + data[index + 1 :])
         yield decode_exactly(data[:index])
+
+
+def damaged(healthy: list[Any]) -> Iterator[str]:
+    """Healthy payloads that are cut short, end in zeros, or have one wrong byte. A cut may split a character."""
+    payloads = [encode_exactly(it) for it in healthy if isinstance(it, str) and it]
+    for data in (*payloads[-1:], *[it for it in payloads if not it.isascii()][:1]):
+        cuts = [len(data) * share // 8 for share in (7, 4, 1)] + [len(data) - 1]
+        cuts += [index + 1 for index, byte in enumerate(data[:_LONGEST]) if byte >= 0xC0][:1]
+        for cut in cuts:
+            flipped = data[:cut] + bytes(byte ^ 0x55 for byte in data[cut : cut + 1]) + data[cut + 1 :]
+            yield from map(decode_exactly, (data[:cut], data[:cut].ljust(len(data), b"\0"), flipped))

@@ -8,19 +8,43 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 from kreplay.diff.anomalies import Column, Population, as_number, is_moment, plain_traits
 from kreplay.diff.cause import ORDINARY, Cause, CauseField
 from kreplay.diff.constants import Constants
-from kreplay.diff.documents import HEADERS, KEY, MISSING, PARTITION, PAYLOAD, TIMESTAMP, TOPIC, Document, Slot, general
-from kreplay.diff.inputs import Input, inputs_of
+from kreplay.diff.documents import (
+    HEADERS,
+    KEY,
+    MISSING,
+    PARTITION,
+    PAYLOAD,
+    TIMESTAMP,
+    TOPIC,
+    Document,
+    Slot,
+    general,
+    is_same,
+)
+from kreplay.diff.inputs import MESSAGE, Input, inputs_of
 from kreplay.diff.mutators.candidate import Candidate
-from kreplay.diff.similarity import is_impossible_date, is_respelling, is_sibling, shape_of, type_of
+from kreplay.diff.notations import real_notations
+from kreplay.diff.similarity import (
+    decimals_of,
+    has_the_same_structure,
+    is_damaged_alike,
+    is_impossible_date,
+    is_respelling,
+    is_sibling,
+    shape_of,
+    type_of,
+)
 from kreplay.formats.calls.base import mapping
 from kreplay.formats.text import OPAQUE
 from kreplay.model.records import Call
 
+_PLAUSIBLY_DEEPER = 12
 _NO_VALUE = {"null", "missing"}
 _WELL_FORMED = (ORDINARY, "earlier")  # after such a cause, a garbled text is another problem
 
@@ -40,13 +64,21 @@ class Assessment:
     plausibility: Plausibility = Plausibility.SEEN
     replaces_the_cause: bool = False  # with another wrong value in the cause's own field
     moves_the_cause: bool = False  # to a similar field
-    schema_allows_the_move: bool = False
+    move_is_to_be_expected: bool = False  # the schema allows it, or the producer would treat both fields alike
+    is_wrong_otherwise: bool = False  # the related value is, say, negative where the cause is zero
+    is_damaged_alike: bool = False  # the cause is a damaged payload, and the variant's is another such
+    has_another_notation: bool = False  # of the cause's text, which a real producer may use
+    notations_are_known: bool = False  # for the cause's text, whether or not the variant has one
     changes_an_answer: bool = False  # a dependency or the Kafka client answers otherwise
     has_an_outage: bool = False
     edited_steps: set[int] = field(default_factory=set)  # those with an input that the window does not have
     wrong_fields: set[Slot] = field(default_factory=set)  # those that are wrong in the way that the cause is
-    made_up_texts: list[str] = field(default_factory=list)  # in the cause's field; nothing says that they mean anything
+    has_a_reshaped_text: bool = False  # in the cause's field, and it differs from the cause in more than its numbers
     other_bad_fields: set[str] = field(default_factory=set)  # the names of absent or unusual fields, but the cause's
+
+    @property
+    def is_made_up(self) -> bool:
+        return self.has_a_reshaped_text and not (self.has_another_notation or self.is_damaged_alike)
 
 
 class Assessor:
@@ -65,6 +97,10 @@ class Assessor:
         for found in self._incident:
             for slot, value in self._slots(found.document, self._population(found)):
                 self._incident_values.setdefault((found.source, general(slot)), []).append(value)
+        self._incidents_by_name: dict[str, list[Any]] = {}
+        for (_, slot), values in self._incident_values.items():
+            self._incidents_by_name.setdefault(field_name(slot), []).extend(values)
+        self._incidents_depth = max((len(slot) for _, slot in self._incident_values), default=0)
         self._suggested: dict[tuple[int, Slot], list[Any]] = {}
 
     def assess(self, candidate: Candidate) -> Assessment:
@@ -93,6 +129,14 @@ class Assessor:
             self._suggested[key] = list(typed_like(column.usual if column.values else [*causes, ""][0], constants))
         return self._suggested[key]
 
+    @cached_property
+    def _decimals(self) -> int:
+        """The most that any number in the incident or in the latest healthy messages has."""
+        documents = [it.document for it in self._incident] + list(
+            map(self._analysis.document, self._analysis.healthy[-20:])
+        )
+        return max((decimals_of(it) for document in documents for it in document.slots.values()), default=0)
+
     def _is_recorded(self, document: Document) -> bool:
         message = document.message
         return (message.key, message.value, message.headers, message.topic) in self._recorded_inputs
@@ -115,6 +159,8 @@ class Assessor:
         healthy = self._population(found)
         assessment.edited_steps.add(found.at.step)
         causes = [it for it in self._cause.fields if it.source == found.source]
+        if found.call is None and self._is_inconsistent(found.document):
+            assessment.plausibility = Plausibility.MALFORMED
         for slot, value in self._slots(found.document, healthy):
             column = healthy.column(slot)
             own = next((it for it in causes if general(it.slot) == general(slot)), None)
@@ -126,7 +172,7 @@ class Assessor:
                 if own is not None:
                     plausibility = self._in_place_of(own, value, plausibility, assessment)
                 elif within and not column.values:  # inside a value of a shape that the window does not have
-                    continue
+                    plausibility = plausibility if plain_traits(value) else Plausibility.SEEN
                 else:
                     plausibility = _elsewhere(causes, found.document, slot, column, plausibility, assessment)
             if plausibility is Plausibility.RELATED:
@@ -135,11 +181,33 @@ class Assessor:
                 assessment.other_bad_fields.add(field_name(slot))
             assessment.plausibility = max(assessment.plausibility, plausibility)
 
+    def _is_inconsistent(self, document: Document) -> bool:
+        """Whether a total does not fit its terms, or a missing field lacks the new fields that stand in for it."""
+        for cause, names in self._stand_ins:
+            parents = (document.get(slot[:-1]) for slot in cause.slots_in(document))
+            if any(isinstance(parent, dict) and not names.issubset(parent) for parent in parents):
+                return True
+        return any(relation.is_broken(document) for relation in self._analysis.relations(document.message.topic))
+
+    @cached_property
+    def _stand_ins(self) -> list[tuple[CauseField, set[str]]]:
+        """Where the cause is a missing field: the new fields beside it that the code reads, as after a rename."""
+        found = []
+        for cause in (it for it in self._cause.fields if it.trait == "missing" and it.source == MESSAGE):
+            document = self._analysis.document(cause.at)
+            healthy, parent = self._analysis.population(document.message.topic), document.get(cause.slot[:-1])
+            names = parent if cause.slot[0] == "value" and isinstance(parent, dict) else ()
+            if new := {name for name in names if not healthy.column((*cause.slot[:-1], name)).values}:
+                found.append((cause, new & self._constants.keys))
+        return found
+
     def _of_any_value(self, found: Input, slot: Slot, value: Any, column: Column) -> Plausibility:
         """Without regard to the cause."""
         in_the_incident = self._incident_values.get((found.source, general(slot)), [])
         if column.has(value) or any(type(it) is type(value) and it == value for it in in_the_incident):
             return Plausibility.SEEN
+        if not column.values and any(is_same(value, it) for it in self._incidents_by_name.get(field_name(slot), ())):
+            return Plausibility.SEEN  # at another depth
         traits, usual = plain_traits(value), column.usual if column.values else [*in_the_incident, MISSING][0]
         if traits & _NO_VALUE:
             is_optional = value is MISSING and (
@@ -148,7 +216,8 @@ class Assessor:
             is_a_cause = any(it.trait in _NO_VALUE for it in self._cause.fields)  # then `_elsewhere` decides
             return Plausibility.SUGGESTED if is_optional and not is_a_cause else Plausibility.MALFORMED
         if usual is MISSING or usual is None:
-            is_read = field_name(slot) in self._old_constants.keys and not traits
+            is_known = field_name(slot) in self._old_constants.keys or field_name(slot) in self._incidents_by_name
+            is_read = is_known and not traits and len(slot) <= self._incidents_depth + _PLAUSIBLY_DEEPER
             has_a_schema = bool(found.document.examples(slot)) or (slot[0] != "value" and not traits)
             return Plausibility.SUGGESTED if is_read or has_a_schema else Plausibility.ODD
         if not any(type_of(value) == type_of(it) for it in (usual, *column.distinct[:20])):
@@ -159,6 +228,8 @@ class Assessor:
             return Plausibility.ODD if _is_within_reach(value, column) else Plausibility.MALFORMED
         if isinstance(value, bool) or value in (*found.document.choices(slot), *self.suggested(slot, column)):
             return Plausibility.SUGGESTED
+        if type(value) is float and decimals_of(value) > self._decimals:
+            return Plausibility.ODD  # such as half a cent
         return _by_its_looks(slot, value, usual, column)
 
     def _in_place_of(
@@ -180,7 +251,8 @@ class Assessor:
                 return otherwise
             return self._text_in_place_of(cause, value, assessment)
         else:
-            is_related = True
+            is_related = cause.trait != "type" or has_the_same_structure(value, cause.value)
+        assessment.is_wrong_otherwise |= is_related and bool(traits - plain_traits(cause.value))
         assessment.replaces_the_cause |= is_related
         return Plausibility.RELATED if is_related else otherwise
 
@@ -197,7 +269,12 @@ class Assessor:
                     Plausibility.MALFORMED
                 )  # an unknown symbol is another problem than a known one, spelled otherwise
         elif shape_of(text) != shape_of(cause.value):
-            assessment.made_up_texts.append(text)
+            assessment.has_a_reshaped_text = True
+            notations = real_notations(cause.value, cause.column.distinct)
+            assessment.has_another_notation |= text in notations
+            assessment.notations_are_known |= bool(notations)
+        if cause.slot == PAYLOAD:
+            assessment.is_damaged_alike |= is_damaged_alike(text, cause)
         assessment.replaces_the_cause = True
         return Plausibility.RELATED
 
@@ -218,7 +295,12 @@ def _elsewhere(
             # A zero can empty a sum or a range from any field, but a null or an overlong text is the field's own fault.
             return otherwise if cause.trait in ("zero", "empty", "extra") else Plausibility.MALFORMED
         assessment.moves_the_cause = True
-        assessment.schema_allows_the_move |= value is None and None in document.choices(slot)
+        is_nullable = value is None and None in document.choices(slot)
+        # A converter that writes a list of one element as that element, or the reverse, does so for every list.
+        is_rewrapped = (
+            cause.trait == "type" and type(value) is type(cause.value) and list in (type(value), type(column.usual))
+        )
+        assessment.move_is_to_be_expected |= is_nullable or is_rewrapped
         return Plausibility.RELATED
     return otherwise
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kreplay.diff.branches import reaches_the_patch
-from kreplay.diff.classify import Finding
+from kreplay.diff.classify import Finding, is_excused, may_be_excused
 from kreplay.diff.plausibility import Plausibility
 from kreplay.diff.sources import Sources
 from kreplay.diff.stacking import Stacker
@@ -26,6 +26,7 @@ _ROUND = 40
 _LATER_ROUND = 80
 _SLOW_ROUND = 12  # where each failure takes a whole cap of CPU time or memory
 _STACKED_PER_NUMBERED = 7  # once the first numbered variants have been played
+_ENOUGH_TO_EXCUSE = 280
 _STEPS_PER_PLAY = 300
 _BYTES_PER_PLAY = 64 * limits.KIB
 _EXCUSE = "the text is made up, and the fix takes other values in that field"
@@ -46,7 +47,7 @@ class Search:
     def run(self, budget: int, failures_are_slow: bool, progress: Progress) -> list[Outcome]:
         spent, done = 0, itertools.count(1)
         variants = self._variants()
-        while spent < budget and not self._has_rejected():
+        while spent < budget and not self._has_rejected(spent):
             is_early = spent < limits.NUMBERED_VARIANTS_FIRST
             size = (_SLOW_ROUND if failures_are_slow else _ROUND) if is_early else _LATER_ROUND
             this_round, round_ends = [], min(budget, spent + size)
@@ -97,15 +98,18 @@ class Search:
     def _reproducing(self) -> int:
         return sum(it.finding in (Finding.PASSES, Finding.STILL_FAILS) for it in self._outcomes)
 
-    def _has_rejected(self) -> bool:
-        return any(it.blocks and not it.may_be_excused for it in self._outcomes)
+    def _has_rejected(self, spent: int) -> bool:
+        """A made-up text rejects the fix only once the search has had time to find what would excuse it."""
+        is_final = spent >= _ENOUGH_TO_EXCUSE
+        blocking = ((it.assessment, it.seen.failure) for it in self._excused() if it.blocks and it.seen)
+        return any(is_final or not may_be_excused(*it) for it in blocking)
 
     def _excused(self) -> list[Outcome]:
-        """If the fix takes any other value in the cause's field, it may go on refusing made-up ones."""
-        if not any(it.finding is Finding.PASSES and it.assessment.replaces_the_cause for it in self._outcomes):
-            return self._outcomes
+        taken = [it.assessment for it in self._outcomes if it.finding is Finding.PASSES]
         return [
-            replace(it, finding=Finding.OTHER_BUG, reason=_EXCUSE) if it.blocks and it.may_be_excused else it
+            replace(it, finding=Finding.OTHER_BUG, reason=_EXCUSE)
+            if it.blocks and it.seen and is_excused(it.assessment, it.seen.failure, taken)
+            else it
             for it in self._outcomes
         ]
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from kreplay.diff.anomalies import Column, as_number
+from kreplay.diff.anomalies import Column, as_number, plain_traits
 from kreplay.diff.cause import CauseField
 from kreplay.diff.documents import KEY, Slot, general
 from kreplay.model import failures
 from kreplay.model.records import Failure
+from kreplay.model.text import encode_exactly
 
 _IDENTIFIER_NAME = re.compile(r"(?:^|[_-])(?:id|uuid|key|ref|sku)$|[a-z](?:Id|ID)$")
 _FREE_TEXT_TRAITS = ("long", "characters", "not UTF-8")
@@ -28,6 +29,31 @@ def type_of(value: Any) -> object:
 def shape_of(text: Any) -> str:
     """The same for texts that differ only in their numbers."""
     return re.sub(r"\d+", "0", str(text)[:_EXAMINED])
+
+
+def decimals_of(value: Any) -> int:
+    return len(f"{value:.12f}".rstrip("0").partition(".")[2]) if type(value) is float else 0
+
+
+def has_the_same_structure(one: Any, other: Any) -> bool:
+    """For two objects: the same keys. For two lists: the same types of element."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys()
+    if isinstance(one, list) and isinstance(other, list):
+        return set(map(type_of, one)) <= set(map(type_of, other))
+    return True
+
+
+def is_damaged_alike(payload: str, cause: CauseField) -> bool:
+    """Whether the fault that damaged the incident's payload could have made this one: a healthy payload cut short, or
+    in a binary format any other damage."""
+    healthy = [encode_exactly(it) for it in cause.column.distinct if isinstance(it, str)]
+    is_binary = "not UTF-8" in plain_traits(cause.column.usual) or "\0" in str(cause.column.usual)
+    if cause.trait not in ("malformed", "not UTF-8") or not payload:
+        return False
+    if is_binary:
+        return any(it[:2] == encode_exactly(payload)[:2] for it in healthy)
+    return any(it.startswith(encode_exactly(payload)) for it in healthy)
 
 
 def is_impossible_date(value: Any) -> bool:

@@ -14,12 +14,13 @@ from kreplay.diff.analysis import IncidentAnalysis
 from kreplay.diff.cause import Cause
 from kreplay.diff.constants import Constants
 from kreplay.diff.documents import HEADERS, PAYLOAD, Document, describe_edit, is_same
-from kreplay.diff.editing import Position, Steps
+from kreplay.diff.editing import Position, Steps, with_message
 from kreplay.diff.inputs import MESSAGE
 from kreplay.diff.mutators.candidate import KEEP, Candidate, Stream, interleave
 from kreplay.diff.mutators.catalog import Mutators
 from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.plausibility import Assessor, Plausibility
+from kreplay.diff.relations import corrected
 from kreplay.formats.text import OPAQUE
 
 _SEED = 16_180
@@ -89,12 +90,24 @@ class Stacker:
         return replace(candidate, change=words)
 
     def _next_of(self, source: _Source) -> Candidate | None:
-        for candidate in itertools.islice(source.candidates, _SKIPPED_IN_A_ROW):
+        for candidate in map(self._consistent, itertools.islice(source.candidates, _SKIPPED_IN_A_ROW)):
             if source.least_plausible is Plausibility.MALFORMED:
                 return candidate
             if self._assessor.assess(candidate).plausibility <= source.least_plausible:
                 return candidate
         return None
+
+    def _consistent(self, candidate: Candidate) -> Candidate:
+        """With any total in the edited message made to fit its terms again."""
+        if candidate.changed is None:
+            return candidate
+        message = candidate.steps[candidate.changed.step].messages[candidate.changed.nth]
+        document = Document(message, self._analysis.formats)
+        if (mended := corrected(document, self._analysis.relations(message.topic))) is document:
+            return candidate
+        change = f"{candidate.change}, with the total to match"
+        self._depths[change] = self._depths[candidate.change]
+        return replace(candidate, change=change, steps=with_message(candidate.steps, candidate.changed, mended.message))
 
     def _add_root(self, root: Candidate, weight: float, least_plausible: Plausibility) -> None:
         self._roots.append(_Source(self._edits_of(root, self._places), weight, least_plausible))

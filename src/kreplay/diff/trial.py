@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from kreplay.diff.cause import Cause
-from kreplay.diff.classify import BLOCKING, Evidence, Finding, classify, may_be_right_to_refuse
+from kreplay.diff.classify import BLOCKING, Evidence, Finding, classify
 from kreplay.diff.editing import Steps
 from kreplay.diff.plausibility import Assessment, Assessor
 from kreplay.diff.runner import VariantRunner, cores
@@ -40,10 +40,6 @@ class Outcome:
     @property
     def blocks(self) -> bool:
         return self.finding in BLOCKING
-
-    @property
-    def may_be_excused(self) -> bool:
-        return self.seen is not None and may_be_right_to_refuse(self.assessment, self.seen.failure)
 
 
 def way_to_fail(failure: Failure) -> object:
