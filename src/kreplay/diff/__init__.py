@@ -5,7 +5,7 @@
 - `analysis` and `anomalies` find what is unusual in the fixture, and `cause` proves the cause by experiment.
 - `sources`, `constants` and `branches` read the builds' code.
 - `variants`, `stacking`, `guided` and `mutators/` make variants, which `search` hands to `trial` and `runner`.
-- `plausibility` and `classify` decide what each failure says about the fix.
+- `assessor`, `plausibility` and `classify` decide what each failure says about the fix.
 - `finds`, `changes` and `report` sum that up.
 
 It may import `replay`, `formats`, `model` and the packages below those, and never `cli`, `tools` or `server`.

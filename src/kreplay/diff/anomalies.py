@@ -38,6 +38,7 @@ WEIGHTS = {
 _ONLY_TRAITS = {HEADERS: ("null",), TIMESTAMP: ("earlier", "huge", "negative", "zero")}
 _RARE = 0.1  # a trait that a larger share of the healthy messages has is not unusual
 _RARE_WEIGHT = 0.4
+_MOST_TEMPLATES = 3
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d{1,30})?|-?(NaN|nan|Infinity|inf)")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 
@@ -76,6 +77,11 @@ def marks(text: str) -> set[str]:
     """The punctuation in a text, with "A" for any capital, "a" for any small letter, and "é" for anything not ASCII."""
     found = {char if char.isascii() else "é" for char in set(text[:4000]) if not (char.isascii() and char.isalnum())}
     return found | {mark for mark, pattern in (("A", "[A-Z]"), ("a", "[a-z]")) if re.search(pattern, text[:4000])}
+
+
+def template_of(text: Any) -> str:
+    """The same for texts that differ only in their numbers."""
+    return re.sub(r"\d+", "0", str(text)[:200])
 
 
 def _shape(text: str) -> str:
@@ -117,6 +123,16 @@ class Column:
         """A value that nothing is unusual about; MISSING where the healthy messages have none."""
         ordinary = [value for value in self.values if not plain_traits(value)] or self.values
         return max(reversed(ordinary), key=lambda value: self.counts[_identity(value)], default=MISSING)
+
+    @cached_property
+    def _templates(self) -> set[str]:
+        """Empty unless all the values are texts that follow a few patterns, as ids, dates and durations do."""
+        templates = set(map(template_of, self._present.texts))
+        are_few = len(templates) <= _MOST_TEMPLATES and len(self._present.texts) >= 3 * len(templates)
+        return templates if are_few else set()
+
+    def breaks_the_template(self, value: Any) -> bool:
+        return isinstance(value, str) and bool(self._templates) and template_of(value) not in self._templates
 
     def has(self, value: Any) -> bool:
         return self.traits["missing"] > 0 if value is MISSING else _identity(value) in self.counts

@@ -137,6 +137,8 @@ def _content(message: Message) -> object:
 def _field(subject: Subject, slot: Slot, trait: str) -> CauseField:
     source = subject.title if subject.is_answer else MESSAGE
     value, column = subject.document.get(slot), subject.population.column(slot)
+    if trait == ORDINARY and column.breaks_the_template(value):
+        trait = "shape"
     return CauseField(subject.title, source, subject.at, slot, value, trait, column)
 
 

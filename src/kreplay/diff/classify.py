@@ -54,6 +54,10 @@ class Evidence:
     def plausibility(self) -> Plausibility:
         return self.assessment.plausibility
 
+    @property
+    def is_likely(self) -> bool:
+        return self.plausibility <= Plausibility.SUGGESTED
+
     @cached_property
     def old_at_the_incidents_line(self) -> Seen | None:
         if self.assessment.is_damaged_alike:  # a decoder has an exception for each kind of damage
@@ -79,6 +83,10 @@ def _regresses(evidence: Evidence) -> bool:
     return evidence.plausibility <= Plausibility.RELATED and not evidence.assessment.has_a_reshaped_text
 
 
+def _is_malformed(evidence: Evidence) -> bool:
+    return evidence.plausibility is Plausibility.MALFORMED
+
+
 def _lacks_another_field(evidence: Evidence) -> bool:
     fields = evidence.assessment.other_bad_fields
     is_named = names_one_of(evidence.new.failure.message, fields)
@@ -88,7 +96,7 @@ def _lacks_another_field(evidence: Evidence) -> bool:
 def _has_the_same_cause(evidence: Evidence) -> bool:
     if not evidence.keeps_the_cause or evidence.assessment.changes_an_answer:
         return False
-    if evidence.plausibility <= Plausibility.SUGGESTED:
+    if evidence.is_likely:
         is_comparable = evidence.cause_stands_out or evidence.has_the_incidents_type
     else:
         is_comparable = evidence.plausibility is Plausibility.ODD and same_words(
@@ -97,40 +105,52 @@ def _has_the_same_cause(evidence: Evidence) -> bool:
     return is_comparable and evidence.new_when_healed() is None
 
 
-def _fails_at_the_same_place(evidence: Evidence) -> bool:
+def _is_away_from_the_incidents_line(evidence: Evidence) -> bool:
+    old = evidence.old_at_the_incidents_line
+    return old is None or evidence.new.step < old.step
+
+
+def _breaks_the_invariant_in_another_way(evidence: Evidence) -> bool:
+    """An invariant has no line, and many things can break it. The path through the code stands in for the line."""
+    if evidence.incident.kind != "invariant":
+        return False
+    is_a_healthy_message = evidence.cause_stands_out and evidence.new.step not in evidence.assessment.edited_steps
+    return is_a_healthy_message or evidence.assessment.is_wrong_otherwise or not evidence.takes_the_incidents_path()
+
+
+def _fails_there_despite_healing(evidence: Evidence) -> bool:
+    """The cause itself stops the old build at that line, so only the healed variant says anything new about it."""
+    if not evidence.keeps_the_cause or not evidence.is_likely or not evidence.has_the_incidents_type:
+        return False
+    healed = evidence.old_when_healed()
+    return healed is None or failures.same_line(evidence.incident, healed.failure)
+
+
+def _fails_there_in_the_same_words(evidence: Evidence) -> bool:
+    """Nothing suggests an odd value, but if it gives the incident's very error, it is the incident again."""
+    if evidence.keeps_the_cause or evidence.plausibility is not Plausibility.ODD or evidence.incident.type is None:
+        return False
+    assert evidence.old_at_the_incidents_line is not None
+    return all(same_words(evidence.incident, it.failure) for it in (evidence.old_at_the_incidents_line, evidence.new))
+
+
+def _fails_there_without_the_cause(evidence: Evidence) -> bool:
     old, new, incident = evidence.old_at_the_incidents_line, evidence.new, evidence.incident
-    if old is None or new.step < old.step or evidence.plausibility is Plausibility.MALFORMED:
+    assert old is not None
+    if evidence.keeps_the_cause or evidence.plausibility > Plausibility.RELATED:
         return False
-    if incident.kind == "invariant" and not _breaks_it_in_the_same_way(evidence):
-        return False
-    if evidence.keeps_the_cause:
-        # The cause itself stops the old build at that line, so only the healed variant says anything new about it.
-        if evidence.plausibility > Plausibility.SUGGESTED or not evidence.has_the_incidents_type:
-            return False
-        healed = evidence.old_when_healed()
-        return healed is None or failures.same_line(incident, healed.failure)
-    if evidence.plausibility is Plausibility.ODD:
-        return incident.type is not None and same_words(incident, old.failure) and same_words(incident, new.failure)
-    if incident.kind in REFUSALS and incident.type is None and evidence.plausibility is not Plausibility.RELATED:
+    if incident.kind in REFUSALS and incident.type is None and evidence.is_likely:
         return False  # that line is where the service puts everything that it refuses
     if evidence.assessment.moves_the_cause and not same_operation(incident, old.failure):
         return False
-    if new.step > old.step and not same_words(old.failure, new.failure):
+    # What remains is whether the new build's failure is the old one's, or one that the old build did not get to.
+    if same_words(old.failure, new.failure):
+        return True
+    if new.step > old.step:
         return False
     if evidence.keeps_the_cause is None:
-        is_the_same = same_words(old.failure, new.failure) or failures.same_function(old.failure, new.failure)
-        return evidence.has_the_incidents_type and is_the_same
-    is_likely = evidence.plausibility <= Plausibility.SUGGESTED and not evidence.assessment.changes_an_answer
-    return is_likely or evidence.has_the_incidents_type or same_words(old.failure, new.failure)
-
-
-def _breaks_it_in_the_same_way(evidence: Evidence) -> bool:
-    """An invariant has no line, and many things can break it. The path through the code stands in for the line."""
-    if evidence.assessment.is_wrong_otherwise:
-        return False  # the invariant may be there to catch just that
-    if evidence.cause_stands_out and evidence.new.step not in evidence.assessment.edited_steps:
-        return False  # a bad value caused the incident, and this is a healthy message at a bad time
-    return evidence.takes_the_incidents_path()
+        return evidence.has_the_incidents_type and failures.same_function(old.failure, new.failure)
+    return evidence.has_the_incidents_type or (evidence.is_likely and not evidence.assessment.changes_an_answer)
 
 
 def _repeats_the_mistake(evidence: Evidence) -> bool:
@@ -143,8 +163,13 @@ def _repeats_the_mistake(evidence: Evidence) -> bool:
         return False
     elsewhere = (it for it in evidence.old if it.step == evidence.new.step and it.failure.frame != incident.frame)
     alike = (it.failure for it in elsewhere if incident.type and failures.same_kind(incident, it.failure))
-    is_the_same_mistake = any(assessment.move_is_to_be_expected or on_copied_lines(incident, it) for it in alike)
-    return is_the_same_mistake and evidence.has_the_incidents_type
+
+    def is_the_same_mistake(failure: Failure) -> bool:
+        is_beside_it = assessment.moves_the_cause and failures.same_function(incident, failure)
+        return on_copied_lines(incident, failure) or (is_beside_it and same_words(incident, failure))
+
+    is_repeated = any(assessment.move_is_to_be_expected or is_the_same_mistake(it) for it in alike)
+    return is_repeated and evidence.has_the_incidents_type
 
 
 @dataclass(frozen=True)
@@ -154,16 +179,23 @@ class Rule:
     reason: str  # completes "the new build fails, and …"
 
 
+_THERE_TOO = "the old build fails at the incident's line"
+_UNRELATED = "neither the incident's cause nor its line explains that"
+
 # The first rule that applies decides.
 RULES = (
     Rule(_is_refused_on_purpose, Finding.OTHER_BUG, "it refuses the message and goes on"),
     Rule(_regresses, Finding.REGRESSES, "the old build gets through"),
+    Rule(_is_malformed, Finding.OTHER_BUG, "the input is malformed in a way that the incident's was not"),
     Rule(_lacks_another_field, Finding.OTHER_BUG, "the error is about another field"),
     Rule(_has_the_same_cause, Finding.STILL_FAILS, "it gets through once the incident's cause is healed"),
-    Rule(_fails_at_the_same_place, Finding.STILL_FAILS, "the old build fails at the incident's line"),
     Rule(_repeats_the_mistake, Finding.STILL_FAILS, "the old build makes the incident's mistake on another line"),
-    Rule(lambda evidence: not evidence.old, Finding.OTHER_BUG, "the old build gets through, but the input is unlikely"),
-    Rule(lambda evidence: True, Finding.OTHER_BUG, "neither the incident's cause nor its line explains that"),
+    Rule(_is_away_from_the_incidents_line, Finding.OTHER_BUG, _UNRELATED),
+    Rule(_breaks_the_invariant_in_another_way, Finding.OTHER_BUG, "the invariant breaks in another way"),
+    Rule(_fails_there_despite_healing, Finding.STILL_FAILS, _THERE_TOO),
+    Rule(_fails_there_in_the_same_words, Finding.STILL_FAILS, _THERE_TOO),
+    Rule(_fails_there_without_the_cause, Finding.STILL_FAILS, _THERE_TOO),
+    Rule(lambda evidence: True, Finding.OTHER_BUG, _UNRELATED),
 )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kreplay.diff import batches
 from kreplay.diff.analysis import IncidentAnalysis, formats_for
+from kreplay.diff.assessor import Assessor
 from kreplay.diff.baseline import with_baseline
 from kreplay.diff.branches import untaken_branches
 from kreplay.diff.cause import Cause, find_cause
@@ -14,7 +15,6 @@ from kreplay.diff.classify import REFUSALS, Finding
 from kreplay.diff.constants import Constants
 from kreplay.diff.editing import Steps
 from kreplay.diff.finds import make_finds
-from kreplay.diff.plausibility import Assessor
 from kreplay.diff.report import Diff
 from kreplay.diff.runner import VariantRunner, tight_caps
 from kreplay.diff.search import ENOUGH_REPRODUCING, Search

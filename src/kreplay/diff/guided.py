@@ -6,7 +6,8 @@ import random
 from typing import Any
 
 from kreplay.diff import editing, notations
-from kreplay.diff.anomalies import Anomaly, as_number, is_moment
+from kreplay.diff.anomalies import Anomaly, as_number, is_moment, template_of
+from kreplay.diff.assessor import Assessor
 from kreplay.diff.cause import Cause, CauseField
 from kreplay.diff.constants import Constants
 from kreplay.diff.documents import KEY, MISSING, PAYLOAD, TOPIC, Edit, Slot, describe_edit, is_same
@@ -16,8 +17,8 @@ from kreplay.diff.kinds import number_like, others_of_its_kind
 from kreplay.diff.mutators.candidate import HISTORY, KIND, Candidate, Stream, interleave
 from kreplay.diff.mutators.editable import EditableMessage
 from kreplay.diff.mutators.values import one_of_each_sort
-from kreplay.diff.plausibility import Assessor, field_name, typed_like
-from kreplay.diff.similarity import shape_of, type_of
+from kreplay.diff.plausibility import field_name, typed_like
+from kreplay.diff.similarity import type_of
 
 _VALUES_OF_A_FIELD = 40
 _RECENT_VALUES = 12
@@ -87,9 +88,9 @@ class GuidedMutators:
             values[3:3] = [number_like(value, other) for other in others]
         elif isinstance(value, str) and is_moment(value):
             values[3:3] = notations.other_days(value)
-        elif isinstance(value, str) and shape_of(value) != value:
+        elif isinstance(value, str) and template_of(value) != value:
             for other in (it for it in message.leaves if it != slot):
-                alike = [it for it in message.column(other).distinct if shape_of(it) == shape_of(value)]
+                alike = [it for it in message.column(other).distinct if template_of(it) == template_of(value)]
                 values += alike[-2 * _RECENT_VALUES :]
         elif isinstance(value, list) and value:
             values += [value[:1], value[1:], value[::-1], value + value[:1]]

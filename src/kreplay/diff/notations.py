@@ -7,7 +7,8 @@ import string
 from collections.abc import Iterator
 from typing import Any
 
-from kreplay.diff.similarity import is_respelling, shape_of
+from kreplay.diff.anomalies import template_of
+from kreplay.diff.similarity import is_respelling
 from kreplay.model.text import decode_exactly, encode_exactly
 
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
@@ -49,7 +50,7 @@ def real_notations(text: str, healthy: list[Any]) -> list[str]:
         return [*zones, time[1], seconds.replace("T", " ")]
     usual = next((it for it in reversed(healthy) if isinstance(it, str) and len(it) <= _LONGEST), "")
     shorter = [(usual[: it.start()] + usual[it.end() :]).strip() for it in _QUANTITY.finditer(usual)]
-    return shorter if shape_of(text) in map(shape_of, shorter) else []
+    return shorter if template_of(text) in map(template_of, shorter) else []
 
 
 def other_notations(text: str) -> Iterator[str]:

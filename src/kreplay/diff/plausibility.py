@@ -1,52 +1,18 @@
-"""Says how likely a variant is to turn up in production, and how it relates to the incident's cause.
-
-It looks only at what the variant holds, never at which mutator made it, so one rule serves any stack of edits.
-"""
+"""The scale of how likely an input is to turn up in production, and how a single value is placed on it."""
 
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import cached_property
 from typing import Any
 
-from kreplay.diff.anomalies import Column, Population, as_number, is_moment, plain_traits
-from kreplay.diff.cause import ORDINARY, Cause, CauseField
-from kreplay.diff.constants import Constants
+from kreplay.diff.anomalies import Column, as_number, is_moment, template_of
 from kreplay.diff.documents import (
-    HEADERS,
     KEY,
-    MISSING,
-    PARTITION,
     PAYLOAD,
-    TIMESTAMP,
-    TOPIC,
-    Document,
     Slot,
-    general,
-    is_same,
 )
-from kreplay.diff.inputs import MESSAGE, Input, inputs_of
-from kreplay.diff.mutators.candidate import Candidate
-from kreplay.diff.notations import real_notations
-from kreplay.diff.similarity import (
-    decimals_of,
-    has_the_same_structure,
-    is_damaged_alike,
-    is_impossible_date,
-    is_respelling,
-    is_sibling,
-    shape_of,
-    type_of,
-)
-from kreplay.formats.calls.base import mapping
-from kreplay.formats.text import OPAQUE
-from kreplay.model.records import Call
-
-_PLAUSIBLY_DEEPER = 12
-_NO_VALUE = {"null", "missing"}
-_WELL_FORMED = (ORDINARY, "earlier")  # after such a cause, a garbled text is another problem
 
 
 class Plausibility(IntEnum):
@@ -81,246 +47,26 @@ class Assessment:
         return self.has_a_reshaped_text and not (self.has_another_notation or self.is_damaged_alike)
 
 
-class Assessor:
-    def __init__(self, cause: Cause, old_constants: Constants, constants: Constants) -> None:
-        """`constants` are those of both builds."""
-        self._cause, self._analysis = cause, cause.analysis
-        self._old_constants, self._constants = old_constants, constants
-        steps = self._analysis.steps
-        self._recorded_steps = set(map(id, steps))
-        self._recorded_inputs = {(it.key, it.value, it.headers, it.topic) for step in steps for it in step.messages}
-        self._recorded_answers = {_answer(call) for _, call in self._analysis.calls}
-        self._recorded_statuses = {_status(call) for at, call in self._analysis.calls if at.step < len(steps) - 1}
-        indexes = {self._analysis.failing_step, *(it.at.step for it in cause.fields)}
-        self._incident = [it for index in sorted(indexes) for it in inputs_of(steps, index, self._analysis.formats)]
-        self._incident_values: dict[tuple[str, Slot], list[Any]] = {}
-        for found in self._incident:
-            for slot, value in self._slots(found.document, self._population(found)):
-                self._incident_values.setdefault((found.source, general(slot)), []).append(value)
-        self._incidents_by_name: dict[str, list[Any]] = {}
-        for (_, slot), values in self._incident_values.items():
-            self._incidents_by_name.setdefault(field_name(slot), []).extend(values)
-        self._incidents_depth = max((len(slot) for _, slot in self._incident_values), default=0)
-        self._suggested: dict[tuple[int, Slot], list[Any]] = {}
-
-    def assess(self, candidate: Candidate) -> Assessment:
-        steps, has_an_outage = candidate.steps, candidate.fails_a_dependency
-        assessment = Assessment(changes_an_answer=has_an_outage, has_an_outage=has_an_outage)
-        if candidate.fails_for_good:
-            assessment.plausibility = Plausibility.MALFORMED
-        for index in (index for index, step in enumerate(steps) if id(step) not in self._recorded_steps):
-            for found in inputs_of(steps, index, self._analysis.formats):
-                if found.call is not None and _answer(found.call) not in self._recorded_answers:
-                    assessment.changes_an_answer = True
-                    if found.document.message.value is not None and _status(found.call) in self._recorded_statuses:
-                        self._assess_input(found, assessment)
-                elif found.call is None and not self._is_recorded(found.document):
-                    self._assess_input(found, assessment)
-        if len(assessment.wrong_fields) > 1:  # the old build may fail for one of them, and the new one for the other
-            assessment.plausibility = Plausibility.MALFORMED
-        return assessment
-
-    def suggested(self, slot: Slot, column: Column) -> list[Any]:
-        """The constants that the code has for this field, of the field's type; for a number, also its neighbours."""
-        key = id(column), general(slot)
-        if key not in self._suggested:
-            causes = [it.value for it in self._cause.fields if general(it.slot) == general(slot)]
-            constants = self._constants.values_for(field_name(slot), [*column.distinct, *causes])
-            self._suggested[key] = list(typed_like(column.usual if column.values else [*causes, ""][0], constants))
-        return self._suggested[key]
-
-    @cached_property
-    def _decimals(self) -> int:
-        """The most that any number in the incident or in the latest healthy messages has."""
-        documents = [it.document for it in self._incident] + list(
-            map(self._analysis.document, self._analysis.healthy[-20:])
-        )
-        return max((decimals_of(it) for document in documents for it in document.slots.values()), default=0)
-
-    def _is_recorded(self, document: Document) -> bool:
-        message = document.message
-        return (message.key, message.value, message.headers, message.topic) in self._recorded_inputs
-
-    def _population(self, found: Input) -> Population:
-        if found.call is None:
-            return self._analysis.population(found.document.message.topic)
-        return self._analysis.healthy_answers(found.call)
-
-    def _slots(self, document: Document, healthy: Population) -> Iterator[tuple[Slot, Any]]:
-        """A payload counts field by field if it is in the window's format, and else as one value."""
-        has_fields = document.format not in (None, OPAQUE) and healthy.has_format(document.format)
-        skipped = (HEADERS[0], PARTITION[0], TOPIC[0], TIMESTAMP[0], "payload" if has_fields else "value")
-        absent_headers = (slot for slot in healthy.slots if slot[0] == "header")
-        for slot in dict.fromkeys([*document.slots, *healthy.expected_in(document), *absent_headers]):
-            if slot[0] not in skipped:
-                yield slot, document.get(slot)
-
-    def _assess_input(self, found: Input, assessment: Assessment) -> None:
-        healthy = self._population(found)
-        assessment.edited_steps.add(found.at.step)
-        causes = [it for it in self._cause.fields if it.source == found.source]
-        if found.call is None and self._is_inconsistent(found.document):
-            assessment.plausibility = Plausibility.MALFORMED
-        for slot, value in self._slots(found.document, healthy):
-            column = healthy.column(slot)
-            own = next((it for it in causes if general(it.slot) == general(slot)), None)
-            within = any(general(slot)[: len(it.slot)] == general(it.slot) for it in causes)
-            plausibility = self._of_any_value(found, slot, value, column)
-            if own is not None and own.is_in(slot, value):
-                continue
-            if plausibility > Plausibility.SUGGESTED:
-                if own is not None:
-                    plausibility = self._in_place_of(own, value, plausibility, assessment)
-                elif within and not column.values:  # inside a value of a shape that the window does not have
-                    plausibility = plausibility if plain_traits(value) else Plausibility.SEEN
-                else:
-                    plausibility = _elsewhere(causes, found.document, slot, column, plausibility, assessment)
-            if plausibility is Plausibility.RELATED:
-                assessment.wrong_fields.add(general(slot))
-            if not within and (value is MISSING or plausibility > Plausibility.SUGGESTED):
-                assessment.other_bad_fields.add(field_name(slot))
-            assessment.plausibility = max(assessment.plausibility, plausibility)
-
-    def _is_inconsistent(self, document: Document) -> bool:
-        """Whether a total does not fit its terms, or a missing field lacks the new fields that stand in for it."""
-        for cause, names in self._stand_ins:
-            parents = (document.get(slot[:-1]) for slot in cause.slots_in(document))
-            if any(isinstance(parent, dict) and not names.issubset(parent) for parent in parents):
-                return True
-        return any(relation.is_broken(document) for relation in self._analysis.relations(document.message.topic))
-
-    @cached_property
-    def _stand_ins(self) -> list[tuple[CauseField, set[str]]]:
-        """Where the cause is a missing field: the new fields beside it that the code reads, as after a rename."""
-        found = []
-        for cause in (it for it in self._cause.fields if it.trait == "missing" and it.source == MESSAGE):
-            document = self._analysis.document(cause.at)
-            healthy, parent = self._analysis.population(document.message.topic), document.get(cause.slot[:-1])
-            names = parent if cause.slot[0] == "value" and isinstance(parent, dict) else ()
-            if new := {name for name in names if not healthy.column((*cause.slot[:-1], name)).values}:
-                found.append((cause, new & self._constants.keys))
-        return found
-
-    def _of_any_value(self, found: Input, slot: Slot, value: Any, column: Column) -> Plausibility:
-        """Without regard to the cause."""
-        in_the_incident = self._incident_values.get((found.source, general(slot)), [])
-        if column.has(value) or any(type(it) is type(value) and it == value for it in in_the_incident):
-            return Plausibility.SEEN
-        if not column.values and any(is_same(value, it) for it in self._incidents_by_name.get(field_name(slot), ())):
-            return Plausibility.SEEN  # at another depth
-        traits, usual = plain_traits(value), column.usual if column.values else [*in_the_incident, MISSING][0]
-        if traits & _NO_VALUE:
-            is_optional = value is MISSING and (
-                not column.values or field_name(slot) in self._old_constants.optional_keys
-            )
-            is_a_cause = any(it.trait in _NO_VALUE for it in self._cause.fields)  # then `_elsewhere` decides
-            return Plausibility.SUGGESTED if is_optional and not is_a_cause else Plausibility.MALFORMED
-        if usual is MISSING or usual is None:
-            is_known = field_name(slot) in self._old_constants.keys or field_name(slot) in self._incidents_by_name
-            is_read = is_known and not traits and len(slot) <= self._incidents_depth + _PLAUSIBLY_DEEPER
-            has_a_schema = bool(found.document.examples(slot)) or (slot[0] != "value" and not traits)
-            return Plausibility.SUGGESTED if is_read or has_a_schema else Plausibility.ODD
-        if not any(type_of(value) == type_of(it) for it in (usual, *column.distinct[:20])):
-            return Plausibility.MALFORMED
-        if is_impossible_date(value):
-            return Plausibility.MALFORMED
-        if traits:
-            return Plausibility.ODD if _is_within_reach(value, column) else Plausibility.MALFORMED
-        if isinstance(value, bool) or value in (*found.document.choices(slot), *self.suggested(slot, column)):
-            return Plausibility.SUGGESTED
-        if type(value) is float and decimals_of(value) > self._decimals:
-            return Plausibility.ODD  # such as half a cent
-        return _by_its_looks(slot, value, usual, column)
-
-    def _in_place_of(
-        self, cause: CauseField, value: Any, otherwise: Plausibility, assessment: Assessment
-    ) -> Plausibility:
-        """Of a value that is wrong too, in the cause's own field."""
-        traits, usual = plain_traits(value), cause.column.usual
-        if cause.trait in (*_NO_VALUE, "empty"):
-            is_related = bool(traits & _NO_VALUE) or ("empty" in traits and type_of(value) == type_of(usual))
-        elif type_of(value) != type_of(cause.value):
-            is_related = False
-        elif traits & {*_NO_VALUE, "empty"} and cause.trait != "malformed":
-            is_related = cause.trait == "type" and isinstance(value, list | dict)
-        elif as_number(value) is not None and as_number(cause.value) is not None:
-            is_related = _is_within_reach(value, cause.column, cause.value)
-        elif isinstance(value, str):
-            is_well_formed = cause.trait in _WELL_FORMED and not is_impossible_date(cause.value)
-            if is_well_formed and (is_impossible_date(value) or shape_of(value) != shape_of(cause.value)):
-                return otherwise
-            return self._text_in_place_of(cause, value, assessment)
-        else:
-            is_related = cause.trait != "type" or has_the_same_structure(value, cause.value)
-        assessment.is_wrong_otherwise |= is_related and bool(traits - plain_traits(cause.value))
-        assessment.replaces_the_cause |= is_related
-        return Plausibility.RELATED if is_related else otherwise
-
-    def _text_in_place_of(self, cause: CauseField, text: str, assessment: Assessment) -> Plausibility:
-        symbols = [
-            *cause.column.distinct,
-            *self._old_constants.values_for(field_name(cause.slot), cause.column.distinct),
-        ]
-        if cause.value in symbols and cause.trait == "symbol":
-            return Plausibility.MALFORMED  # the code lists the valid symbols, the cause among them, but not this one
-        if is_respelling(cause.value, symbols):
-            if not is_respelling(text, symbols):
-                return (
-                    Plausibility.MALFORMED
-                )  # an unknown symbol is another problem than a known one, spelled otherwise
-        elif shape_of(text) != shape_of(cause.value):
-            assessment.has_a_reshaped_text = True
-            notations = real_notations(cause.value, cause.column.distinct)
-            assessment.has_another_notation |= text in notations
-            assessment.notations_are_known |= bool(notations)
-        if cause.slot == PAYLOAD:
-            assessment.is_damaged_alike |= is_damaged_alike(text, cause)
-        assessment.replaces_the_cause = True
-        return Plausibility.RELATED
-
-
-def _elsewhere(
-    causes: list[CauseField],
-    document: Document,
-    slot: Slot,
-    column: Column,
-    otherwise: Plausibility,
-    assessment: Assessment,
-) -> Plausibility:
-    """Of a wrong value in a field that is not the cause's."""
-    value = document.get(slot)
-    traits = plain_traits(value) | set(column.unusual_traits(value))
-    for cause in (it for it in causes if it.trait in traits or (it.trait in _NO_VALUE and traits & _NO_VALUE)):
-        if not is_sibling(cause, slot, column):
-            # A zero can empty a sum or a range from any field, but a null or an overlong text is the field's own fault.
-            return otherwise if cause.trait in ("zero", "empty", "extra") else Plausibility.MALFORMED
-        assessment.moves_the_cause = True
-        is_nullable = value is None and None in document.choices(slot)
-        # A converter that writes a list of one element as that element, or the reverse, does so for every list.
-        is_rewrapped = (
-            cause.trait == "type" and type(value) is type(cause.value) and list in (type(value), type(column.usual))
-        )
-        assessment.move_is_to_be_expected |= is_nullable or is_rewrapped
-        return Plausibility.RELATED
-    return otherwise
-
-
-def _by_its_looks(slot: Slot, value: Any, usual: Any, column: Column) -> Plausibility:
+def by_its_looks(slot: Slot, value: Any, usual: Any, column: Column) -> Plausibility:
     """Of a value of the right type that nothing names."""
     unusual = set(column.unusual_traits(value))
+    if isinstance(value, dict | list):  # what it holds is judged field by field
+        return Plausibility.ODD if "long" in unusual else Plausibility.SEEN
     if as_number(value) is not None and as_number(usual) is not None:
-        if not _is_within_reach(value, column):
+        if not is_within_reach(value, column):
             return Plausibility.MALFORMED
         if "huge" in unusual or (type(value) is float and "type" in unusual):
             return Plausibility.ODD
         return Plausibility.SUGGESTED if unusual else Plausibility.SEEN
-    is_another_name = isinstance(value, str) and (slot == KEY or shape_of(value) == shape_of(usual))
+    if slot != KEY and column.breaks_the_template(value):
+        return Plausibility.ODD
+    is_another_name = isinstance(value, str) and (slot == KEY or template_of(value) == template_of(usual))
     if unusual <= {"earlier"} or (unusual == {"symbol"} and is_another_name):
         return Plausibility.SEEN
     return Plausibility.ODD
 
 
-def _is_within_reach(value: Any, column: Column, cause: Any = None) -> bool:
+def is_within_reach(value: Any, column: Column, cause: Any = None) -> bool:
     """Whether a number is near the healthy range or zero, or else on the side of that range where the cause is."""
     number, beyond = as_number(value), as_number(cause)
     if number is None or not column.numbers:
@@ -352,11 +98,3 @@ def field_name(slot: Slot) -> str:
 def names_one_of(message: str, fields: set[str]) -> bool:
     """Whether an error's message names one of the fields, as KeyError and validation libraries do."""
     return any(re.search(rf"""(?:['"`]|^|\.){re.escape(name)}(?:['"`]|$)""", message, re.MULTILINE) for name in fields)
-
-
-def _answer(call: Call) -> tuple[object, ...]:
-    return call.answer_json, call.error_json, call.received
-
-
-def _status(call: Call) -> object:
-    return mapping(call.answer_json).get("status") if call.seam == "http" else None

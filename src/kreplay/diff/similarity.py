@@ -26,11 +26,6 @@ def type_of(value: Any) -> object:
     return "number" if type(value) in (int, float) else type(value)
 
 
-def shape_of(text: Any) -> str:
-    """The same for texts that differ only in their numbers."""
-    return re.sub(r"\d+", "0", str(text)[:_EXAMINED])
-
-
 def decimals_of(value: Any) -> int:
     return len(f"{value:.12f}".rstrip("0").partition(".")[2]) if type(value) is float else 0
 

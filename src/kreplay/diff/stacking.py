@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from kreplay.diff import guided
 from kreplay.diff.analysis import IncidentAnalysis
+from kreplay.diff.assessor import Assessor
 from kreplay.diff.cause import Cause
 from kreplay.diff.constants import Constants
 from kreplay.diff.documents import HEADERS, PAYLOAD, Document, describe_edit, is_same
@@ -19,7 +20,7 @@ from kreplay.diff.inputs import MESSAGE
 from kreplay.diff.mutators.candidate import KEEP, Candidate, Stream, interleave
 from kreplay.diff.mutators.catalog import Mutators
 from kreplay.diff.mutators.editable import EditableMessage
-from kreplay.diff.plausibility import Assessor, Plausibility
+from kreplay.diff.plausibility import Plausibility
 from kreplay.diff.relations import corrected
 from kreplay.formats.text import OPAQUE
 

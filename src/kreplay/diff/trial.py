@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from kreplay.diff.assessor import Assessor
 from kreplay.diff.cause import Cause
 from kreplay.diff.classify import BLOCKING, Evidence, Finding, classify
 from kreplay.diff.editing import Steps
-from kreplay.diff.plausibility import Assessment, Assessor
+from kreplay.diff.plausibility import Assessment
 from kreplay.diff.runner import VariantRunner, cores
 from kreplay.diff.variants import Variant
 from kreplay.model import failures
@@ -77,7 +78,8 @@ class Trial:
         self._confirmed_failures: set[object] = set()
 
     def run(self, variants: Sequence[Variant], both_builds: bool, played: Callable[[], None]) -> list[Outcome]:
-        """Unless `both_builds`, the old build plays only the variants on which the new one fails."""
+        """Unless `both_builds`, the old build plays only the variants where its result can change the verdict."""
+        assessments = [self._assessor.assess(variant.origin) for variant in variants]
         fixtures = [variant.fixture for variant in variants]
         if both_builds:
             with ThreadPoolExecutor(1) as pool:
@@ -86,23 +88,30 @@ class Trial:
                 old = dict(enumerate(running.result()))
         else:
             new = self._new.play_all(fixtures, cores(), True, played)
-            failing = [index for index, trace in enumerate(new) if new_failures(fixtures[index], trace, self._rules)]
-            traces = self._old.play_all([fixtures[index] for index in failing], cores() // 2)
-            old = dict(zip(failing, traces, strict=True))
-        return [self._confirmed(variant, old.get(index), new[index]) for index, variant in enumerate(variants)]
+            needed = [
+                index
+                for index, trace in enumerate(new)
+                if assessments[index].has_another_notation or new_failures(fixtures[index], trace, self._rules)
+            ]
+            traces = self._old.play_all([fixtures[index] for index in needed], cores() // 2)
+            old = dict(zip(needed, traces, strict=True))
+        return [
+            self._confirmed(variant, assessments[index], old.get(index), new[index])
+            for index, variant in enumerate(variants)
+        ]
 
-    def _confirmed(self, variant: Variant, old: Trace | None, new: Trace) -> Outcome:
+    def _confirmed(self, variant: Variant, assessment: Assessment, old: Trace | None, new: Trace) -> Outcome:
         """The search plays with tight caps, coverage and checkpoints. Each way to fail must also show without them."""
-        outcome = self._outcome(variant, old, new)
+        outcome = self._outcome(variant, assessment, old, new)
         if outcome.seen is None or not outcome.blocks or way_to_fail(outcome.seen.failure) in self._confirmed_failures:
             return outcome
-        again = self._outcome(variant, old, self._new.play_plainly(variant.fixture))
+        again = self._outcome(variant, assessment, old, self._new.play_plainly(variant.fixture))
         if again.seen is not None:
             self._confirmed_failures.add(way_to_fail(again.seen.failure))
         return replace(again, arcs=outcome.arcs)
 
-    def _outcome(self, variant: Variant, old: Trace | None, new: Trace) -> Outcome:
-        fixture, assessment = variant.fixture, self._assessor.assess(variant.origin)
+    def _outcome(self, variant: Variant, assessment: Assessment, old: Trace | None, new: Trace) -> Outcome:
+        fixture = variant.fixture
         healed = self._cause.healed(fixture.steps)
         outcome = Outcome(variant, Finding.NOTHING, assessment, new.arcs or frozenset(), healed is not None)
         seen = next(iter(new_failures(fixture, new, self._rules)), None)
