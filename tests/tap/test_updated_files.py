@@ -30,3 +30,10 @@ def test_a_counter_in_a_file_replays_and_is_left_alone(lab, first, window, start
     assert path.read_text() == str((first or 0) + 12)
     path.unlink()
     recording.check(outputs=4)
+
+
+@pytest.mark.parametrize("window", [100, 4])
+def test_a_file_in_the_temporary_folder_moves_with_that_folder(lab, window):
+    (lab.folder / "counter.txt").write_text("40")
+    body = COUNTER.replace('os.environ["COUNTER"]', 'os.environ["TMPDIR"] + "/counter.txt"')
+    lab.record(body, range(12), "--window", window).check(outputs=4)

@@ -22,6 +22,7 @@ SEAM = "file"
 # The answers of a recorded `open`.
 READ, MISSING, TOO_LARGE = "read", "missing", "too large: {} bytes"
 CREATE = "create"  # the operation that says that a file did not exist when the service first opened it for update
+TEMPORARY = "temporary folder"  # the operation that names that folder, if such a file is in it
 UPDATED_FILES_HOOK = "updated files"  # stored in fixtures
 SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/usr/share/", "/usr/lib/", "/etc/ssl/", STDLIB_FOLDER, TAP_FOLDER)
 
@@ -33,6 +34,11 @@ def absolute_path(file: Any) -> str | None:
         return None if b"\0" in os.fsencode(path) else path
     except (TypeError, ValueError, OSError):
         return None
+
+
+def temporary_folder() -> str:
+    """With a slash at its end. A replay has another one than the recorded run had."""
+    return os.path.join(os.path.abspath(os.environ.get("TMPDIR") or "/tmp"), "")
 
 
 def is_write_mode(mode: object) -> bool:

@@ -17,6 +17,7 @@ from typing import Any
 
 from ....core import limits, patching
 from ....core.build import source_of
+from .common import temporary_folder
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _DEVICES = re.compile(r"/dev/(null|zero|tty|std(in|out|err)|fd/\d+)|/proc/[\w-]+/fd/\d+")
@@ -35,6 +36,11 @@ def follow_proc_links(path: str) -> str:
 def may_hold_proc_link(path: str | bytes | os.PathLike[Any]) -> bool:
     """If so, the kernel must be given the resolved path, since it might follow the link to another place."""
     return not {"proc", "dev"}.isdisjoint(os.fsdecode(path).split("/"))
+
+
+def _normalized(path: str) -> str:
+    """An absolute path with no "..", so that it stays inside any folder that it is appended to."""
+    return os.path.normpath("/" + path.lstrip("/"))
 
 
 def _mode(path: str) -> int:
@@ -78,7 +84,11 @@ class Overlay:
 
     def put(self, path: str, content: bytes) -> None:
         """Write a file as the build would. The path may come from the fixture."""
-        _write(self._upper + os.path.normpath("/" + path.lstrip("/")), content)
+        _write(self._upper + _normalized(path), content)
+
+    def put_temporary(self, path: str, content: bytes) -> None:
+        """As `put`, for a path relative to the replay's own temporary folder."""
+        _write(temporary_folder() + _normalized(path)[1:], content)
 
     def _is_direct(self, path: str) -> bool:
         """Whether the path is read as it is, and never from the overlay."""

@@ -22,12 +22,14 @@ from .common import (
     MISSING,
     READ,
     SEAM,
+    TEMPORARY,
     TOO_LARGE,
     UPDATED_FILES_HOOK,
     absolute_path,
     is_input,
     is_update_mode,
     is_write_mode,
+    temporary_folder,
     wrap_open,
 )
 
@@ -45,7 +47,10 @@ def record(recorder: Recording) -> None:
     recorder.state_hooks[UPDATED_FILES_HOOK] = files.copy_updated, lambda _: None
 
     def record_open(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
-        # The real call comes first, so that the tap only looks at arguments that `open` has accepted.
+        # This may create the file. With an `opener`, as in `tempfile`, the argument need not be the file at all.
+        if is_update_mode(arguments[1] if len(arguments) > 1 else keywords.get("mode")) and not keywords.get("opener"):
+            files.note_update(arguments[0] if arguments else keywords.get("file"))
+        # Otherwise the real call comes first, so that the tap only looks at arguments that `open` has accepted.
         try:
             opened = original(*arguments, **keywords)
         except OSError:
@@ -72,8 +77,6 @@ class _FileRecorder:
         if is_write_mode(mode):
             if in_build and path not in self._written:
                 self._recorder.note_written(path)
-            if not in_build and is_update_mode(mode) and path not in self._updated:
-                self._note_first_update(path, keeps_content="w" not in str(mode))
             if len(self._written) < _WRITTEN_FILES_MOST:
                 self._written.add(path)
         elif in_build or (not self._recorder.sink.inside_call and is_input(self._recorder, path)):
@@ -85,16 +88,23 @@ class _FileRecorder:
             elif path not in self._written:
                 self._recorder.code.saw_file(path)
 
-    def _note_first_update(self, path: str, keeps_content: bool) -> None:
-        if len(self._updated) >= _LASTING_FILES_MOST or not is_input(self._recorder, path):
+    def note_update(self, file: object) -> None:
+        """Called before a file is opened for update. Only the first time counts."""
+        recorder, path = self._recorder, absolute_path(file)
+        if path is None or path in self._updated or len(self._updated) >= _LASTING_FILES_MOST or recorder.sink.stopped:
+            return
+        if recorder.sink.inside_call or recorder.code.name_of(path) is not None or not is_input(recorder, path):
             return
         status = _status_of(path)
         if status is None:
             self._recorder.note_call(Request(SEAM, CREATE, path, lasting=True), MISSING)
-        elif not stat.S_ISREG(status.st_mode):
-            return
-        elif keeps_content:
+        elif stat.S_ISREG(status.st_mode):
             self._note_input(path, status)
+        else:
+            return
+        folder = temporary_folder()
+        if path.startswith(folder) and not any(other.startswith(folder) for other in self._updated):
+            self._recorder.note_call(Request(SEAM, TEMPORARY, None, lasting=True), folder)
         self._updated[path] = None
 
     def copy_updated(self) -> tuple[object, ...]:

@@ -22,6 +22,7 @@ from .common import (
     CREATE,
     MISSING,
     SEAM,
+    TEMPORARY,
     TOO_LARGE,
     UPDATED_FILES_HOOK,
     absolute_path,
@@ -40,15 +41,26 @@ if TYPE_CHECKING:
 def replay(player: Replaying) -> None:
     overlay = Overlay(player.scratch_files)
     overlay.install()
+    folder = player.calls.earlier((SEAM, TEMPORARY, as_text(None), None))
+    recorded_temporary = None if folder is None else str(player.answer(folder))
+
+    def follow_temporary_folder(path: str, content: bytes) -> None:
+        """The build may look for the file in its own temporary folder, instead of at the recorded path."""
+        if recorded_temporary and path.startswith(recorded_temporary):
+            overlay.put_temporary(path.removeprefix(recorded_temporary), content)
+
     for call in player.calls.lasting:
         if call.seam == SEAM and call.received is not None:
-            overlay.add_recorded(player.value(call.request, "a file's name"), call.received)
+            path = str(player.value(call.request, "a file's name"))
+            overlay.add_recorded(path, call.received)
+            follow_temporary_folder(path, call.received)
         elif (call.seam, call.operation) == (SEAM, CREATE):
             overlay.hide(player.value(call.request, "a file's name"))
 
     def restore(copies: tuple[tuple[str, bytes], ...]) -> None:
         for path, content in copies:
             overlay.put(path, content)
+            follow_temporary_folder(path, content)
 
     player.state_hooks[UPDATED_FILES_HOOK] = tuple, restore
 
