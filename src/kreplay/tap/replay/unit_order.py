@@ -30,6 +30,7 @@ Owned = TypeVar("Owned", bound=Record)
 
 _LAST = 1 << 62
 _LOOK_SECONDS, _STALL_LOOK_SECONDS = 0.0005, 0.02
+_RUNNING_SECONDS = 0.005
 _SPINNING_SECONDS = 2.0  # a thread that does not come to rest for this long may never do so
 _SLEEPS_SKIPPED = 32  # in a row; a unit that sleeps more often is waiting for something
 
@@ -208,6 +209,8 @@ class UnitOrder:
                 head = self._head()
                 if self._running is None and not self._needs_rest and head is not None and position <= head[0]:
                     return True
+                if self._running is not None and self._changed.wait(_RUNNING_SECONDS):
+                    continue  # looking at the threads is slow, and the running unit seldom blocks
                 if self._unlocked(threads.are_at_rest):
                     return self._is_next(unit, position)
                 self._changed.wait(_LOOK_SECONDS)
