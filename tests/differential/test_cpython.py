@@ -19,7 +19,7 @@ QUICK = (
 )
 SLOW = (
     *("test_datetime", "test_io", "test_posix", "test_threading", "test_logging", "test_sys", "test_fork1"),
-    *("test_asyncio.test_tasks", "test_urllib", "test_subprocess", "test_multiprocessing_fork"),
+    *("test_asyncio.test_tasks", "test_urllib", "test_subprocess"),
 )
 
 
