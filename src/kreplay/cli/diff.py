@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from kreplay.cli import diff_files, diff_report, options, terminal
+from kreplay.cli import answers, diff_files, diff_report, options, terminal
 from kreplay.cli.options import option
 from kreplay.diff.diff import diff
 from kreplay.diff.finds import Find
@@ -41,6 +41,7 @@ _PATH = click.Path(path_type=Path)
 @option("--emit-tests", type=_PATH, metavar="DIR", help="Write each distinct failure here, as a library case.")
 @option("--no-redact", is_flag=True, help="With --emit-tests: keep the payloads as they are.")
 @option("--html", type=_PATH, metavar="FILE", help="Also write the report as one HTML file.")
+@answers.answers_option
 @options.schema
 @options.allow
 @options.environment
@@ -60,6 +61,7 @@ def command(
     emit_tests: Path | None,
     no_redact: bool,
     html: Path | None,
+    answers_file: Path | None,
     schema: tuple[Path, ...],
     allow: tuple[str, ...],
     env: tuple[str, ...],
@@ -76,9 +78,11 @@ def command(
         open_build(new, _split(new_command) or words, environment) as new_build,
         terminal.progress("replaying variants") as progress,
     ):
+        new_build = answers.with_answers(new_build, answers_file)
         schemas = (*schema, *config.schemas)
         report = diff(fixture, old_build, new_build, rules, budget, schemas, hang_after, progress, strict)
         cases = tests.write(report, old_build, new_build) if tests else []
+    stub_file = answers.write_stub(report.new.judgement, answers_file)
     saved = diff_files.save_variants(report, save) if save else []
     find_files = diff_files.save_finds(report, save, numbers_hold=report.fixture is fixture)
     saved += find_files.values()
@@ -101,11 +105,13 @@ def command(
             ]
             command += [word for path in schema for word in ("--schema", str(path))]
         command += ["--build", new] if new != "." else []
+        command += ["--answers", str(answers_file)] if new_build.answers else []
         command += [word for pair in env for word in ("--env", pair)]
         return ["kreplay", "replay", *command, *(["--", *new_build.command] if new_build.command else [])]
 
     if as_json:
         answer = report.as_json()
+        answer["stub_file"] = stub_file
         for entry, find in zip(answer["finds"], report.finds, strict=True):
             entry["replay"] = replay_command(find)
         options.print_json(answer | {"saved": list(map(str, saved)), "tests": list(map(str, cases))})
@@ -113,6 +119,7 @@ def command(
         written = [f"Saved {terminal.count(len(saved), 'fixture')} in {saved[0].parent}."] if saved else []
         written += [f"Wrote {terminal.count(len(cases), 'library case')} in {emit_tests}."] if tests else []
         diff_report.print_diff(report, replay_command, written)
+        answers.print_unanswered(report.new.judgement, answers_file, stub_file is not None)
     return report.verdict.exit_status
 
 

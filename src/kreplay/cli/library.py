@@ -43,6 +43,7 @@ def command() -> None:
 @option("--stale-after", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="[default: in a year]")
 @option("--watch", multiple=True, metavar="FILE", help="The case is stale once this file changes. Repeatable.")
 @option("--replace", is_flag=True, help="Overwrite a case of the same name.")
+@option("--answers", type=_PATH, metavar="FILE", help="Supplied answers that the fix needs; kept with the case.")
 @options.schema
 @options.allow
 @options.environment
@@ -63,6 +64,7 @@ def add(
     stale_after: datetime | None,
     watch: tuple[str, ...],
     replace: bool,
+    answers: Path | None,
     schema: tuple[Path, ...],
     allow: tuple[str, ...],
     env: tuple[str, ...],
@@ -98,6 +100,7 @@ def add(
         stale_after=stale_after.date() if stale_after else date.today() + timedelta(_STALE_AFTER_DAYS),
         watch=watch,
         replace=replace,
+        answers=answers,
     )
     fixture, environment = catalog.open_fixture(reference, store), options.pairs(env, "--env", "NAME=VALUE")
     with open_build(build, words, environment) as opened, terminal.progress("shrinking") as progress:
@@ -117,7 +120,7 @@ def add(
     reports.print_notes(added.warnings)
     terminal.say()
     return terminal.say(
-        ("Next: ", "dim"), f"kreplay inspect {running.fixture_beside(added.path)}, then commit both files"
+        ("Next: ", "dim"), f"kreplay inspect {running.fixture_beside(added.path)}, then commit the case's files"
     )
 
 
@@ -165,6 +168,8 @@ def run(
 def _row(outcome: running.Outcome) -> list[terminal.Part]:
     manifest, status = outcome.manifest, (outcome.status, _STYLES[outcome.status])
     verdict = outcome.execution.verdict.text if outcome.execution else ""
+    if outcome.execution and outcome.execution.judgement.supplied:
+        verdict += ", on supplied answers"
     why = "; ".join(outcome.reasons) or (manifest.why if manifest else "")
     return [outcome.name, status, verdict, manifest.owner if manifest else "", why]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from kreplay.cli import options, reports, terminal
+from kreplay.cli import answers, options, reports, terminal
 from kreplay.cli.options import option
 from kreplay.infra.files import write_for_user
 from kreplay.model.approximate import has_only_inputs
@@ -31,6 +31,7 @@ from kreplay.storage.store import catalog
 )
 @option("--runs", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Replay N times; count the failures.")
 @option("--variant", type=click.IntRange(1), metavar="K", help="Replay variant K of the fixture, as diff numbers them.")
+@answers.answers_option
 @options.schema
 @option("--require-recorded-build", is_flag=True, help="Exit 11 unless BUILD is the one that was recorded.")
 @option("--show-log", is_flag=True, help="Print the end of what the build printed.")
@@ -47,6 +48,7 @@ def command(
     outputs: Path | None,
     runs: int,
     variant: int | None,
+    answers_file: Path | None,
     schema: tuple[Path, ...],
     require_recorded_build: bool,
     show_log: bool,
@@ -66,6 +68,7 @@ def command(
         raise UsageError("the variants of an approximate fixture depend on the old build", "Use `kreplay diff --save`.")
     environment = options.pairs(env, "--env", "NAME=VALUE")
     with open_build(build, words, environment) as opened, terminal.progress("replaying") as progress:
+        opened = answers.with_answers(opened, answers_file)
         if variant is not None:
             from kreplay.diff.analysis import formats_for
             from kreplay.diff.variants import variant_number
@@ -78,10 +81,12 @@ def command(
         judgement.verdict = judgement.verdict.strictly(judgement.unchecked())
     if outputs is not None:
         write_outputs(outputs, trace.effects)
+    stub_file = answers.write_stub(judgement, answers_file)
     if as_json:
-        options.print_json(execution.as_json() | ({"log": trace.log} if show_log else {}))
+        options.print_json(execution.as_json() | {"stub_file": stub_file} | ({"log": trace.log} if show_log else {}))
     else:
         reports.print_execution(execution)
+        answers.print_unanswered(judgement, answers_file, stub_file is not None)
         if show_log:
             terminal.say()
             terminal.say(("the build printed", "bold"))

@@ -13,6 +13,7 @@ from kreplay.model.records import Failure, Omission
 from kreplay.model.remedies import state_lines
 from kreplay.model.verdicts import MEANINGS, Judgement, Verdict
 from kreplay.replay.execution import Execution
+from kreplay.tap.core import supplied
 
 _SHOWN_OMISSIONS = 8
 _SUGGESTED_RULES = 4
@@ -29,7 +30,10 @@ def print_verdict(verdict: Verdict, meaning: str = "") -> None:
 
 
 def omission_rows(omissions: list[Omission]) -> list[tuple[str, str]]:
-    rows = [("omitted", f"{omission.subject}: {omission.reason}") for omission in omissions[:_SHOWN_OMISSIONS]]
+    rows = [
+        ("supplied", it.subject) if it.kind == supplied.OMISSION_KIND else ("omitted", f"{it.subject}: {it.reason}")
+        for it in omissions[:_SHOWN_OMISSIONS]
+    ]
     more = len(omissions) - _SHOWN_OMISSIONS
     if more > 0:
         rows.append(("omitted", f"{more} more; --json lists them"))

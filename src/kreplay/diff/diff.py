@@ -81,7 +81,12 @@ def diff(
                 if not is_settled and not experiments.loses_healthy_messages():
                     experiments.search(cause, read_sources(fixture, old, new), budget or limits.VARIANTS, progress)
     report.unchecked += report.new.judgement.unchecked()
+    if new.answers and report.outcomes and not report.new.judgement.supplied:
+        report.unchecked.append("the supplied answers: a variant may have used them")
     _require_evidence(report)
+    report.rests_on_supplied_answers = bool(report.new.judgement.supplied or (new.answers and report.outcomes))
+    if report.rests_on_supplied_answers and verdicts.RESTS_ON_SUPPLIED_ANSWERS not in report.meaning:
+        report.meaning += verdicts.RESTS_ON_SUPPLIED_ANSWERS
     return report
 
 

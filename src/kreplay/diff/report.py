@@ -39,6 +39,7 @@ class Diff:
     finds: list[Find] = field(default_factory=list)
     has_more_variants: bool = False
     has_undecoded_payloads: bool = False
+    rests_on_supplied_answers: bool = False
     paths: int | None = None  # how many distinct sets of arcs the variants took; None if that was not measured
     untaken_branches: list[UntakenBranch] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # all else that the verdict does not cover
@@ -107,6 +108,7 @@ class Diff:
             "behaviour_changes": [_entry(it) for it in self.having(Finding.BEHAVES_OTHERWISE)],
             "silently_dropped": [_entry(it) for it in self.outcomes if it.dropped_silently],
             "untaken_branches": [vars(it) for it in self.untaken_branches],
+            "rests_on_supplied_answers": self.rests_on_supplied_answers,
             "unchecked": self.not_covered(),
             "rules": list(self.rules.used),
             "warnings": self.warnings,

@@ -16,6 +16,7 @@ from kreplay.model.records import SEAM_FAULT, Call, Omission
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Judgement, Seen, Verdict, failures_seen, recurrence, unsettled_steps
+from kreplay.tap.core import supplied
 
 _COMMITS = ("commit", "store_offsets", "commit_transaction")
 _NAMED_OMISSIONS = 3
@@ -144,7 +145,7 @@ def _account_for_borrowed_answers(judgement: Judgement) -> None:
     in_its_step = judgement.trace.step(seen.step).failures
     nth = in_its_step.index(seen.failure) if seen.failure in in_its_step else len(in_its_step)
     if earlier := [answer for answer in judgement.borrowed if answer.precedes(seen.step, nth)]:
-        call = earlier[-1].asked
+        judgement.doubted, call = earlier[-1], earlier[-1].asked
         request = shorten(call.request_json, 200)
         judgement.needed = f"the real answer to {call.seam} {call.operation} {request}"
         judgement.notes.append(
@@ -172,10 +173,11 @@ def _account_for_tap_faults(judgement: Judgement) -> None:
 
 def _account_for_omissions(judgement: Judgement, changed: bool) -> None:
     verdict = judgement.verdict
-    lacking = [omission for omission in judgement.omissions if omission.kind != "secret"]
-    if not judgement.omissions or verdict.word == "incomplete":
+    omitted = [it for it in judgement.omissions if it.kind != supplied.OMISSION_KIND]  # `meaning` tells of those
+    lacking = [omission for omission in omitted if omission.kind != "secret"]
+    if not omitted or verdict.word == "incomplete":
         return
-    names = _subjects(lacking or judgement.omissions)
+    names = _subjects(lacking or omitted)
     if lacking and not changed and not judgement.reproduced:
         # The recorded build itself goes another way, and the recording is known to lack something.
         _make_incomplete(judgement)

@@ -18,9 +18,11 @@ from kreplay.model.records import Failure, Omission
 from kreplay.model.remedies import state_lines
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
+from kreplay.tap.core import supplied
 
 _LISTED_ANSWERS = 20
 PASSING = ("ok", "fixed")
+RESTS_ON_SUPPLIED_ANSWERS = "; this rests on supplied answers"
 MEANINGS = {
     "ok": "no failure then or now, and no output differs",
     "fixed": "a changed build gets through",
@@ -80,6 +82,7 @@ class Judgement:
     pipelined: bool = False  # the service's handlers run in other threads, behind its polls
     needed: str | None = None  # what the recording lacked, when that stopped the replay or decided the verdict
     notes: list[str] = field(default_factory=list)
+    doubted: BorrowedAnswer | None = None  # the borrowed answer for whose sake the verdict is `incomplete`
 
     @property
     def messages(self) -> int:
@@ -90,8 +93,16 @@ class Judgement:
         return [answer for answer in self.trace.borrowed if not answer.is_allowed(self.outputs.rules)]
 
     @property
+    def supplied(self) -> list[str]:
+        """The answers that the user supplied and the build used."""
+        return [omission.subject for omission in self.omissions if omission.kind == supplied.OMISSION_KIND]
+
+    @property
     def meaning(self) -> str:
         """The words after the verdict in a report. For a pass, they say what was compared."""
+        return self._outcome() + (RESTS_ON_SUPPLIED_ANSWERS if self.supplied else "")
+
+    def _outcome(self) -> str:
         if self.verdict.word not in PASSING:
             return MEANINGS[self.verdict.word]
         outcome = MEANINGS["fixed"] if self.verdict.word == "fixed" else "the build gets through"
@@ -136,6 +147,8 @@ class Judgement:
             "unchecked": self.unchecked(),
             "difference": self.difference and self.difference.as_json(fixture.seq_of(self.difference.step)),
             "borrowed": [it.as_json(fixture.seq_of(it.step), outputs.rules) for it in self.borrowed[:_LISTED_ANSWERS]],
+            "rests_on_supplied_answers": bool(self.supplied),
+            "supplied_answers": self.supplied,
             "omissions": [structs.asdict(omission) for omission in self.omissions],
             "remedies": state_lines(self.omissions),
             "needed": self.needed,

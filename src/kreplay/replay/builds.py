@@ -19,6 +19,7 @@ from kreplay.model.fixture import Fixture, digest_of_files
 from kreplay.replay import agents
 from kreplay.tap.core.build import entry_point
 from kreplay.tap.core.sources import sources_in
+from kreplay.tap.core.supplied import SuppliedAnswer
 
 GIT, AGENT = "git:", "agent:"
 _COMMAND_HINT = "Put the command after --, as in `-- python service.py`."
@@ -30,6 +31,7 @@ class Build:
     folder: Path
     command: Sequence[str] = ()  # empty for the recorded one
     environment: Mapping[str, str] = field(default_factory=dict)
+    answers: Sequence[SuppliedAnswer] = field(default=(), kw_only=True)  # to calls that the recording lacks
 
     @property
     def title(self) -> str:

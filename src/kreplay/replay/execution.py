@@ -12,6 +12,8 @@ from kreplay.model.judge import judge
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Judgement, Verdict
+from kreplay.replay.answers.stubs import stub_for
+from kreplay.replay.answers.unanswered import unanswered_call
 from kreplay.replay.builds import Build
 from kreplay.replay.host_client import HostClient
 
@@ -35,7 +37,9 @@ class Execution:
         return self.judgement.verdict
 
     def as_json(self) -> dict[str, Any]:
+        missing = unanswered_call(self.judgement)
         return self.judgement.as_json() | {
+            "unanswered": missing and missing.as_json() | {"stub": stub_for(missing)},
             "changed": self.changes,
             "isolation": self.layers,
             "runs": {"total": self.runs, "failing": self.failing_runs},
@@ -90,6 +94,8 @@ def execute(
     execution.failing_runs = sum(run.seen is not None for run in all_runs)
     if execution.verdict.word not in (*verdicts.PASSING, "still_failing") and drift:
         execution.judgement.notes.append(f"Versions differ from the recorded ones: {', '.join(drift[:8])}.")
+    if host.build.answers and not execution.judgement.supplied:
+        execution.judgement.notes.append("The replay of the incident used none of the supplied answers.")
     return execution
 
 

@@ -108,6 +108,7 @@ class HostClient:
                 probe=None if self._probe is None else self._probe.settings,
                 approximate=is_approximate(fixture),
                 coverage=self._coverage,
+                answers=[tuple(answer) for answer in self.build.answers],
             )
             self._environment = self._connection.greet(setup)
         return self._environment

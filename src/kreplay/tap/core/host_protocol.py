@@ -60,6 +60,7 @@ class Setup(NamedTuple):
     probe: ProbeSettings | None = None
     approximate: bool = False  # the fixture was captured from a topic, so it does not know the service's clients
     coverage: bool = False
+    answers: Sequence[Record] = ()  # the fields of each `supplied.SuppliedAnswer`
 
     def to_wire(self) -> Mapping[str, object]:
         return self._asdict()

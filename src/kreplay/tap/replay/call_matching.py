@@ -5,9 +5,10 @@ The methods that seams call are described in `core.interfaces.replaying.Calls`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..core.recorded import Call, CallKey
+from ..core.supplied import SuppliedAnswer
 from .unit_order import Owners
 
 
@@ -21,12 +22,15 @@ class Calls:
         self.history: list[Call] = []
         self.step_began = 0  # where the current step starts in `history`
         self.in_variant = False
+        self.recorded = tuple(self.unused)
+        self.supplied: Sequence[SuppliedAnswer] = ()
 
     def begin(self, calls: list[Call]) -> None:
         """Start a step. The last step's unused calls join the history, since they too say what the outside held."""
         # They go before the calls that the build did make, whose writes may have outdated them.
         self.history[self.step_began : self.step_began] = self.unused
         self.step_began, self.unused = len(self.history), calls
+        self.recorded = tuple(calls)
         for call in calls:
             self.latest[call.key] = call
 

@@ -17,6 +17,7 @@ from ..core.base import BaseTap, Mark, Request
 from ..core.build import OwnCode
 from ..core.host_protocol import Setup
 from ..core.recorded import Call, Callback, Output, as_text
+from ..core.supplied import SuppliedAnswer, missing_answer
 from ..core.values.decoding import Decoder, Unrestorable
 from . import fork_points
 from .deliveries import Deliveries
@@ -33,8 +34,6 @@ from .turns import Turns
 
 if TYPE_CHECKING:
     from asyncio import Task
-
-_SHOWN_ARGUMENT_CHARS = 300
 
 
 class Player(BaseTap):
@@ -55,6 +54,7 @@ class Player(BaseTap):
         self.deliveries = Deliveries(self._steps.later_and_previewed)
         self._records = StepRecords(self.reads, self.deliveries, recorded.parse(setup.prologue))
         self.calls, self.units = self._records.calls, self._records.units
+        self.calls.supplied = [SuppliedAnswer(*fields) for fields in setup.answers]
         sleepers = Sleepers(self.reads)
         self.playback = Playback(self, setup, server, self._steps, self._records, sleepers, self.reporter)
         self.at_step_end = self.playback.at_step_end
@@ -135,8 +135,7 @@ class Player(BaseTap):
             self.incomplete(f"{what}: it holds {error}")
 
     def unanswered(self, request: Request) -> NoReturn:
-        arguments = as_text(self._masked_arguments(request))[:_SHOWN_ARGUMENT_CHARS]
-        self.incomplete(f"an answer to {request.seam} {request.operation} {arguments}")
+        self.incomplete(missing_answer(request.seam, request.operation, as_text(self._masked_arguments(request))))
 
     def borrowed(self, asked: Call, source: Call, reason: str) -> None:
         if not self.calls.in_variant:

@@ -19,6 +19,7 @@ from kreplay.model.records import Failure
 from kreplay.model.rules import Rules
 from kreplay.privacy.redaction import KIND, redaction_of
 from kreplay.privacy.rules import RedactionRules
+from kreplay.replay.answers.file import read_answers, read_entries, write_entries
 from kreplay.replay.builds import Build
 from kreplay.replay.execution import Execution, Progress
 from kreplay.replay.probing import replay_with_invariants
@@ -28,6 +29,7 @@ from kreplay.tap.core.masking import Masker
 from kreplay.tools.cases.manifest import SUFFIX, Manifest, as_toml
 from kreplay.tools.cases.running import PYTHON, fixture_beside, watch_digest
 
+_ANSWERS_SUFFIX = ".answers.json"
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
 
@@ -51,6 +53,7 @@ class CaseOptions:
     stale_after: date | None = None
     watch: Sequence[str] = ()
     replace: bool = False
+    answers: Path | None = None  # supplied answers, which the fixed build needs
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,8 @@ def add_case(
     """`build` must be the failing build. Raises NotConfirmed, and writes nothing, if it does not fail as recorded."""
     path, watched = _path_for(recorded, options), _digests(options)
     _refuse_secrets(build)
+    answers = _answers_to_keep(options.answers)
+    answers_path = path.with_name(path.name.removesuffix(SUFFIX) + _ANSWERS_SUFFIX)
     fixture = with_baseline(recorded, build)
     is_failure = fixture.failure.kind not in failures.NOT_THE_BUILDS
     approximations, warnings = [], []
@@ -132,6 +137,7 @@ def add_case(
         folder=os.path.relpath(options.service_folder, path.parent),
         command=_portable(build.command),
         environment=dict(build.environment),
+        answers=answers_path.name if answers else "",
         verdict="fixed" if is_failure else "ok",
         invariants=tuple(invariants),
         allow=tuple(options.allow),
@@ -141,10 +147,25 @@ def add_case(
         watched=watched,
     )
     write_for_user(fixture_beside(path), data)
+    if answers:
+        write_entries(answers_path, answers)
+        if options.redaction is not None or options.shrink:
+            warnings.append(
+                f"{answers_path} is neither redacted nor shrunk, so read it before you commit it. A request there "
+                "that names a value may no longer match; if so, remove that key from the request."
+            )
     write_for_user(path, as_toml(manifest).encode())
     if options.redaction is None and not has_pseudonyms:
         warnings.append("The case is not redacted: whoever can read the repository can read its payloads.")
     return Added(path, manifest, fixture, recorded.message_count, execution.verdict.text, warnings)
+
+
+def _answers_to_keep(path: Path | None) -> list[dict[str, object]]:
+    """Without their notes, since a stub's note may quote a recorded answer."""
+    if path is None:
+        return []
+    read_answers(path)  # a faulty file is refused now, and not when the case is run
+    return [{key: value for key, value in entry.items() if key != "note"} for entry in read_entries(path)]
 
 
 def _confirm(execution: Execution, when: str, hint: str, same_outputs: bool = True) -> Failure:

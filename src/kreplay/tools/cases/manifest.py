@@ -26,6 +26,7 @@ else:
 FORMAT = 1
 SUFFIX = ".kreplay.toml"
 VERDICTS = (*PASSING, "still_failing", "invariant_violated")  # the last two are for a known, unfixed bug
+_NEWER_KEYS = ("build.answers",)  # written only when set, so that an older kreplay can read other cases
 _FORMS = {"text": '"…"', "list": '["…"]', "table": '{ NAME = "…" }', "date": "2030-01-31"}
 
 
@@ -53,6 +54,7 @@ class Manifest:
     folder: str = _key("build.folder", "text", "relative to this file", required=True)
     command: tuple[str, ...] = _key("build.command", "list", "leave empty to use the recorded command")
     environment: Mapping[str, str] = _key("build.environment", "table")
+    answers: str = _key("build.answers", "text", "a file of supplied answers, relative to this file")
     verdict: str = _key("expect.verdict", "text", required=True)
     invariants: tuple[str, ...] = _key("expect.invariants", "list", "the build must declare these, and they must hold")
     allow: tuple[str, ...] = _key("expect.allow", "list", "harmless differences, as for --allow")
@@ -153,7 +155,8 @@ def as_toml(manifest: Manifest) -> str:
         table, _, name = key.rpartition(".")
         if table != current:
             lines, current = [*lines, "", f"[{table}]"], table
-        if (value := getattr(manifest, known.name)) is not None:
+        value = getattr(manifest, known.name)
+        if value is not None and (value or key not in _NEWER_KEYS):
             comment = known.metadata["comment"]
             lines.append(f"{name} = {_toml_value(value)}" + (f"  # {comment}" if comment else ""))
     return "\n".join([*lines, ""])

@@ -13,6 +13,7 @@ from typing import Any
 from kreplay.model import limits
 from kreplay.model.errors import KreplayError, NotFound, NotReplayable
 from kreplay.model.verdicts import PASSING
+from kreplay.replay.answers.file import read_answers
 from kreplay.replay.builds import Build
 from kreplay.replay.config import read_config
 from kreplay.replay.execution import Execution, Progress
@@ -115,6 +116,8 @@ def _replay(outcome: Outcome, command: Sequence[str]) -> None:
     manifest = outcome.manifest = read_manifest(outcome.path)
     folder = outcome.path.parent / manifest.folder.replace("\\", "/")
     build = build_in(folder, command or manifest.command, manifest.environment)
+    if manifest.answers:
+        build = replace(build, answers=read_answers(outcome.path.parent / manifest.answers.replace("\\", "/")))
     outcome.stale = _staleness(manifest, build.folder)
     fixture = fixtures.read(fixture_beside(outcome.path))
     if fixture.id != manifest.fixture_id:

@@ -7,12 +7,13 @@ exits at once and no exception is raised, because the build could catch one and 
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NoReturn, Protocol
 
 from .. import wire
 from ..base import Request
 from ..recorded import Call, Callback, CallKey, Delivery, Opener, Output, Record
+from ..supplied import SuppliedAnswer
 from ..units import Unit
 from ..waiting import Waits, Wakeup
 from .tap import Tap
@@ -114,6 +115,8 @@ class Calls(Protocol):
     # What is known of the outside, oldest first. A seam appends each call that it answers.
     history: list[Call]
     unused: list[Call]  # this step's calls that the build has not made yet
+    recorded: tuple[Call, ...]  # all the calls of this step, in their recorded order
+    supplied: Sequence[SuppliedAnswer]  # by the user, for calls that the recording lacks
     in_variant: bool  # the steps were edited, so the build may ask what the recorded run never did
 
     def claim(self, fits: Callable[[Call], bool]) -> Call | None:

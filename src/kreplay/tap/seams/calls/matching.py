@@ -1,7 +1,7 @@
 """Decides, in replay, which recorded answer a call may be given.
 
-If the call's own step recorded the same request, the call gets that answer. Any other answer is borrowed, and the
-report says so:
+If the call's own step recorded the same request, the call gets that answer. Next comes an answer that follows from the
+step's recorded ones, and then one that the user has supplied. Any other answer is borrowed, and the report says so:
 
 - A read gets the latest earlier answer to the same request, unless something has written there since.
 - A write is compared like an output whatever answer it gets, so it may get the answer to an accepted write of the same
@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, NoReturn
 from ...core import limits, threads, wire
 from ...core.base import Request
 from ...core.recorded import Call, as_text
+from ...core.supplied import OMISSION_KIND, SuppliedAnswer, missing_answer
 from .common import SINCE
 
 if TYPE_CHECKING:
@@ -105,15 +106,34 @@ class Matcher:
     def _find(self, request: Request, asked: Call) -> Call:
         player = self.player
         found = self._lasting(asked) if request.lasting else player.look_up(request)
+        found = found or self.implied(asked) or self.supplied(asked)
         if found is None:
             found, reason = self._borrow_for_write(asked) if request.effect else self._borrow_for_read(asked)
             if found is None:
-                player.incomplete(f"an answer to {asked.seam} {asked.operation} {asked.request[:300]}{reason}")
+                player.incomplete(missing_answer(asked.seam, asked.operation, asked.request) + reason)
             if not player.scheduler.finished:
                 player.omit("answer", f"the answer to {self.shape(asked)[:200]}", reason)
                 player.borrowed(asked, found, reason)
         player.calls.history.append(asked._replace(answer=found.answer, error=found.error, received=found.received))
         return found
+
+    def implied(self, asked: Call) -> Call | None:
+        """The answer to a request that was not recorded, if what this step did record determines it."""
+        return None
+
+    def supplied(self, asked: Call) -> Call | None:
+        """The first answer that the user has supplied for this request."""
+        for given in self.player.calls.supplied:
+            if not given.adds_columns and given.matches(*asked.key):
+                self.note_supplied(given)
+                return asked._replace(answer=given.answer, received=given.received)
+        return None
+
+    def note_supplied(self, given: SuppliedAnswer) -> None:
+        what = "new columns of" if given.adds_columns else "answer to"
+        subject = f"the {what} {given.seam} {given.operation} {given.request[:200]}".removesuffix(" null")
+        if not self.player.scheduler.finished:
+            self.player.omit(OMISSION_KIND, subject, "supplied by the user, not recorded")
 
     def _as_call(self, request: Request) -> Call:
         text = as_text(self.player.masker.data(self.player.encoder.encode(request.arguments)))

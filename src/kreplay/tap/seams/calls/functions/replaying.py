@@ -77,7 +77,8 @@ class _EffectReplayer(_FunctionReplayer):
     def find(self, request: Request) -> Call:
         """Nothing says whether an effect reads or writes, so no answer is borrowed for one."""
         self.await_unit_turn(self._as_call(request))
-        return self.player.look_up(request) or self.player.unanswered(request)
+        found = self.player.look_up(request) or self.supplied(self._as_call(request))
+        return found or self.player.unanswered(request)
 
     def effect(self, name: str, arguments: object, perform: Callable[[], Any], asynchronous: bool) -> Any:
         call = self.begin(Effects.method, (name, arguments), {})

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import json
+import operator
 import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from ....core.recorded import Call
+from ....core import selects
+from ....core.recorded import Call, as_text
 from ..common import LARGE, UNREAD
 from ..matching import ACCEPTED, REFUSED, UNAVAILABLE, Matcher
 from .common import COMMIT, ENDINGS, ROLLBACK_TO, SqlAnswer, SqlError, Statement, StatementRequest, describe
+from .implied import implied_result
 
 if TYPE_CHECKING:
     from ....core.interfaces.replaying import Replaying
@@ -44,6 +50,57 @@ class _SqlMatcher(Matcher):
     def presumed(self, call: Call) -> object:
         return {"count": -1} if call.operation in ENDINGS else None
 
+    def implied(self, asked: Call) -> Call | None:
+        return self._from_recorded_rows(asked, None)
+
+    def supplied(self, asked: Call) -> Call | None:
+        for given in self.player.calls.supplied:
+            applies = given.adds_columns and given.matches(*asked.key)
+            if applies and (found := self._from_recorded_rows(asked, json.loads(given.answer))):
+                self.note_supplied(given)
+                return found
+        return super().supplied(asked)
+
+    def _from_recorded_rows(self, asked: Call, added: SqlAnswer | None) -> Call | None:
+        """Uses up a read of this step that saw the database as the new one would, and whose rows determine its rows."""
+        calls = self.player.calls
+        with_values = not calls.in_variant  # a variant asks with values that were never recorded
+        if asked.effect or (wanted := selects.parse(asked.seam, asked.request, with_values)) is None:
+            return None
+        written = self._writes_under(asked, calls.served_in_step()[::-1])
+        for index, call in enumerate(calls.recorded):
+            if call.seam != asked.seam or call.effect or call.error is not None:
+                continue
+            recorded = selects.parse(call.seam, call.request, with_values)
+            result = recorded and implied_result(wanted, recorded, json.loads(call.answer) or SqlAnswer(), added)
+            if result and self._writes_under(asked, calls.recorded[:index]) == written:
+                if calls.claim(partial(operator.is_, call)) is None:
+                    continue
+                if result.order_is_open:
+                    reason = "they are a similar statement's rows, and no ORDER BY is known to fix their order"
+                    self.player.omit("answer", f"the order of the rows of {self.shape(asked)[:200]}", reason)
+                return asked._replace(answer=as_text(result.answer))
+        return None
+
+    def likely_answers(self, seam: str, sql: str) -> Iterator[SqlAnswer]:
+        """What a statement that was never recorded may be answered with. Nothing is used up or reported."""
+        calls = self.player.calls
+        given = [it for it in calls.supplied if it.seam == seam and it.matches_statement(sql)]
+        additions = [None, *(json.loads(it.answer) for it in given if it.adds_columns)]
+        wanted = selects.select_list(seam, sql)
+        for call, added in product(calls.recorded, additions):
+            recorded = selects.parse(call.seam, call.request) if call.seam == seam else None
+            if wanted and recorded:
+                same_rows = recorded._replace(items=wanted)
+                if result := implied_result(same_rows, recorded, json.loads(call.answer) or SqlAnswer(), added):
+                    yield result.answer
+        yield from (json.loads(it.answer) for it in given if not it.adds_columns)
+
+    def _writes_under(self, read: Call, calls: Iterable[Call]) -> list[str]:
+        """All of the database's writes count, since a trigger or a view may carry one to another table."""
+        writes = (call for call in calls if call.effect and call.seam == read.seam)
+        return [self.shape(call) if self.player.calls.in_variant else call.request for call in writes]
+
 
 def _error_of(call: Call | None) -> SqlError | None:
     return json.loads(call.error) if call and call.error else None
@@ -66,6 +123,10 @@ class Session:
         if (type(answer), type(error or {})) != (dict, dict):
             self.player.incomplete(f"the answer to {self.seam} {call.operation}, which is malformed")
         return answer, error
+
+    def likely_answer(self, sql: str) -> SqlAnswer:
+        """For a driver that asks for a statement's columns before it runs it, if that statement was never recorded."""
+        return next(self._matcher.likely_answers(self.seam, sql), SqlAnswer())
 
     async def await_turn(self, request: StatementRequest) -> None:
         await self._matcher.await_turn(request)

@@ -120,12 +120,13 @@ class _Protocol:
     def columns_of(self, sql: str) -> tuple[object, ...]:
         """SQLAlchemy asks for them before it runs a statement, so they come from any recorded run of that statement."""
         calls, types, wanted = self._player.calls, self._asyncpg.types, understand(sql).sql
-        for call in chain(calls.unused, reversed(calls.history), calls.lasting):
-            if call.seam == SEAM and call.error is None and sql_of(call) == wanted:
-                answer = json.loads(call.answer)
-                columns = zip(answer.get("columns", ()), answer.get("description", ()), strict=False)
-                return tuple(types.Attribute(name, types.Type(*type)) for name, type in columns)
-        return ()
+        known = chain(calls.unused, reversed(calls.history), calls.lasting)
+        run = next(
+            (call for call in known if call.seam == SEAM and call.error is None and sql_of(call) == wanted), None
+        )
+        answer = json.loads(run.answer) if run else self._server.likely_answer(wanted)
+        columns = zip(answer.get("columns", ()), answer.get("description", ()), strict=False)
+        return tuple(types.Attribute(name, types.Type(*type)) for name, type in columns)
 
     # The methods of the real protocol
 

@@ -1,0 +1,63 @@
+"""Drafts the entry of an answers file for a call that had no answer. The user fills in the blanks."""
+
+import json
+from typing import Any
+
+from kreplay.model import text
+from kreplay.model.comparison import destination
+from kreplay.model.payloads import shorten
+from kreplay.replay.answers.forms import BLANK, SEAMS
+from kreplay.replay.answers.unanswered import Unanswered
+from kreplay.tap.core import selects
+
+_ANY_VALUE = "A key that you remove from request matches any value."
+
+
+def stub_for(missing: Unanswered) -> dict[str, Any] | None:
+    asked, nearest = missing.asked, missing.nearest
+    if asked.seam not in SEAMS:
+        return None
+    entry: dict[str, Any] = {"call": destination(asked), "request": json.loads(asked.request_json)}
+    if asked.sent:
+        entry["request_body"] = text.decode_exactly(asked.sent)
+    if asked.seam in selects.PLACEHOLDERS:
+        return entry | _for_sql(missing)
+    if asked.seam == "http":
+        note = f"The body is text, or any other JSON value. {_ANY_VALUE}"
+        return entry | {"answer": {"status": 200, "headers": {}, "body": BLANK}, "note": note}
+    note = 'The value that the call returns, as JSON. Write bytes as {"$bytes": "text"}.'
+    if nearest is not None and nearest.error_json is None and nearest.received is None:
+        note += f" A similar call returned {shorten(nearest.answer_json, 400)}"
+    return entry | {"answer": BLANK, "note": note}
+
+
+def _for_sql(missing: Unanswered) -> dict[str, Any]:
+    asked = missing.asked
+    select = selects.parse(asked.seam, asked.request_json)
+    if select is not None and (names := _new_columns(select, missing)):
+        return {
+            "request": {"sql": json.loads(asked.request_json)["sql"]},
+            "answer": {"new_columns": dict.fromkeys(names, BLANK)},
+            "note": "Every row gets these values. The other columns keep the values that each step recorded.",
+        }
+    if asked.effect:
+        note = f"How many rows the statement changes. For RETURNING, add columns and rows. {_ANY_VALUE}"
+        return {"answer": {"count": BLANK}, "note": note}
+    columns = [item.name or BLANK for item in select.items] if select else [BLANK]
+    note = f"Each row is a list of values; write [] for no rows. {_ANY_VALUE}"
+    return {"answer": {"columns": columns, "rows": [[BLANK] * len(columns)]}, "note": note}
+
+
+def _new_columns(select: selects.Select, missing: Unanswered) -> list[str]:
+    """The plain columns that the statement adds to one of its own step, if that is all that has changed."""
+    nearest = missing.nearest
+    if nearest is None or missing.nearest_step != missing.step or nearest.error_json is not None:
+        return []
+    recorded = selects.parse(nearest.seam, nearest.request_json)
+    if recorded is None or recorded._replace(items=select.items) != select:
+        return []
+    changed = set(select.items) ^ set(recorded.items)
+    if not all(selects.column_name(item.expression) for item in changed):
+        return []
+    known = {item.expression for item in recorded.items}
+    return [str(item.name) for item in select.items if item.expression not in known]
