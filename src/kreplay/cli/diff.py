@@ -111,7 +111,8 @@ def command(
 
     if as_json:
         answer = report.as_json()
-        answer["stub_file"] = stub_file
+        if answers_file:
+            answer["stub_file"] = stub_file
         for entry, find in zip(answer["finds"], report.finds, strict=True):
             entry["replay"] = replay_command(find)
         options.print_json(answer | {"saved": list(map(str, saved)), "tests": list(map(str, cases))})

@@ -83,7 +83,8 @@ def command(
         write_outputs(outputs, trace.effects)
     stub_file = answers.write_stub(judgement, answers_file)
     if as_json:
-        options.print_json(execution.as_json() | {"stub_file": stub_file} | ({"log": trace.log} if show_log else {}))
+        report = execution.as_json() | ({"stub_file": stub_file} if answers_file else {})
+        options.print_json(report | ({"log": trace.log} if show_log else {}))
     else:
         reports.print_execution(execution)
         answers.print_unanswered(judgement, answers_file, stub_file is not None)

@@ -10,6 +10,7 @@ from kreplay.replay.answers.forms import BLANK, SEAMS
 from kreplay.replay.answers.unanswered import Unanswered
 from kreplay.tap.core import selects
 
+_QUOTED_BODY_BYTES = 4096  # the stub for a larger body matches any body
 _ANY_VALUE = "A key that you remove from request matches any value."
 
 
@@ -18,7 +19,7 @@ def stub_for(missing: Unanswered) -> dict[str, Any] | None:
     if asked.seam not in SEAMS:
         return None
     entry: dict[str, Any] = {"call": destination(asked), "request": json.loads(asked.request_json)}
-    if asked.sent:
+    if asked.sent and len(asked.sent) <= _QUOTED_BODY_BYTES:
         entry["request_body"] = text.decode_exactly(asked.sent)
     if asked.seam in selects.PLACEHOLDERS:
         return entry | _for_sql(missing)

@@ -76,6 +76,7 @@ class _SqlMatcher(Matcher):
             if result and self._writes_under(asked, calls.recorded[:index]) == written:
                 if calls.claim(partial(operator.is_, call)) is None:
                     continue
+                calls.history.append(call)  # the build may go on to make the recorded statement too
                 if result.order_is_open:
                     reason = "they are a similar statement's rows, and no ORDER BY is known to fix their order"
                     self.player.omit("answer", f"the order of the rows of {self.shape(asked)[:200]}", reason)
