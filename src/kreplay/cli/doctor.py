@@ -1,6 +1,7 @@
 """`kreplay doctor`: check that a service can be recorded and replayed."""
 
 import logging
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 
 from kreplay.cli import connections, options, terminal
 from kreplay.cli.options import option
+from kreplay.cli.run import check_boundaries
 from kreplay.infra import kafka, logs
 from kreplay.model.describe import STARTS
 from kreplay.model.errors import UsageError
@@ -35,6 +37,7 @@ _STYLES = {"ok": "green", "ready": "green", "skipped": "dim", "problem": "red", 
 @option("--seconds", type=options.SECONDS, default=30, metavar="SECONDS", help="Or this long after its first poll.")
 @option("--grace", type=options.SECONDS, default=30, metavar="SECONDS", help="Kill it this long after SIGTERM.")
 @option("--package", multiple=True, metavar="NAME", help="As for `kreplay run`. Repeatable.")
+@option("--boundary", multiple=True, metavar="MODULE:NAME", callback=check_boundaries, help="As for `kreplay run`.")
 @option("--unmask", multiple=True, metavar="NAME", help="As for `kreplay run`. Repeatable.")
 @options.allow
 @option("--journal", metavar="URL", help="Check this Redis.")
@@ -48,6 +51,7 @@ def command(
     seconds: float,
     grace: float,
     package: tuple[str, ...],
+    boundary: tuple[str, ...],
     unmask: tuple[str, ...],
     allow: tuple[str, ...],
     journal: str | None,
@@ -73,6 +77,7 @@ def command(
     settings = kafka.settings_from(bootstrap, kafka_config, kafka_option) if bootstrap else None
     checks = check_all(journal, store, settings)
     for_tap = {"KREPLAY_PACKAGE": " ".join(package), "KREPLAY_UNMASK": " ".join(unmask)}
+    for_tap["KREPLAY_BOUNDARY"] = " ".join(boundary)
     plan = Plan(words, for_tap, messages, seconds, grace)
     for number in (signal.SIGTERM, signal.SIGHUP):  # treat these like Ctrl-C, so that the service is never left running
         signal.signal(number, signal.default_int_handler)
@@ -89,6 +94,7 @@ def command(
         options.print_json(report.as_json())
     else:
         _print(report)
+        _print_next_run(report, boundary, words)
     return int(report.verdict != "ready")
 
 
@@ -117,3 +123,10 @@ def _print(report: Report) -> None:
         terminal.say(_styled(check.outcome, 9), f"{check.name}: {check.detail}")
         if check.remedy:
             terminal.say(" " * 9, check.remedy)
+
+
+def _print_next_run(report: Report, given: tuple[str, ...], words: tuple[str, ...]) -> None:
+    if suggested := [name for finding in report.findings for name in finding.boundaries if name not in given]:
+        flags = [word for name in dict.fromkeys([*given, *suggested]) for word in ("--boundary", name)]
+        terminal.say()
+        terminal.say(("Next: ", "dim"), shlex.join(["kreplay", "doctor", *flags, "--", *words]))

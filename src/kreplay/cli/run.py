@@ -14,7 +14,7 @@ from kreplay.tap.core import boundaries, settings
 from kreplay.tap.record import launcher
 
 
-def _check_boundaries(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+def check_boundaries(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
     texts = tuple(text for value in given for text in value.replace(",", " ").split())
     for text in texts:
         try:
@@ -57,7 +57,7 @@ def _check_boundaries(_context: click.Context, _option: click.Parameter, given: 
     "--boundary",
     multiple=True,
     metavar="MODULE:NAME",
-    callback=_check_boundaries,
+    callback=check_boundaries,
     help="Record calls to this function or method, such as ldap3:Connection.search, and answer them in replay. "
     "Class.* names all of a class's methods. Add =read or =write to say which they are. Repeatable.",
 )

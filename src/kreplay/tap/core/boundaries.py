@@ -1,10 +1,12 @@
-"""Reads the value of `--boundary`, for the command line and for the tap."""
+"""Reads and suggests values of `--boundary`, for the command line and for the tap."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
+OMISSION_KIND = "unrecorded"  # of a connection that no seam and no boundary records
 KINDS = ("read", "write", "setup")
 _FORM = r"(\w+(?:\.\w+)*):((?:\w+\.)*[\w*]+)(?:=(\w+))?"
 
@@ -16,6 +18,13 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.module}:{self.name}={self.kind}".removesuffix("=")
+
+
+def advice(names: Sequence[str]) -> str:
+    """How to record a client. `names` are the boundaries that would cover it, if they are known."""
+    if names:
+        return "Record it with " + " ".join(f"--boundary '{name}'" for name in names)
+    return "Record the function that opens and uses it, with --boundary MODULE:FUNCTION or @kreplay.effect."
 
 
 def parse(text: str) -> Target:

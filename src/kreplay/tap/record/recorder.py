@@ -51,6 +51,7 @@ class Recorder(BaseTap):
         self.consumers: list[ConsumerState] = []
         self.lineage: list[tuple[str, int]] = []
         self.unfinished: dict[UnfinishedCall, int] = {}
+        self.on_unsaved_state: Callable[[str, str], object] = lambda subject, reason: None
         self._guards: dict[str, Guard] = {}
         self._stack_dumps: StackDumps | None = None
         self._fork_hooks = ForkHooks(self._after_fork)
@@ -91,7 +92,7 @@ class Recorder(BaseTap):
         own.steps.on_gap = lambda: self.schedule.snapshot_at(0)
         self.ring, self.reporter = own, FailureReporter(own, self.failures)
         self.snapshots = Snapshots(
-            own, self.code, self.masker, self.find_scopes, given.snapshot_share, self._fork_hooks
+            own, self.code, self.masker, self.find_scopes, given.snapshot_share, self._fork_hooks, self.on_unsaved_state
         )
         self._stack_dumps = StackDumps(own.path)
         MonitorThread(self, own).start()

@@ -7,6 +7,7 @@ polling thread, and goes into the ring. Large state is read in a forked child, w
 from __future__ import annotations
 
 import marshal
+import mmap
 import os
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,6 +26,8 @@ _CREDIT_SECONDS = 1.0  # unused budget is saved up for this long
 _REFUSED_FORK_SECONDS = 0.1  # charged to the budget, so that the next try is not at once
 _FORKS_BEFORE_INLINE_TRY = 16  # the state may have shrunk again
 _BASELINE_TRIES = 3
+_NAME_CHARS = 150
+_UNSAVED_BYTES = 16 * limits.KIB
 
 
 class _PendingSnapshot(NamedTuple):
@@ -64,6 +67,7 @@ class Snapshots:
         find_scopes: Callable[[], list[Scope]],
         share: float,
         hooks: ForkHooks,
+        on_unsaved: Callable[[str, str], object],
     ) -> None:
         self._ring, self._code, self._masker, self._find_scopes, self._hooks = own, code, masker, find_scopes, hooks
         self._budget = _Budget(share)
@@ -73,6 +77,8 @@ class Snapshots:
         self._child: tuple[HiddenChild, _PendingSnapshot | None] | None = None  # None for the baseline's child
         self._files_written = 0
         self._warnings: set[str] = set()
+        self._on_unsaved = on_unsaved
+        self._unsaved = mmap.mmap(-1, _UNSAVED_BYTES)  # shared, so that a child can say what it left out
 
     def allowed(self) -> bool:
         has_baseline = self._baseline is not None or self._baseline_file is not None
@@ -118,6 +124,7 @@ class Snapshots:
                 raise TooLarge
             if self._ring.notes.room > limits.NOTES_BYTES // 2:  # the rest is kept for failures
                 self._ring.notes.write(data)
+            self._report_unsaved()
         except TooLarge:
             self._forks_left = (self._forks_left or _FORKS_BEFORE_INLINE_TRY) - 1
             if self._sidecar_keeps_up():
@@ -155,8 +162,21 @@ class Snapshots:
                 raise ValueError(f"it is larger than {limits.SNAPSHOT_BYTES // limits.MIB} MiB")
         except ValueError as error:
             omission = records.omission("state", "all of the state", str(error)[:200])
-            return records.snapshot(client, '{"nodes":{},"places":{}}', [omission])
-        return records.snapshot(client, state, changes.omissions)
+            state, omissions = '{"nodes":{},"places":{}}', [omission]
+        else:
+            omissions = changes.omissions
+        self._note_unsaved(omissions)
+        return records.snapshot(client, state, omissions)
+
+    def _note_unsaved(self, omissions: list[wire.Record]) -> None:
+        """Secrets are left out on purpose, so they get no warning."""
+        unsaved = [(name[:_NAME_CHARS], why[:_NAME_CHARS]) for _, _, name, why in omissions if "secret" not in why]
+        data = marshal.dumps(unsaved[: limits.REPLAY_WARNINGS], 2)
+        self._unsaved[: len(data)] = data
+
+    def _report_unsaved(self) -> None:
+        for name, reason in marshal.loads(self._unsaved):
+            self._on_unsaved(name, reason)
 
     def _fork(self, work: Callable[[], None], kept_file: int | None) -> HiddenChild | None:
         try:
@@ -189,6 +209,7 @@ class Snapshots:
         position, messages, empty_polls, path = pending
         if not problem:
             self._ring.notes.put(records.snapshot_note(position, messages, empty_polls, os.path.basename(path)))
+            self._report_unsaved()
             return
         self._warn_once(f"a snapshot could not be finished ({problem}); fixtures will start at another one")
         if os.path.exists(path):

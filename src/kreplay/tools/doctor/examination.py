@@ -111,7 +111,7 @@ def _replay_all(
         report.replays.append(replace(replayed, outputs_compared=outputs.compared, outputs_identical=outputs.identical))
         omissions += judgement.omissions
         if not as_recorded and not _is_explained(judgement, report.findings):
-            unexplained[fixture.start] = findings.of_replay(judgement)
+            unexplained[fixture.start] = findings.of_replay(judgement, report.findings)
     omitted = list(
         findings.of_omissions(omissions, fixtures[0], all(replayed.as_recorded for replayed in report.replays))
     )

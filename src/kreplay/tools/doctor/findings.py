@@ -11,16 +11,18 @@ from kreplay.model import failures, limits
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure, Omission
 from kreplay.model.verdicts import MEANINGS, Judgement
+from kreplay.tap.core import boundaries
 from kreplay.tools.doctor.recording import Observation
 from kreplay.tools.doctor.report import Finding, Level
 from kreplay.tools.doctor.source_lines import locate
 
 _EFFECT = "a function marked @kreplay.effect"
 _STATE_REMEDY = "Register it with kreplay.state(name, snapshot, restore), or store it as plain data."
+_NATIVE_REMEDY = "Record the functions that use it, with --boundary MODULE:FUNCTION or @kreplay.effect."
 _SHOWN_SUBJECTS = 3
 # For each kind of observation: its level, its description and its remedy.
 _OBSERVATIONS: dict[str, tuple[Level, str, str]] = {
-    "connection": ("problem", "connects to {}", f"Make the connection, and each use of it, inside {_EFFECT}."),
+    "connection": ("problem", "connects to {}", boundaries.advice(())),
     "datagrams": ("warning", "sends datagrams to {}, which a replay drops", f"If it needs an answer, use {_EFFECT}."),
     "program": ("problem", "runs the program {}", f"Run it inside {_EFFECT} that returns its output."),
     "fork": ("problem", "forks a child whose work is not recorded", f"Start and await it inside {_EFFECT}."),
@@ -36,7 +38,7 @@ _OBSERVATIONS: dict[str, tuple[Level, str, str]] = {
         "reads back {}, which it writes inside the build, where files are not recorded",
         "Keep the file outside the service's folder.",
     ),
-    "native": ("warning", "imports {}, whose native I/O the doctor cannot see", f"Do any such I/O inside {_EFFECT}."),
+    "native": ("warning", "imports {}, whose native I/O the doctor cannot see", _NATIVE_REMEDY),
     "client": ("problem", "{}", "Use a client and version that kreplay's docs/support.md lists."),
 }
 
@@ -55,9 +57,10 @@ def of_observations(observations: list[Observation]) -> Iterator[Finding]:
         subjects = list(dict.fromkeys(seen.subject for seen in group))
         more = len(subjects) - _SHOWN_SUBJECTS
         what = wording.format(", ".join(subjects[:_SHOWN_SUBJECTS]) + (f" and {more} more" if more > 0 else ""))
-        yield Finding(
-            level, kind, what + (f" (through {library})" if library else ""), remedy, file or None, line or None
-        )
+        what += f" (through {library})" if library else ""
+        names = group[0].boundaries if kind == "connection" else ()
+        remedy = boundaries.advice(names) if names else remedy
+        yield Finding(level, kind, what, remedy, file or None, line or None, names)
 
 
 def of_omissions(omissions: Iterable[Omission], fixture: Fixture, harmless: bool) -> Iterator[Finding]:
@@ -84,15 +87,34 @@ def of_failure(level: Level, kind: str, lead: str, failure: Failure, remedy: str
     return Finding(level, kind, f"{lead}: {summary}", remedy, file, line)
 
 
-def of_replay(judgement: Judgement) -> Finding:
-    """The finding for a replay that differed from the recording, when no other finding explains why."""
-    remedy = f"Move input that is not recorded (native code, id(), thread timing) into {_EFFECT}."
+def of_replay(judgement: Judgement, others: Iterable[Finding]) -> Finding:
+    """The finding for a replay that differed from the recording. `others` are the findings so far."""
+    known = _known_cause(judgement, others)
+    remedy = known or f"The cause is unknown. If the service reads something that is not recorded, use {_EFFECT}."
     if judgement.trace.incomplete is not None:
-        return Finding("problem", "replay", f"a replay needs {judgement.trace.incomplete}", f"Get it inside {_EFFECT}.")
+        remedy = known or "Record the function that gets it, with --boundary MODULE:FUNCTION or @kreplay.effect."
+        return Finding("problem", "replay", f"a replay needs {judgement.trace.incomplete}", remedy)
     if judgement.seen is not None and judgement.verdict.word != "still_failing":
         return of_failure("problem", "replay", "the service fails only in replay", judgement.seen.failure, remedy)
     if (difference := judgement.difference) is not None:
         fields = ", ".join(field.field for field in difference.fields[:_SHOWN_SUBJECTS])
         what = f"the service's output to {difference.destination} differs in replay: {fields}"
-        return Finding("problem", "replay", what, f"Compute that value inside {_EFFECT}, or --allow the difference.")
+        return Finding(
+            "problem", "replay", what, known or f"Compute that value inside {_EFFECT}, or --allow the difference."
+        )
     return Finding("problem", "replay", MEANINGS[judgement.verdict.word], remedy)
+
+
+def _known_cause(judgement: Judgement, others: Iterable[Finding]) -> str:
+    """A remedy that names what the replay is known to have lacked. Empty if nothing is known."""
+    causes = [
+        f"{found.place or 'the service'} {found.what}"
+        for found in others
+        if found.kind in _OBSERVATIONS and (found.level == "problem" or found.kind == "native")
+    ]
+    omissions = sorted(judgement.omissions, key=lambda omission: omission.kind == "secret")
+    causes += [f"{omission.subject}: {omission.reason}" for omission in omissions]
+    causes += [f"the replay blocked {attempt}" for attempt in judgement.trace.blocked if not judgement.trace.incomplete]
+    if not causes:
+        return ""
+    return f"Mend the likely cause first: {'; '.join(causes[:_SHOWN_SUBJECTS])}."

@@ -46,6 +46,7 @@ class Observation(msgspec.Struct, frozen=True):
     library: str
     pid: int
     interpreter: int
+    boundaries: tuple[str, ...] = ()  # the values of `--boundary` that would record it
 
 
 @dataclass(frozen=True)

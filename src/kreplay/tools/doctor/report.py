@@ -21,6 +21,7 @@ class Finding:
     remedy: str
     file: str | None = None
     line: int | None = None
+    boundaries: tuple[str, ...] = ()  # the values of `--boundary` that would mend it
 
     @property
     def place(self) -> str:

@@ -75,6 +75,8 @@ class Recording(Tap, Protocol):
     lineage: list[tuple[str, int]]  # how this process descends from the recorded command
     # Calls whose answer the service is still reading → the thread that made them. Each takes itself out.
     unfinished: dict[UnfinishedCall, int]
+    # Called with the name of each value that a snapshot could not store, and the reason. It must not raise.
+    on_unsaved_state: Callable[[str, str], object]
 
     @property
     def sink(self) -> Sink: ...

@@ -25,7 +25,7 @@ from .call_origins import Origin, OriginFinder
 from .files import record as file_seam
 from .files.common import SYSTEM_FOLDERS
 from .processes.common import MACHINE_QUERY_PACKAGES
-from .unsupported import OTHER_CLIENTS, VERSIONS, has_seam
+from .unsupported import KAFKA_CLIENTS, has_seam
 
 if TYPE_CHECKING:
     from socket import socket
@@ -36,7 +36,6 @@ RELEASED_SUFFIX = ".released"
 OBSERVATIONS_MOST = 500  # for each process
 
 _GUARD = "doctor_audit"
-_KAFKA_CLIENTS = {*VERSIONS, *OTHER_CLIENTS} - {"confluent_kafka"}  # these have a seam, or a warning of their own
 # These reach the network or the disk from native code, which raises no audit event.
 _NATIVE_LIBRARIES = (
     *("MySQLdb", "cx_Oracle", "duckdb", "grpc", "ibm_db", "lmdb", "oracledb", "plyvel", "psycopg", "psycopg2"),
@@ -58,6 +57,7 @@ class AuditHook:
         self._interpreter = getpid()  # the same in forked workers, and different in a program that the service starts
         self._observed: set[tuple[object, ...]] = set()
         self._written_files: set[str] = set()
+        self._script = os.path.abspath(sys.argv[0]) if sys.argv else ""  # a console script has no suffix
         self._next_snapshot = 1
         self._handlers: dict[str, Callable[..., None]] = {
             **dict.fromkeys(("socket.connect", "socket.sendto"), self._on_connection),
@@ -82,13 +82,13 @@ class AuditHook:
 
     def _write(self, kind: str, subject: str = "", origin: Origin | None = None) -> None:
         """Write an observation, unless this process has written the same one before."""
-        file, line, _, library, *_ = origin or Origin()
+        file, line, _, library, _, _, boundaries = origin or Origin()
         key = getpid(), kind, subject, file, line
         if key in self._observed or (origin is not None and len(self._observed) >= OBSERVATIONS_MOST):
             return
         self._observed.add(key)
         fields = {"kind": kind, "subject": self._recorder.masker.text(subject)[:300], "file": file, "line": line}
-        fields |= {"library": library, "pid": getpid(), "interpreter": self._interpreter}
+        fields |= {"library": library, "boundaries": boundaries, "pid": getpid(), "interpreter": self._interpreter}
         try:
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
         except OSError:
@@ -141,7 +141,7 @@ class AuditHook:
 
     def _on_connection(self, connection: socket, address: Any) -> None:
         origin = self._origins.find()
-        if _KAFKA_CLIENTS.isdisjoint(origin.packages):
+        if KAFKA_CLIENTS.isdisjoint(origin.packages):  # those have a seam, or a warning of their own
             shown = ":".join(map(str, address[:2])) if isinstance(address, tuple) else _text(address)
             is_datagram = connection.type == sys.modules["_socket"].SOCK_DGRAM
             self._write_if_unrecorded("datagrams" if is_datagram else "connection", shown, origin)
@@ -184,7 +184,8 @@ class AuditHook:
             return None
         path = os.path.abspath("." if file is None else _text(file))
         is_system = (path + os.sep).startswith((*SYSTEM_FOLDERS, self._path)) and not self._recorder.code.name_of(path)
-        return None if is_system or installed_path(path + os.sep) or path.endswith((".py", ".pyc")) else path
+        is_code = path == self._script or installed_path(path + os.sep) or path.endswith((".py", ".pyc"))
+        return None if is_system or is_code else path
 
     def _write_file_event(self, kind: str, path: str) -> None:
         origin = self._origins.find()

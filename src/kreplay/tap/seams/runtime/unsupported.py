@@ -30,6 +30,7 @@ VERSIONS = {
     "kafka": ("kafka-python", (2, 0), (4, 0)),
 }
 OTHER_CLIENTS = ("afkak", "faust", "kafka3", "pyflink.datastream.connectors.kafka", "pykafka")
+KAFKA_CLIENTS = {*VERSIONS, *OTHER_CLIENTS} - {"confluent_kafka"}  # those whose connections Python can see
 _NOT_RECORDED = "what passes through it is not recorded"
 
 Report = Callable[[str, str], None]  # gets the client's name, and a warning about it
@@ -43,10 +44,7 @@ def record(recorder: Recording) -> None:
             return
         reported.add(client)
         settings.warn(warning)
-        try:
-            _leave_note(recorder.settings, client)
-        except OSError as error:
-            settings.warn(f"cannot tell the sidecar about {client}: {error.strerror}")
+        tell_sidecar(recorder.settings, client)
 
     detect(recorder, report, "unsupported")
 
@@ -103,6 +101,13 @@ def _detect_share_consumers(report: Report, cimpl: Any) -> None:
 
     attributes = {"__init__": __init__, "__module__": real_class.__module__, "__doc__": real_class.__doc__}
     cimpl.ShareConsumer = type(real_class.__name__, (real_class,), attributes)
+
+
+def tell_sidecar(given: settings.Settings, client: str) -> None:
+    try:
+        _leave_note(given, client)
+    except OSError as error:
+        settings.warn(f"cannot tell the sidecar about {client}: {error.strerror}")
 
 
 def _leave_note(given: settings.Settings, client: str) -> None:
