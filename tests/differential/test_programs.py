@@ -47,4 +47,6 @@ def test_a_program_does_the_same_when_it_is_recorded(lab, name, version):
     assert status == 0 and expected, errors
     status, output, errors = run(lab, folder, [*KREPLAY, "run", "--spool", lab.spool, "--window", "4", "--", *command])
     assert output == expected, errors
-    assert status == 0 and "kreplay:" not in errors, errors
+    # These programs are not written to be replayed, so the tap may well warn that they would not be.
+    faults = [line for line in errors.splitlines() if "kreplay:" in line and "not replay" not in line]
+    assert status == 0 and not faults, errors
