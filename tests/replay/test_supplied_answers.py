@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
-from support.dependencies import Server, python
+from support.dependencies import Server
 
 from kreplay.model.errors import UsageError
 from kreplay.replay.answers.file import read_answers
@@ -92,8 +92,8 @@ def test_redis_and_an_effect(lab, redis):
     for n in events():
         out(rate("EUR") / n)
     """
-    recording = lab.record(body.replace("PORT", str(redis.port)), [1, 0], boom=False, python=python())
-    build = recording.edited("/ n", 'if n else [rate("USD"), cache.get("unit").decode()]')
+    recording = lab.record(body.replace("PORT", str(redis.port)), [1, 0], boom=False)
+    build = recording.edited("/ n", '/ n if n else [rate("USD"), cache.get("unit").decode()]')
     entries = []
     for answer in (1.5, {"$bytes": "kg"}):
         stub = recording.replay(supplying(lab, build, *entries)).as_json()["unanswered"]["stub"]
