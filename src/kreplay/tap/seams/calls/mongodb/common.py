@@ -10,16 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ....core import patching
 from ....core.patching import Function
 from ....core.values import leaves
 from ..boundary.common import READ, SETUP, WRITE, Boundary, Invocation, Methods
 from ..common import EncodedRequest
-
-if TYPE_CHECKING:
-    pass
 
 NEXT_BATCH = "_refresh"  # the cursors' method that asks the server
 OPENS_A_CURSOR = ("aggregate", "list_indexes", "list_collections")
