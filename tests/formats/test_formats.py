@@ -148,7 +148,7 @@ def test_any_bytes_decode_to_something_that_encodes(payload):
         (zstandard.compress(b" " * 10**7 + b"{}"), "expands to more than"),
         (zlib.compress(b" " * 10**7 + b"{}"), "expands to more than"),
     ],
-    ids=lambda it: it if isinstance(it, str) else len(it),
+    ids=lambda it: it if isinstance(it, str) else "payload",
 )
 def test_a_payload_that_cannot_be_decoded_is_opaque_and_says_why(payload, reason):
     decoded = PLAIN.decode(payload, {})
