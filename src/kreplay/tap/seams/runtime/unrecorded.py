@@ -8,6 +8,7 @@ through audit events, which are too slow to leave on.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 _GUARD = "unrecorded"
 # Database drivers that connect from native code, through a function `connect`
 _NATIVE_DRIVERS = ("MySQLdb", "cx_Oracle", "ibm_db", "mariadb", "oracledb", "pymssql", "pyodbc")
+# A variable that holds one of these is no data that `kreplay.state` could save, so a warning would have no remedy.
+_WORK_IN_PROGRESS = r"\b(Thread|Timer|Task|Future)\b"
 
 
 def record(recorder: Recording) -> None:
@@ -91,7 +94,7 @@ class _Warner:
 
     def _on_unsaved_state(self, subject: str, reason: str) -> None:
         """The snapshot itself holds the omission."""
-        if self._is_new(subject):
+        if not re.search(_WORK_IN_PROGRESS, reason) and self._is_new(subject):
             advice = "Save it with kreplay.state(name, snapshot, restore)."
             self._warn("state", f"snapshots leave out {subject}: {reason}. An incident may not replay. {advice}")
 
