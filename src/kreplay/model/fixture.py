@@ -2,23 +2,35 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Generic, TypeVar, cast
 
 from msgspec import structs
 
 from kreplay.model import records, text
 from kreplay.model.errors import NotReplayable
-from kreplay.model.records import Effect, Failure, Header, Message, Omission, Opener, Poll, Process, Record, Snapshot
+from kreplay.model.records import Effect, Failure, Header, Message, Omission, Opener, Poll, Output, Process, Read, Record, Snapshot
 from kreplay.model.wire import to_tap
 from kreplay.tap.core import wire
 from kreplay.tap.core.masking import MASK
 
+_Value = TypeVar("_Value")
 PROLOGUE = -1  # as the index of a step
 # In the header of an archived segment. A header must name a failure, and `manual` says that the build did not fail.
 NO_FAILURE = Failure("manual", message="archived traffic")
+
+
+class _StepProperty(Generic[_Value]):
+    """`cached_property` without the lock that it takes before Python 3.12, which costs more than these do."""
+
+    def __init__(self, compute: Callable[["Step"], _Value]) -> None:
+        self._compute, self._name = compute, compute.__name__
+
+    def __get__(self, step: "Step", owner: object = None) -> _Value:
+        value = step.__dict__[self._name] = self._compute(step)
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +40,22 @@ class Step:
 
     @property
     def messages(self) -> tuple[Message, ...]:
-        return self.opener.messages if isinstance(self.opener, Poll) else ()
+        return self.opener.messages if type(self.opener) is Poll else ()
 
-    @cached_property
+    @_StepProperty
     def effects(self) -> list[Effect]:
-        return cast(list[Effect], [record for record in self.records if records.is_effect(record)])
+        found = [record for record in self.records if type(record) is not Read and records.is_effect(record)]
+        return cast("list[Effect]", found)
 
-    @cached_property
+    @_StepProperty
     def failures(self) -> list[Failure]:
         """Failures that the run survived before the one that this fixture is about."""
-        return [record for record in self.records if isinstance(record, Failure)]
+        return [record for record in self.records if type(record) is Failure]
 
-    @cached_property
+    @_StepProperty
     def for_host(self) -> bytes:
         """The step as it is sent to the process that runs the build."""
-        return wire.encode([to_tap(record) for record in (self.opener, *self.records)])
+        return wire.encode([to_tap(self.opener), *map(to_tap, self.records)])
 
     def with_messages(self, messages: Iterable[Message]) -> "Step":
         assert isinstance(self.opener, Poll)
@@ -68,7 +81,9 @@ class Fixture:
         snapshot, current = None, prologue
         steps: list[tuple[Any, list[Record]]] = []
         for record in filter(None, rest):
-            if records.opens_step(record):
+            if type(record) is Read or type(record) is Output:
+                current.append(record)
+            elif records.opens_step(record):
                 steps.append((record, current := []))
             elif isinstance(record, Snapshot):
                 snapshot = record
@@ -147,14 +162,22 @@ class Fixture:
     @cached_property
     def gap(self) -> int | None:
         """The index of the first step that lacks records."""
-        if any(isinstance(record, records.Gap) for record in self.prologue):
-            return PROLOGUE
-        lacking = (at for at, step in enumerate(self.steps) if any(isinstance(it, records.Gap) for it in step.records))
-        return next(lacking, None)
+        return next((index for index, record in self._rare_records if isinstance(record, records.Gap)), None)
+
+    @cached_property
+    def _rare_records(self) -> list[tuple[int, Record]]:
+        """All but reads and outputs, each with the index of its step. One pass serves several properties."""
+        in_steps = [
+            (index, record)
+            for index, step in enumerate(self.steps)
+            for record in step.records
+            if type(record) is not Read and type(record) is not Output
+        ]
+        return [(PROLOGUE, record) for record in self.prologue] + in_steps
 
     @cached_property
     def omissions(self) -> list[Omission]:
-        found = [record for record in self.all_records() if isinstance(record, Omission)]
+        found = [record for _, record in self._rare_records if isinstance(record, Omission)]
         headers = (header for step in self.steps for message in step.messages for header in message.headers or ())
         masked = {header.name for header in headers if header.value == MASK.encode()}
         found += [Omission("secret", f"the header {name}", "its value is masked") for name in sorted(masked)]

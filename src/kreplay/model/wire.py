@@ -102,20 +102,18 @@ def from_tap(data: Any) -> Record:
 
 def to_tap(record: Record) -> tuple[Any, ...]:
     """The tuple that the tap reads in a replay."""
-    match record:
-        case records.Read():
-            return wire.READ, record.source, record.site, record.value
-        case records.Poll():
-            return wire.POLL, record.client, record.time, [*map(_message_fields, record.messages)], record.error_json
-        case records.Output():  # the tap needs its topic and whether it was refused, not its content
-            return wire.OUTPUT, record.client, record.topic, None, None, None, -1, 0, record.ticket, record.error_json
-        case records.Failure():
-            return wire.FAILURE, record.kind
-        case _:
-            return _TAGS[type(record)], *astuple(record)
+    if type(record) is records.Read:
+        return wire.READ, record.source, record.site, record.value
+    if type(record) is records.Poll:
+        return wire.POLL, record.client, record.time, [*map(_message_fields, record.messages)], record.error_json
+    if type(record) is records.Output:  # the tap needs its topic and whether it was refused, not its content
+        return wire.OUTPUT, record.client, record.topic, None, None, None, -1, 0, record.ticket, record.error_json
+    if type(record) is records.Failure:
+        return wire.FAILURE, record.kind
+    return _TAGS[type(record)], *astuple(record)
 
 
 def _message_fields(message: records.Message) -> tuple[Any, ...]:
-    topic, partition, offset, stamp_type, stamp, key, value, headers, *rest = astuple(message)
+    topic, partition, offset, stamp_type, stamp, key, value, headers, epoch, error, unreadable = astuple(message)
     pairs = headers and [(header.name, header.value) for header in headers]
-    return topic, partition, offset, (stamp_type, stamp), key, value, pairs, *rest
+    return topic, partition, offset, (stamp_type, stamp), key, value, pairs, epoch, error, unreadable

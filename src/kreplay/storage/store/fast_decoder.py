@@ -9,13 +9,16 @@ function takes the data and a position, and returns a value and the position aft
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from struct import Struct
 from struct import error as StructError
 
 from kreplay.model.records import Message, MessageHeader, Output, Poll, Read, Record
 
 _POLL, _OUTPUT, _READ = 0, 2, 4  # their places in the schema's union, as Avro writes a number
-_NULL, _PRESENT = 0, 2
+_NULL, _PRESENT, _ONE = 0, 2, 2
+_NO_ERRORS = _END_AND_NO_ERROR = b"\0\0"
+_PLAIN_OUTPUT_END = b"\0\1\0\0\0"  # no headers, any partition, no timestamp, no ticket and no error
 _double = Struct("<d").unpack_from
 
 
@@ -30,15 +33,19 @@ def entry_at(data: bytes, at: int) -> tuple[int, Record, int] | None:
 
 
 def _long(data: bytes, at: int) -> tuple[int, int]:
-    byte = data[at]
-    number, shift = byte & 127, 7
+    if (number := data[at]) < 128:
+        return number >> 1 ^ -(number & 1), at + 1
+    byte = data[at := at + 1]
+    number, shift = number & 127 | (byte & 127) << 7, 14
     while byte > 127:
         at += 1
         byte = data[at]
         number |= (byte & 127) << shift
         shift += 7
-        if number >> 64 or shift > 70:
+        if shift > 70:
             raise ValueError
+    if number >> 64:
+        raise ValueError
     return number >> 1 ^ -(number & 1), at + 1
 
 
@@ -51,7 +58,14 @@ def _bytes(data: bytes, at: int) -> tuple[bytes, int]:
 
 
 def _maybe_bytes(data: bytes, at: int) -> tuple[bytes | None, int]:
-    return (None, at + 1) if data[at] == _NULL else _bytes(data, _expect(_PRESENT, data, at))
+    """It repeats `_bytes`, to save a call for every key and value."""
+    if data[at] != _PRESENT:
+        return None, _expect(_NULL, data, at)
+    size = data[at + 1]
+    size, at = _long(data, at + 1) if size & 129 else (size >> 1, at + 2)
+    if len(value := data[at : at + size]) != size:
+        raise ValueError
+    return value, at + size
 
 
 def _expect(expected: int, data: bytes, at: int) -> int:
@@ -79,22 +93,32 @@ def _end_of_array(count: int, data: bytes, at: int) -> int:
 
 
 def _message(data: bytes, at: int) -> tuple[Message, int]:
-    topic, at = _bytes(data, _expect(_PRESENT, data, at))
-    partition, at = _long(data, _expect(_PRESENT, data, at))
-    offset, at = _long(data, _expect(_PRESENT, data, at))
+    topic, at = _maybe_bytes(data, at)
+    if topic is None or data[at] != _PRESENT:
+        raise ValueError
+    partition, at = _long(data, at + 1)
+    if data[at] != _PRESENT:
+        raise ValueError
+    offset, at = _long(data, at + 1)
     stamp_type, at = _long(data, at)
     stamp, at = _long(data, at)
     key, at = _maybe_bytes(data, at)
     value, at = _maybe_bytes(data, at)
-    headers, at = _headers(data, at)
+    headers, at = (None, at + 1) if data[at] == _NULL else _headers(data, at)
     epoch, at = (None, at + 1) if data[at] == _NULL else _long(data, _expect(_PRESENT, data, at))
-    end = _expect(_NULL, data, _expect(_NULL, data, at))  # it has neither kind of error
-    return Message(topic.decode(), partition, offset, stamp_type, stamp, key, value, headers, epoch), end
+    if data[at : at + 2] != _NO_ERRORS:
+        raise ValueError
+    return Message(topic.decode(), partition, offset, stamp_type, stamp, key, value, headers, epoch), at + 2
 
 
 def _poll(data: bytes, at: int) -> tuple[Record, int]:
     client, at = _long(data, at)
     [time] = _double(data, at)
+    if data[at + 8] == _ONE:
+        message, at = _message(data, at + 9)
+        if data[at : at + 2] != _END_AND_NO_ERROR:
+            raise ValueError
+        return Poll(client, time, (message,)), at + 2
     count, at = _long(data, at + 8)
     messages = []
     for _ in range(count):
@@ -108,6 +132,8 @@ def _output(data: bytes, at: int) -> tuple[Record, int]:
     topic, at = _bytes(data, at)
     key, at = _maybe_bytes(data, at)
     value, at = _maybe_bytes(data, at)
+    if data[at : at + 5] == _PLAIN_OUTPUT_END:
+        return Output(client, topic.decode(), key, value), at + 5
     headers, at = _headers(data, at)
     partition, at = _long(data, at)
     stamp, at = _long(data, at)
@@ -116,10 +142,24 @@ def _output(data: bytes, at: int) -> tuple[Record, int]:
 
 
 def _read(data: bytes, at: int) -> tuple[Record, int]:
+    site_at = at + 1 + (data[at] >> 1)
+    if (data[at] | data[site_at]) & 129:  # a long name
+        source, site, at = _names(data, at)
+    else:
+        end = site_at + 1 + (data[site_at] >> 1)
+        source, site, _ = _remembered_names(data[at:end], 0)
+        at = end
+    value, at = _VALUES[data[at]](data, at + 1)
+    return Read(source, site, value), at
+
+
+def _names(data: bytes, at: int) -> tuple[str, str, int]:
     source, at = _bytes(data, at)
     site, at = _bytes(data, at)
-    value, at = _VALUES[data[at]](data, at + 1)
-    return Read(source.decode(), site.decode(), value), at
+    return source.decode(), site.decode(), at
+
+
+_remembered_names = lru_cache(4096)(_names)
 
 
 def _float(data: bytes, at: int) -> tuple[float, int]:
