@@ -74,29 +74,37 @@ def archiving() -> Figures:
         yield Figure("archiving 20,000 messages of 250 bytes a second", measured, "all, on one core", met)
 
 
-def cutting_memory() -> Figures:
-    """With the archive on, so the sidecar cuts segments as well as the incident."""
-    for what, source, size, count, window in (
-        ("a window of 20 kB messages", RELAY, 20_000, 2_000, 1_000),
-        ("a window of 250-byte messages", RELAY, 250, 50_000, 43_000),
-        ("300,000 entries of state", LARGE_STATE, 2, 40, 4),
-    ):
+def _peak_through_an_incident(lab: Lab, sidecar: Sidecar, what: str) -> Figure:
+    """The archive is on, so the sidecar cuts segments as well as the incident."""
+    lab.feed([])
+    wait_for("the fixture", lab.incidents, 120)
+    lab.wait_until_drained()
+    wait_for("an empty backlog", lambda: not any((lab.spool / "archive").iterdir()), 120)
+    peak = peak_mib(sidecar.process)
+    return Figure(f"the sidecar's peak, cutting {what}", f"{peak} MiB", f"under {_MEMORY_MIB} MiB", peak < _MEMORY_MIB)
+
+
+def window_memory() -> Figures:
+    for size, count, window in ((20_000, 2_000, 1_000), (250, 48_000, 43_000)):
         with laboratory() as lab:
-            sidecar, batch = Sidecar(lab, "--archive", "1h"), min(count // 4, 2_000_000 // size)
-            lab.run(lab.build(source), "--window", window, "--snapshot-share", 1)
-            for number in range(count // batch):
+            sidecar, batch = Sidecar(lab, "--archive", "1h"), 2_000_000 // size
+            lab.run(lab.build(RELAY), "--window", window, "--snapshot-share", 1)
+            for _ in range(count // batch):
                 _feed(lab, sidecar, [os.urandom(size // 2).hex() for _ in range(batch)])
-                if source is LARGE_STATE and number < 2:
-                    wait_for("a snapshot", lambda it=sidecar, n=number: it.metric("snapshots_total") > n, 300)
-            held = sidecar.metric("window_bytes") / 2**20
-            lab.feed([])
-            wait_for("the fixture", lab.incidents, 120)
-            lab.wait_until_drained()
-            wait_for("an empty backlog", lambda: not any((lab.spool / "archive").iterdir()), 120)
-            assert lab.incidents()[0]["start"] == "snapshot"
-            peak = peak_mib(sidecar.process)
-            what += f" ({held:.0f} MiB)" if held >= 1 else ""
-            yield Figure(f"the sidecar's peak, cutting {what}", f"{peak} MiB", "under 128 MiB", peak < _MEMORY_MIB)
+            what = f"{sidecar.metric('window_bytes') / 2**20:.0f} MiB of {size:,}-byte messages"
+            yield _peak_through_an_incident(lab, sidecar, what)
+
+
+def state_memory() -> Figures:
+    with laboratory() as lab:
+        sidecar = Sidecar(lab, "--archive", "1h")
+        lab.run(lab.build(LARGE_STATE), "--window", 4, "--snapshot-share", 1)
+        _feed(lab, sidecar, [1, 2, 3, 4])
+        wait_for("a snapshot", lambda: sidecar.metric("snapshots_total"), 120)
+        _feed(lab, sidecar, list(range(10)))
+        figure = _peak_through_an_incident(lab, sidecar, "300,000 entries of state")
+        assert "account-299999" in lab.fixture().snapshot.state_json
+        yield figure
 
 
 def finding() -> Figures:
@@ -163,4 +171,4 @@ def shadowing() -> Figures:
         yield Figure(f"{traffic:.1f} times the traffic", measured, "at most 1.1× in proportion, the same memory", met)
 
 
-BENCHMARKS = archiving, cutting_memory, finding, shadowing
+BENCHMARKS = archiving, window_memory, state_memory, finding, shadowing

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 
 import fastavro
 import msgspec
@@ -129,4 +130,13 @@ def test_the_quick_writer_gives_the_bytes_of_fastavro(record):
     else:
         branch = "kreplay.Note", {"kind": name, "json": msgspec.json.encode(record).decode()}
     fastavro.schemaless_writer(buffer := io.BytesIO(), fixtures._UNLINKED, {"seq": 0, "record": branch})
-    assert b"\0" + b"".join(fixtures._encoded(record)) == buffer.getvalue()
+    assert b"\0" + fixtures._encoded(record) == buffer.getvalue()
+
+
+@given(st.text(min_size=4))
+def test_a_snapshot_that_is_written_in_pieces_gives_the_same_fixture(state):
+    fixture = replace(fixture_of([1]), snapshot=records.Snapshot(2, state, (records.Omission("state", "é", '"'),)))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(fixtures, "_PIECE_CHARS", 3)
+        read = decode(fixtures.encode(fixture)[1])
+    assert (read.id, read.snapshot) == (fixtures.encode(fixture)[0].id, fixture.snapshot)

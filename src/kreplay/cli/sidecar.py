@@ -10,6 +10,7 @@ from kreplay.infra import kafka, logs
 from kreplay.model.triggers import RECORDED_BUILD
 from kreplay.sidecar.main import Sidecar
 from kreplay.sidecar.protection import load_protection
+from kreplay.sidecar.tuning import tune_process
 from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.startup import check_connections
 from kreplay.storage.store.objects import Store
@@ -66,6 +67,7 @@ def command(
     """
     archive_settings = archiving.settings_from(archive, archive_size, archive_sample)
     logs.configure(log_format)
+    tune_process()
     stop = daemons.stop_on_signals()
     protection = load_protection(redact, redaction_key_file, stop, keep_trying=start_anyway)
     if protection is None:

@@ -11,7 +11,20 @@ from msgspec import structs
 
 from kreplay.model import records, text
 from kreplay.model.errors import NotReplayable
-from kreplay.model.records import Effect, Failure, Header, Message, Omission, Opener, Poll, Output, Process, Read, Record, Snapshot
+from kreplay.model.records import (
+    Effect,
+    Failure,
+    Header,
+    Message,
+    Omission,
+    Opener,
+    Output,
+    Poll,
+    Process,
+    Read,
+    Record,
+    Snapshot,
+)
 from kreplay.model.wire import to_tap
 from kreplay.tap.core import wire
 from kreplay.tap.core.masking import MASK

@@ -11,6 +11,7 @@ from kreplay.privacy.settings import redactor_from_environment
 from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.sidecar.main import Sidecar
 from kreplay.sidecar.outbox import FAILURE
+from kreplay.sidecar.tuning import tune_process
 from kreplay.storage import encryption
 from kreplay.storage.store.objects import Store
 from kreplay.tap.core.settings import warn
@@ -27,6 +28,7 @@ def serve_until_closed(spool: str, store_url: str, pipe: int, archive: ArchiveSe
         stop.set()
 
     logs.configure(level=logging.WARNING)
+    tune_process()
     encryption.check()
     sidecar = Sidecar(Path(spool), Store(store_url, create=True), redact=redactor_from_environment(), archive=archive)
     stop = threading.Event()

@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -19,7 +18,7 @@ from kreplay.sidecar.archive.archiver import Archiver
 from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.sidecar.faults import TapFaults
 from kreplay.sidecar.mirror import Mirror
-from kreplay.sidecar.outbox import Outbox
+from kreplay.sidecar.outbox import FAILURE, Outbox
 from kreplay.sidecar.run import Run
 from kreplay.sidecar.sender import OutboxSender
 from kreplay.sidecar.spill import SpillingJournal
@@ -37,8 +36,6 @@ _MEASURE_SECONDS = 0.5
 _SWEEP_SECONDS = 30.0
 _SHUTDOWN_SECONDS = 10.0
 _ARCHIVE_SHUTDOWN_SECONDS = 40.0
-# Draining gives up the GIL at every system call, and waits this long to get it back from a thread that cuts a fixture.
-_THREAD_SWITCH_SECONDS = 0.0005
 _REMEMBERED_ENDS = 32
 
 
@@ -123,12 +120,11 @@ class Sidecar:
 
     def serve(self, stop: threading.Event, linger_seconds: float = 0) -> None:
         """Runs until `stop` is set. Then waits up to `linger_seconds` for the runs to end, and drains once more."""
-        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         self._mirror.start()
         self.sender.start()
         self.take_over()
         if self.archiver:
-            self.archiver.start()
+            self.archiver.start(lambda: bool(self._outbox.waiting(FAILURE)))
         while not stop.wait(self.tick()):
             pass
         deadline = time.monotonic() + linger_seconds

@@ -102,6 +102,7 @@ class OutboxSender:
     def _deliver_failure(self, path: Path) -> None:
         pending = msgspec.msgpack.decode(self._outbox.read(path), type=PendingFailure)
         occurrence, kind = pending.occurrence, pending.mark.failure.kind
+        size = sum(len(entry.data) for entry in pending.window.entries)
 
         def cut_if_wanted(incident: incidents.Incident) -> Fixture | None:
             if not self._within_the_hourly_limit(is_new=not incident.fixtures):
@@ -113,6 +114,7 @@ class OutboxSender:
                 log.error("keeping a failure without its steps", case=path.name, cause=error.message)
                 prologue = [entry for entry in pending.window.entries if entry.kind == "prologue"]
                 fixture = cut(msgspec.structs.replace(pending.window, entries=prologue), pending.mark)
+            pending.window.entries.clear()  # frees them before the fixture is encoded
             if incident.has_room_for(fixture.build_digest):
                 return self._redact(fixture) if self._redact else fixture
             if len(self._outbox.has_enough_fixtures) > limits.OUTBOX_FAILURES:
@@ -128,7 +130,6 @@ class OutboxSender:
 
         incident, stored = incidents.add(self._store, self._source, occurrence, cut_if_wanted, on_new)
         if stored is not None:  # counted only now, so that attempts during an outage do not use up the limit
-            size = sum(len(entry.data) for entry in pending.window.entries)
             self._recent_uploads[len(incident.fixtures) == 1].append((time.monotonic(), size))
             self._metrics.of(table.UPLOADS, "stored").inc()
             self._metrics.of(table.UPLOAD_SECONDS).observe(max(0, time.time() - occurrence.time))

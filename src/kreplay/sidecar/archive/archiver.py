@@ -8,6 +8,7 @@ import hashlib
 import math
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -43,6 +44,7 @@ class Archiver:
         self._thread = threading.Thread(target=self._repeat, name="archive", daemon=True)
         self._found_idle_at: dict[str, float] = {}  # by run
         self._warned_at = -math.inf
+        self._has_incident: Callable[[], bool] = lambda: False
         metrics.of(table.ARCHIVE_BACKLOG).set_function(lambda: self._backlog.bytes)
 
     # Called by the main loop. None of these waits for the store.
@@ -69,7 +71,9 @@ class Archiver:
                 chunks = [entry for entry in self._backlog.outlines(run) if not entry.is_snapshot]
                 self.ended(run.info.run, chunks[-1].end if chunks else 0, 0)
 
-    def start(self) -> None:
+    def start(self, has_incident: Callable[[], bool]) -> None:
+        """While `has_incident()`, no segment is begun: the incident gets the processor and the memory."""
+        self._has_incident = has_incident
         self._thread.start()
         self._expirer.start(self._stopping)
 
@@ -101,7 +105,7 @@ class Archiver:
     def store_what_is_due(self, everything: bool = False) -> None:
         """The runs take turns. After it raises Unreachable or OSError, it is safe to call again."""
         runs = self._backlog.runs()
-        while runs:
+        while runs and (everything or not self._has_incident()):
             runs = [run for run in runs if self._store_next(run, everything)]
 
     def _store_next(self, run: WaitingRun, everything: bool) -> bool:

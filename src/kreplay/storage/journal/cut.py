@@ -24,6 +24,7 @@ from kreplay.storage.store.container import Damaged, decompress
 from kreplay.tap.core import wire
 
 _THE_END = 1 << 62
+_ENTRY_BYTES = limits.SNAPSHOT_BYTES + limits.MIB
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -74,7 +75,7 @@ def cut(window: Window, mark: Mark) -> Fixture:
 
 
 def _decoded(entry: Entry) -> Iterator[Record]:
-    return (from_tap(data) for _, data in wire.decode(decompress(entry.data, limits.SNAPSHOT_BYTES + limits.MIB)))
+    return (from_tap(data) for _, data in wire.decode(decompress(entry.data, _ENTRY_BYTES)))
 
 
 def read_prologue(window: Window) -> tuple[Process, list[Record]]:
@@ -90,8 +91,8 @@ def read_prologue(window: Window) -> tuple[Process, list[Record]]:
 
 
 def read_snapshot(entry: Entry) -> Snapshot:
-    record = next(_decoded(entry), None)
-    if not isinstance(record, Snapshot):
+    fields = wire.value_at(decompress(entry.data, _ENTRY_BYTES), 0)[0]  # so the bytes are freed before the check
+    if not isinstance(record := from_tap(fields), Snapshot):
         raise wire.WireError("a snapshot is malformed")
     return record
 

@@ -8,7 +8,7 @@ files.
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import fastavro
 import zstandard
@@ -18,6 +18,7 @@ from kreplay.model import limits
 MAGIC = b"Obj\x01"
 _METADATA = fastavro.parse_schema({"type": "map", "values": "bytes"})
 _BLOCK_BYTES = limits.MIB
+_LEVEL = 6
 _SMALL_BYTES = 16 * limits.KIB  # below this, the best compression costs only a few milliseconds
 _METADATA_BYTES = 64 * limits.KIB
 
@@ -26,31 +27,46 @@ class Damaged(Exception):
     """The file does not decode. The message says why, and completes "… is damaged: "."""
 
 
-def write(metadata: dict[str, bytes], encoded_records: Iterable[bytes]) -> bytes:
+class LargeRecord(NamedTuple):
+    """A record that is encoded piece by piece, so that it is never in memory whole. It gets a block of its own."""
+
+    size: int
+    pieces: Iterable[bytes]
+
+
+def write(metadata: dict[str, bytes], encoded_records: Iterable[bytes | LargeRecord]) -> bytes:
     file = io.BytesIO()
     file.write(MAGIC)
     fastavro.schemaless_writer(file, _METADATA, {**metadata, "avro.codec": b"zstandard"})
     marker = hashlib.sha256(file.getvalue()).digest()[:16]
     file.write(marker)
-    for block in _in_blocks(encoded_records):
-        data = b"".join(block)
-        level = 19 if len(data) < _SMALL_BYTES else 6
-        fastavro.schemaless_writer(file, "long", len(block))
-        fastavro.schemaless_writer(file, "bytes", zstandard.compress(data, level))
+    for count, packed in _in_blocks(encoded_records):
+        fastavro.schemaless_writer(file, "long", count)
+        fastavro.schemaless_writer(file, "bytes", packed)
         file.write(marker)
     return file.getvalue()
 
 
-def _in_blocks(encoded_records: Iterable[bytes]) -> Iterator[list[bytes]]:
-    block, size = [], 0
+def _in_blocks(encoded_records: Iterable[bytes | LargeRecord]) -> Iterator[tuple[int, bytes]]:
+    """Each block's count of records, and its compressed bytes."""
+    block: list[bytes] = []
+    size = 0
     for record in encoded_records:
-        block.append(record)
-        size += len(record)
-        if size >= _BLOCK_BYTES:
-            yield block
+        if isinstance(record, bytes):
+            block.append(record)
+            size += len(record)
+        if block and (size >= _BLOCK_BYTES or not isinstance(record, bytes)):
+            yield len(block), _compress(b"".join(block))
             block, size = [], 0
+        if not isinstance(record, bytes):
+            compressor = zstandard.ZstdCompressor(_LEVEL).compressobj(record.size)
+            yield 1, b"".join([*map(compressor.compress, record.pieces), compressor.flush()])
     if block:
-        yield block
+        yield len(block), _compress(b"".join(block))
+
+
+def _compress(data: bytes) -> bytes:
+    return zstandard.compress(data, 19 if len(data) < _SMALL_BYTES else _LEVEL)
 
 
 class Reader:

@@ -30,7 +30,7 @@ def record(record: Record) -> bytes | None:
 
 
 def note_start(kind: str, json_bytes: int) -> bytes:
-    """All of a `Note` but its JSON, which follows. A snapshot's JSON is large, so the caller avoids copying it."""
+    """All of a `Note` but its JSON, which follows."""
     return _NOTE + _text(kind) + long(json_bytes)
 
 

@@ -6,6 +6,7 @@ entries so far. The last entry, the *seal*, holds the whole hash, whose start is
 
 import hashlib
 import io
+import itertools
 import json
 import typing
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ _SEED = hashlib.sha256(f"kreplay fixture {FORMAT}".encode()).digest()
 _CLASSES: dict[str, Any] = {cls.__name__: cls for cls in typing.get_args(Record)}
 _NATIVE = (records.Poll, records.Output, records.Read, records.Call)
 _SEAL = "Seal"
+_PIECE_CHARS = 256 * limits.KIB
 _UNLINKED = fastavro.parse_schema({**SCHEMA, "fields": SCHEMA["fields"][:-1]})
 
 
@@ -63,39 +65,62 @@ def _as_avro(record: Record) -> dict[str, Any]:
     return body
 
 
-def _encoded(record: Record) -> tuple[bytes, ...]:
-    """A record as a branch of the schema's union, in parts. Raises UnicodeEncodeError."""
+def _encoded(record: Record) -> bytes:
+    """A record as a branch of the schema's union. Raises UnicodeEncodeError."""
     if (quick := fast_encoder.record(record)) is not None:
-        return (quick,)
+        return quick
     name = type(record).__name__
     if not _is_native(record):
         return _note(name, msgspec.json.encode(record))
     buffer = io.BytesIO()
     fastavro.schemaless_writer(buffer, _UNLINKED, {"seq": 0, "record": (f"kreplay.{name}", _as_avro(record))})
-    return (buffer.getvalue()[1:],)  # without the seq
+    return buffer.getvalue()[1:]  # without the seq
 
 
-def _note(kind: str, as_json: bytes) -> tuple[bytes, bytes]:
-    return fast_encoder.note_start(kind, len(as_json)), as_json
+def _note(kind: str, as_json: bytes) -> bytes:
+    return fast_encoder.note_start(kind, len(as_json)) + as_json
+
+
+def _json_pieces(snapshot: records.Snapshot) -> Iterator[bytes]:
+    """Together they are the snapshot's JSON."""
+    empty = msgspec.json.encode(text.well_formed(msgspec.structs.replace(snapshot, state_json="")))
+    before, field, after = empty.partition(b'"state_json":"')
+    yield before + field
+    for start in range(0, len(snapshot.state_json), _PIECE_CHARS):
+        yield text.encode_json(snapshot.state_json[start : start + _PIECE_CHARS])[1:-1]
+    yield after
 
 
 def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
     """The fixture with its id, and its file. Equal content gives an equal file."""
-    chain = _SEED
+    chain, sha256 = _SEED, hashlib.sha256
 
-    def entry(seq: int, parts: tuple[bytes, ...]) -> bytes:
+    def entry(seq: int, encoded: bytes) -> bytes:
         nonlocal chain
-        number = fast_encoder.long(seq)
-        hashed = hashlib.sha256(chain + number)
-        for part in parts:
-            hashed.update(part)
-        chain = hashed.digest()
-        return b"".join((number, *parts, _LINK_PREFIX, chain[:_LINK_BYTES]))
+        unlinked = fast_encoder.long(seq) + encoded
+        chain = sha256(chain + unlinked).digest()
+        return unlinked + _LINK_PREFIX + chain[:_LINK_BYTES]
 
-    def entries() -> Iterator[bytes]:
+    def large_entry(seq: int, snapshot: records.Snapshot) -> container.LargeRecord:
+        nonlocal chain
+        size = sum(map(len, _json_pieces(snapshot)))
+        start = fast_encoder.long(seq) + fast_encoder.note_start("Snapshot", size)
+        hashed = sha256(chain + start)
+        for piece in _json_pieces(snapshot):
+            hashed.update(piece)
+        chain = hashed.digest()
+        link = _LINK_PREFIX + chain[:_LINK_BYTES]
+        return container.LargeRecord(
+            len(start) + size + len(link), itertools.chain([start], _json_pieces(snapshot), [link])
+        )
+
+    def entries() -> Iterator[bytes | container.LargeRecord]:
         nonlocal fixture
         seq = 0
         for seq, record in enumerate(fixture.all_records()):
+            if type(record) is records.Snapshot and len(record.state_json) > _PIECE_CHARS:
+                yield large_entry(seq, record)
+                continue
             try:
                 yield entry(seq, _encoded(record))
             except UnicodeEncodeError:  # text from a payload or the command line, as in a variant's description
