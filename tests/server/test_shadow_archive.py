@@ -32,6 +32,8 @@ from kreplay.storage.archive import index as indexes
 from kreplay.storage.store import catalog
 from kreplay.storage.store.objects import Store
 from kreplay.tools.demo.broker import MockBroker
+from kreplay.tools.mcp.bounds import bounded
+from kreplay.tools.mcp.workspace import Workspace
 
 MESSAGES = 60
 TOTALS = """
@@ -148,6 +150,41 @@ def test_run_archives_by_itself_and_the_recorded_build_is_not_blamed_for_what_wa
     assert lab.kreplay("run", *own, "--", *build.command, cwd=build.folder, env=lab.env).returncode == 0
     report = shadow(Recording(lab, None, build, None, ""), build)
     assert (report["verdict"], report["messages"], unjudged(report)) == ("incomplete", 2, {"not_reproduced": 2})
+
+
+def test_handlers_that_run_behind_the_polls_are_compared_by_key(lab):
+    body = """
+        import queue, threading
+        work = queue.Queue()
+        def handle():
+            while (event := work.get()) is not None:
+                time.sleep(0.01)
+                out({"n": event, "fee": 30})
+        worker = threading.Thread(target=handle)
+        worker.start()
+        for event in events():
+            work.put(event)
+            if event is None:
+                break
+        worker.join()
+        producer.flush()
+    """
+    build = lab.build(body)
+    lab.feed([*range(12), None], boom=False)
+    own = "--service", "tiny", "--store", lab.store.url, "--archive", "1h"
+    assert lab.kreplay("run", *own, "--", *build.command, cwd=build.folder, env=lab.env).returncode == 0
+    archived = Recording(lab, None, build, None, (build.folder / "service.py").read_text())
+    same = shadow(archived, build)
+    assert (same["verdict"], same["messages"], same["outputs"]["compared"]) == ("ok", 13, 12), same
+    fee = archived.edited('"fee": 30', '"fee": 30 + (event == 5)')
+    assert changed(shadow(archived, fee)) == changed(shadow(archived, fee, baseline=build)) == {"value.fee": 1}
+
+
+def test_an_agent_finds_a_message_and_tries_a_build(archived):
+    workspace = Workspace(archived.lab.folder.resolve(), archived.lab.store.url)
+    [hit] = workspace.find("tiny", f"{archived.lab.into}:0:7", "", "", "", "", 10)["items"]
+    report = bounded(workspace.shadow("tiny", "1h", "", archived.edited(*FEE).name, "", True))
+    assert report["fields"][0]["example"]["untrusted_data"]["at"]["seq"] == hit["seq"]
 
 
 def test_the_recipe_for_ci_and_its_report_in_studio(archived, lab):

@@ -12,11 +12,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from msgspec import structs
+from support.archives import ScriptedArchive
 from support.lab import KREPLAY, Lab
 from support.made import made, step
 from support.servers import Minio, free_port, wait_for
 
 from kreplay.model.errors import NotFound, Unreachable, UsageError
+from kreplay.storage.archive import expiry, index
 from kreplay.storage.store import catalog, incidents
 from kreplay.storage.store.objects import Store, in_parallel
 from kreplay.storage.store.retention import Inventory
@@ -45,6 +47,15 @@ def s3(server, monkeypatch):
 @pytest.fixture(params=["folder", "s3"])
 def store(request, tmp_path):
     return request.getfixturevalue("s3") if request.param == "s3" else Store(str(tmp_path / "objects"), create=True)
+
+
+def test_an_archive_is_listed_kept_and_expired_in_s3(s3, tmp_path, monkeypatch):
+    archive = ScriptedArchive(tmp_path, monkeypatch, store=s3).finished(60)
+    first, *others = archive.indexes()
+    assert index.services(s3) == ["tiny"] and first.messages + sum(it.messages for it in others) == 60
+    catalog.keep(s3, catalog.load(s3, first.fixture[:6]).id)
+    assert expiry.expire(s3, "tiny/", float("inf")).segments == 1 + len(others)
+    assert s3.keys("") == [catalog.key_of(first.fixture)]
 
 
 def keep(store, incident, days_ago, service="tiny", source="sidecar"):

@@ -14,9 +14,13 @@ from support.taps import Taps
 class ScriptedArchive:
     """Message N is polled N seconds after `epoch`, and has the key `k0` to `k4`. A segment holds about 20."""
 
-    def __init__(self, folder, monkeypatch, service="tiny", redact=None, **settings):
+    def __init__(self, folder, monkeypatch, service="tiny", redact=None, store=None, **settings):
         monkeypatch.setattr(limits, "SEGMENT_BYTES", 4000)
-        self.spool, self.store, self.service = folder / "spool", Store(str(folder / "store"), create=True), service
+        self.spool, self.store, self.service = (
+            folder / "spool",
+            store or Store(str(folder / "store"), create=True),
+            service,
+        )
         self.epoch = int(time.time()) - 5000
         self.tap = Taps(self.spool, monkeypatch).start(service=service, epoch=self.epoch)
         self.sidecar = Sidecar(self.spool, self.store, redact=redact, archive=ArchiveSettings(86_400, **settings))

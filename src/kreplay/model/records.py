@@ -14,8 +14,8 @@ FailureKind = Literal["killed", "crash", "hang", "invariant", "dead_letter", "lo
 SEAM_FAULT = guard.OMISSION_KIND
 
 
-class Data(Struct, frozen=True):
-    pass
+class Data(Struct, frozen=True, gc=False):
+    """Records hold no cycles, so the garbage collector need not track them. That saves memory and time."""
 
 
 class MessageHeader(Data, frozen=True):
