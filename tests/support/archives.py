@@ -16,11 +16,8 @@ class ScriptedArchive:
 
     def __init__(self, folder, monkeypatch, service="tiny", redact=None, store=None, **settings):
         monkeypatch.setattr(limits, "SEGMENT_BYTES", 4000)
-        self.spool, self.store, self.service = (
-            folder / "spool",
-            store or Store(str(folder / "store"), create=True),
-            service,
-        )
+        self.spool, self.service = folder / "spool", service
+        self.store = store or Store(str(folder / "store"), create=True)
         self.epoch = int(time.time()) - 5000
         self.tap = Taps(self.spool, monkeypatch).start(service=service, epoch=self.epoch)
         self.sidecar = Sidecar(self.spool, self.store, redact=redact, archive=ArchiveSettings(86_400, **settings))
