@@ -11,7 +11,8 @@ from kreplay.storage.archive import index as indexes
 from kreplay.storage.archive import messages
 from kreplay.storage.archive.index import Index
 from kreplay.storage.journal.base import Entry, Window
-from kreplay.storage.journal.cut import read_prologue, read_snapshot
+from kreplay.storage.journal.cut import read_prologue
+from kreplay.storage.journal.snapshots import read_snapshot
 from kreplay.storage.journal.steps import StepAssembler, closed, records_in
 from kreplay.storage.store import catalog, fixtures
 from kreplay.storage.store.container import Damaged

@@ -18,13 +18,13 @@ from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.records import Failure, Gap, Header, Process, Record, Snapshot
 from kreplay.model.wire import from_tap
 from kreplay.storage.journal.base import Entry, Window
+from kreplay.storage.journal.snapshots import read_snapshot
 from kreplay.storage.journal.steps import OpenStep, StepAssembler, closed, records_in
 from kreplay.storage.store import fixtures
 from kreplay.storage.store.container import Damaged, decompress
 from kreplay.tap.core import wire
 
 _THE_END = 1 << 62
-_ENTRY_BYTES = limits.SNAPSHOT_BYTES + limits.MIB
 
 
 class Mark(msgspec.Struct, frozen=True):
@@ -75,7 +75,7 @@ def cut(window: Window, mark: Mark) -> Fixture:
 
 
 def _decoded(entry: Entry) -> Iterator[Record]:
-    return (from_tap(data) for _, data in wire.decode(decompress(entry.data, _ENTRY_BYTES)))
+    return (from_tap(data) for _, data in wire.decode(decompress(entry.data, limits.SNAPSHOT_BYTES + limits.MIB)))
 
 
 def read_prologue(window: Window) -> tuple[Process, list[Record]]:
@@ -88,13 +88,6 @@ def read_prologue(window: Window) -> tuple[Process, list[Record]]:
         it for it in found[1:] if not records.opens_step(it) and not isinstance(it, Process | Snapshot)
     ]
     return found[0], allowed
-
-
-def read_snapshot(entry: Entry) -> Snapshot:
-    fields = wire.value_at(decompress(entry.data, _ENTRY_BYTES), 0)[0]  # so the bytes are freed before the check
-    if not isinstance(record := from_tap(fields), Snapshot):
-        raise wire.WireError("a snapshot is malformed")
-    return record
 
 
 def _last_contiguous(chunks: list[Entry]) -> list[Entry]:

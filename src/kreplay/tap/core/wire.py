@@ -115,13 +115,12 @@ def _values(data: bytes, at: int, count: int, depth: int) -> tuple[list[Any], in
             size = _INT(data, at + 1)[0]
             if size < 0:
                 raise WireError(f"negative length at byte {at}")
-            start, at = at + 5, at + 5 + size
-            if at > len(data):
+            value = data[at + 5 : at + 5 + size]
+            if len(value) != size:
                 raise IndexError
-            if code == 115:
-                value = data[start:at]
-            else:  # through a view, a snapshot's state is not copied first
-                value = str(memoryview(data)[start:at] if size > 4096 else data[start:at], "utf-8", "surrogatepass")
+            if code == 117:
+                value = value.decode("utf-8", "surrogatepass")
+            at += 5 + size
         elif code == 40 or code == 91:  # (, [
             value, at = _values(data, at + 5, _INT(data, at + 1)[0], depth - 1)
         elif code == 103:  # g
