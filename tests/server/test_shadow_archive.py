@@ -157,20 +157,20 @@ def test_handlers_that_run_behind_the_polls_are_compared_by_key(lab):
         import queue, threading
         work = queue.Queue()
         def handle():
-            while (event := work.get()) is not None:
+            while (event := work.get()) != "end":
                 time.sleep(0.01)
                 out({"n": event, "fee": 30})
         worker = threading.Thread(target=handle)
         worker.start()
         for event in events():
             work.put(event)
-            if event is None:
+            if event == "end":
                 break
         worker.join()
         producer.flush()
     """
     build = lab.build(body)
-    lab.feed([*range(12), None], boom=False)
+    lab.feed([*range(12), "end"], boom=False)
     own = "--service", "tiny", "--store", lab.store.url, "--archive", "1h"
     assert lab.kreplay("run", *own, "--", *build.command, cwd=build.folder, env=lab.env).returncode == 0
     archived = Recording(lab, None, build, None, (build.folder / "service.py").read_text())
