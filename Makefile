@@ -18,9 +18,9 @@ test: .venv/.dev ## Run the tests, fetching the servers that they need into .too
 test-fast: .venv/.dev ## Run only the tests that need no server and no process
 	$(BIN)/pytest -q --fast --hypothesis-profile quick
 
-test-planted: .venv/.dev ## Hold diff to its score on all the planted bugs, with a smaller budget and no live proofs
+test-planted: .venv/.dev ## Hold diff to its score on the 33 planted bugs, with a smaller budget and no live proofs
 	@$(COMPILE)
-	$(BIN)/python benchmarks/planted/run.py --no-prove --budget 320 --floor 31
+	$(BIN)/python benchmarks/planted/run.py --cases benchmarks/planted/cases --no-prove --budget 320 --floor 31
 
 test-cpython: .venv/.dev ## Run CPython's tests of every module that the tap patches, recorded; also the slow ones
 	@$(COMPILE)

@@ -1,6 +1,6 @@
 """What a planted bug consists of.
 
-A file in cases/ is a service, then the line in DIVIDER, then its Case. Only the service goes into a build, so kreplay
+A case file is a service, then the line in DIVIDER, then its Case. Only the service goes into a build, so kreplay
 sees neither the other fix nor the input that the partial one misses.
 """
 
@@ -14,6 +14,8 @@ from pathlib import Path
 import fastavro
 
 HERE = Path(__file__).parent
+# blind_a was written without sight of diff, and scored once. diff has since been mended against it.
+FOLDERS = (HERE / "cases", HERE / "blind_a")
 DIVIDER = "# The case. Nothing from here on is in a build.\n"
 
 
@@ -34,9 +36,9 @@ class Case:
     memory_limit_bytes: int = 0
 
 
-def paths(folder=HERE / "cases"):
-    """The case files in a folder or below it."""
-    return sorted(path for path in folder.rglob("*.py") if path.name != "case.py" and DIVIDER in path.read_text())
+def paths(folders=FOLDERS):
+    """The case files in these folders."""
+    return [path for folder in folders for path in sorted(folder.glob("*.py")) if DIVIDER in path.read_text()]
 
 
 def load(path):

@@ -149,25 +149,26 @@ def row(result):
 @click.argument("names", nargs=-1, metavar="[CASE]...")
 @click.option(
     "--cases",
-    "folder",
+    "folders",
+    multiple=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    default=cases.HERE / "cases",
-    help="A folder of case files.",
+    default=cases.FOLDERS,
+    help="A folder of case files. Repeatable.  [default: all the sets]",
 )
 @click.option("--budget", default=limits.VARIANTS, help="The most variants for each diff.")
 @click.option("--prove/--no-prove", default=True, help="Check the labels first, by running both fixes live.")
 @click.option("--floor", default=0, help="Exit 1 if fewer cases than this have both fixes judged rightly.")
 @click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Leave builds and fixtures here.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def main(names, folder, budget, prove, floor, keep, as_json):
+def main(names, folders, budget, prove, floor, keep, as_json):
     """Count the honest fixes that `kreplay diff` accepts and the partial ones that it rejects.
 
     The exit status is 1 when a case does not behave as its file says, or the score is below --floor.
     """
     logs.configure(level=logging.ERROR)
-    paths = [path for path in cases.paths(folder) if not names or path.stem in names]
+    paths = [path for path in cases.paths(folders) if not names or path.stem in names]
     if (unknown := set(names) - {path.stem for path in paths}) or not paths:
-        raise click.UsageError(f"{folder} has no case {', '.join(sorted(unknown))}")
+        raise click.UsageError(f"there is no case {', '.join(sorted(unknown))}")
     results = []
     click.echo(f"{'case':<26}{'failure':<14}{'honest fix':<28}partial fix", err=as_json)
     with tempfile.TemporaryDirectory() as scratch, closing(MockBroker()) as broker:

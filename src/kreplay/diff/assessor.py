@@ -24,7 +24,7 @@ from kreplay.diff.documents import (
 )
 from kreplay.diff.inputs import MESSAGE, Input, inputs_of
 from kreplay.diff.mutators.candidate import Candidate
-from kreplay.diff.notations import real_notations
+from kreplay.diff.notations import notations_in_the_code, real_notations
 from kreplay.diff.plausibility import Assessment, Plausibility, by_its_looks, field_name, is_within_reach, typed_like
 from kreplay.diff.similarity import (
     decimals_of,
@@ -40,6 +40,7 @@ from kreplay.formats.text import OPAQUE
 from kreplay.model.records import Call
 
 _PLAUSIBLY_DEEPER = 12
+_COMPARED_OBJECTS = 4
 _NO_VALUE = {"null", "missing"}
 _WELL_FORMED = (ORDINARY, "earlier")  # after such a cause, a garbled text is another problem
 
@@ -64,6 +65,7 @@ class Assessor:
         for (_, slot), values in self._incident_values.items():
             self._incidents_by_name.setdefault(field_name(slot), []).extend(values)
         self._incidents_depth = max((len(slot) for _, slot in self._incident_values), default=0)
+        self._notations: dict[Slot, list[str]] = {}
         self._suggested: dict[tuple[int, Slot], list[Any]] = {}
 
     def assess(self, candidate: Candidate) -> Assessment:
@@ -91,6 +93,17 @@ class Assessor:
             constants = self._constants.values_for(field_name(slot), [*column.distinct, *causes])
             self._suggested[key] = list(typed_like(column.usual if column.values else [*causes, ""][0], constants))
         return self._suggested[key]
+
+    def notations(self, cause: CauseField) -> list[str]:
+        """The real notations of the cause's text, apart from its own and those of healthy values."""
+        if cause.slot not in self._notations:
+            text, column = cause.value, cause.column
+            is_text = isinstance(text, str)
+            known = real_notations(text, column.distinct) if is_text else []
+            known += notations_in_the_code(text, self._constants) if is_text else []
+            others = (it for it in known if template_of(it) != template_of(text))
+            self._notations[cause.slot] = [it for it in others if not column.has(it)]
+        return self._notations[cause.slot]
 
     @cached_property
     def _decimals(self) -> int:
@@ -124,13 +137,17 @@ class Assessor:
         causes = [it for it in self._cause.fields if it.source == found.source]
         if found.call is None and self._is_inconsistent(found.document):
             assessment.plausibility = Plausibility.MALFORMED
-        for slot, value in self._slots(found.document, healthy):
+        for slot, value in (
+            dict(self._slots(found.document, healthy)) | self._lacking_from_the_incident(found)
+        ).items():
             column = healthy.column(slot)
             own = next((it for it in causes if general(it.slot) == general(slot)), None)
             within = any(general(slot)[: len(it.slot)] == general(it.slot) for it in causes)
             plausibility = self._of_any_value(found, slot, value, column)
             if own is not None and own.is_in(slot, value):
                 continue
+            if own is not None and isinstance(value, str) and value in self.notations(own):
+                assessment.has_another_notation = True
             if plausibility > Plausibility.SUGGESTED:
                 if own is not None:
                     plausibility = self._in_place_of(own, value, plausibility, assessment)
@@ -143,6 +160,18 @@ class Assessor:
             if not within and (value is MISSING or plausibility > Plausibility.SUGGESTED):
                 assessment.other_bad_fields.add(field_name(slot))
             assessment.plausibility = max(assessment.plausibility, plausibility)
+
+    def _lacking_from_the_incident(self, found: Input) -> dict[Slot, Any]:
+        """The fields that the incident's objects have and this input's lack. The window may not know them."""
+        return {
+            (*slot, key): MISSING
+            for slot, value in found.document.slots.items()
+            if isinstance(value, dict)
+            for other in self._incident_values.get((found.source, general(slot)), [])[:_COMPARED_OBJECTS]
+            if isinstance(other, dict)
+            for key in other
+            if key not in value and isinstance(key, str)
+        }
 
     def _is_inconsistent(self, document: Document) -> bool:
         """Whether a total does not fit its terms, or a missing field lacks the new fields that stand in for it."""
@@ -168,15 +197,19 @@ class Assessor:
         """Without regard to the cause."""
         in_the_incident = self._incident_values.get((found.source, general(slot)), [])
         is_seen = column.has(value) or any(is_same(it, value) for it in in_the_incident)
-        if is_seen and (value is not MISSING or self._has_all_that_its_sort_has(found, slot[:-1])):
+        if value is MISSING and slot[0] == "value":
+            is_seen = self._has_all_that_its_sort_has(found, slot[:-1])
+        if is_seen:
             return Plausibility.SEEN
-        if not column.values and any(is_same(value, it) for it in self._incidents_by_name.get(field_name(slot), ())):
+        if (
+            value is not MISSING
+            and not column.values
+            and any(is_same(value, it) for it in self._incidents_by_name.get(field_name(slot), ()))
+        ):
             return Plausibility.SEEN  # at another depth
         traits, usual = plain_traits(value), column.usual if column.values else [*in_the_incident, MISSING][0]
         if traits & _NO_VALUE:
-            is_optional = value is MISSING and (
-                not column.values or field_name(slot) in self._old_constants.optional_keys
-            )
+            is_optional = value is MISSING and (field_name(slot) in self._old_constants.optional_keys)
             is_a_cause = any(it.trait in _NO_VALUE for it in self._cause.fields)  # then `_elsewhere` decides
             return Plausibility.SUGGESTED if is_optional and not is_a_cause else Plausibility.MALFORMED
         if usual is MISSING or usual is None:
@@ -201,7 +234,8 @@ class Assessor:
         own = found.document.get(parent)
         if not isinstance(own, dict):
             return True
-        keys = {*own, *(it.slot[-1] for it in self._cause.fields if general(it.slot[:-1]) == general(parent))}
+        missing = (it.slot for it in self._cause.fields if it.value is MISSING)
+        keys = {*own, *(slot[-1] for slot in missing if general(slot[:-1]) == general(parent))}
         in_the_incident = self._incident_values.get((found.source, general(parent)), [])
         known = (*in_the_incident, *self._population(found).column(parent).distinct)
         return any(isinstance(other, dict) and other.keys() <= keys for other in known)
@@ -244,9 +278,9 @@ class Assessor:
                 )  # an unknown symbol is another problem than a known one, spelled otherwise
         elif template_of(text) != template_of(cause.value):
             assessment.has_a_reshaped_text = True
-            notations = real_notations(cause.value, cause.column.distinct)
-            assessment.has_another_notation |= text in notations
-            assessment.notations_are_known |= bool(notations)
+            assessment.notations_are_known |= bool(self.notations(cause))
+        is_plain = not plain_traits(text) - plain_traits(cause.value)
+        assessment.has_other_characters |= cause.trait == "characters" and is_plain
         if cause.slot == PAYLOAD:
             assessment.is_damaged_alike |= is_damaged_alike(text, cause)
         assessment.replaces_the_cause = True

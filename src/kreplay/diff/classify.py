@@ -60,13 +60,19 @@ class Evidence:
 
     @cached_property
     def old_at_the_incidents_line(self) -> Seen | None:
-        if self.assessment.is_damaged_alike:  # a decoder has an exception for each kind of damage
-            return next((it for it in self.old if it.failure.frame == self.incident.frame), None)
+        # A parser has several exceptions, and a partial fix catches only the incident's.
+        if self.assessment.is_damaged_alike or self.assessment.has_other_characters:
+            return next((it for it in self.old if _at_one_line(self.incident, it.failure)), None)
         return next((it for it in self.old if failures.same_line(self.incident, it.failure)), None)
 
     @property
     def has_the_incidents_type(self) -> bool:
         return failures.same_kind(self.incident, self.new.failure)
+
+
+def _at_one_line(one: Failure, other: Failure) -> bool:
+    """Unlike `failures.same_line`, with any type of exception."""
+    return failures.same_line(one, other) or (one.kind, one.frame) == (other.kind, other.frame)
 
 
 def _is_refused_on_purpose(evidence: Evidence) -> bool:

@@ -6,6 +6,7 @@ syntax alone. A wrong guess costs a few plays.
 """
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ Constant = str | int | float
 _LONGEST_TEXT = 200
 _GROUP_VALUES = 200
 _ALIAS_DEPTH = 3
+_TIME_FORMAT = re.compile(r"%[YyH].*%[mdM]|%[mdbB].*%[Yy]")
 _TEXT_TESTS = ("startswith", "endswith", "split", "rsplit", "partition", "rpartition", "find", "index", "count")
 
 
@@ -36,6 +38,8 @@ class Constants:
         self._groups = list(dict.fromkeys(group for node in nodes for group in self._groups_in(node) if group.values))
         # The keys that the code is ready to find absent, as in `event.get("coupon")` and `"coupon" in event`.
         self.optional_keys = list(dict.fromkeys(key for node in nodes for key in _optional_keys(node)))
+        texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+        self.time_formats = list(dict.fromkeys(text for text in texts if _TIME_FORMAT.search(text[:_LONGEST_TEXT])))
         subscripts = (node.slice for node in nodes if isinstance(node, ast.Subscript))
         self.keys = {*self.optional_keys, *(it.value for it in subscripts if isinstance(it, ast.Constant))}
 
@@ -44,6 +48,11 @@ class Constants:
         texts = {value for value in seen if isinstance(value, str)}
         groups = (it for it in self._groups if it.role == "value")
         return _merged(it for it in groups if field.lower() in it.names or texts.intersection(it.values))
+
+    def listed_with(self, word: str) -> list[str]:
+        """The other texts in each table or list that has this one, in any case."""
+        groups = (it for it in self._groups if word.lower() in (str(value).lower() for value in it.values))
+        return [value for value in _merged(groups) if isinstance(value, str) and value.lower() != word.lower()]
 
     def parts_for(self, field: str) -> list[Constant]:
         """Prefixes, suffixes and separators that the code looks for in the field."""

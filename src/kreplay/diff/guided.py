@@ -149,7 +149,7 @@ class GuidedMutators:
         values = others_of_its_kind(anomaly, field.column, message.document.choices(field.slot))
         if isinstance(field.value, str):
             text, healthy = field.value, field.column.distinct
-            streams = [values, iter(notations.real_notations(text, healthy)), notations.other_notations(text)]
+            streams = [values, iter(self._assessor.notations(field)), notations.other_notations(text)]
             if field.slot == PAYLOAD:
                 streams += [notations.damaged(healthy), notations.other_bytes(text)]
             values = interleave([*streams, notations.respellings(text, healthy)])

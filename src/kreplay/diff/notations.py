@@ -5,9 +5,11 @@ import itertools
 import re
 import string
 from collections.abc import Iterator
+from datetime import datetime, timezone
 from typing import Any
 
 from kreplay.diff.anomalies import template_of
+from kreplay.diff.constants import Constants
 from kreplay.diff.similarity import is_respelling
 from kreplay.model.text import decode_exactly, encode_exactly
 
@@ -16,6 +18,7 @@ _QUANTITY = re.compile(r"\d+ ?[A-Za-z]{1,3}(?![a-z]) ?")
 _NEXT_LETTERS = str.maketrans(
     string.ascii_letters, "".join(it[1:] + it[0] for it in (string.ascii_lowercase, string.ascii_uppercase))
 )
+_EXAMPLE_TIME = datetime(2025, 3, 14, 10, 30, 15, tzinfo=timezone.utc)
 _LONGEST = 1_000
 _PARTS = 40
 _NUMBERS = 4
@@ -51,6 +54,15 @@ def real_notations(text: str, healthy: list[Any]) -> list[str]:
     usual = next((it for it in reversed(healthy) if isinstance(it, str) and len(it) <= _LONGEST), "")
     shorter = [(usual[: it.start()] + usual[it.end() :]).strip() for it in _QUANTITY.finditer(usual)]
     return shorter if template_of(text) in map(template_of, shorter) else []
+
+
+def notations_in_the_code(text: str, constants: Constants) -> list[str]:
+    """A date in each format that the code has, and the text with its word or unit replaced by one listed beside it."""
+    if len(text) > _LONGEST:
+        return []
+    dates = [_EXAMPLE_TIME.strftime(it) for it in constants.time_formats if it.isprintable() and re.search(r"\d", text)]
+    words = dict.fromkeys([text, *(re.findall(r"[^\d\s.,]+", text)[:2] if re.search(r"\d", text) else [])])
+    return dates + [text.replace(word, other) for word in words for other in constants.listed_with(word)[:_PARTS]]
 
 
 def other_notations(text: str) -> Iterator[str]:

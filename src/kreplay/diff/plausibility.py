@@ -33,6 +33,7 @@ class Assessment:
     move_is_to_be_expected: bool = False  # the schema allows it, or the producer would treat both fields alike
     is_wrong_otherwise: bool = False  # the related value is, say, negative where the cause is zero
     is_damaged_alike: bool = False  # the cause is a damaged payload, and the variant's is another such
+    has_other_characters: bool = False  # the cause is a special character in a text, and the variant has others
     has_another_notation: bool = False  # of the cause's text, which a real producer may use
     notations_are_known: bool = False  # for the cause's text, whether or not the variant has one
     changes_an_answer: bool = False  # a dependency or the Kafka client answers otherwise
