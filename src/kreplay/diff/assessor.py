@@ -236,7 +236,7 @@ class Assessor:
             return True
         missing = (it.slot for it in self._cause.fields if it.value is MISSING)
         keys = {*own, *(slot[-1] for slot in missing if general(slot[:-1]) == general(parent))}
-        in_the_incident = self._incident_values.get((found.source, general(parent)), [])
+        in_the_incident = self._incidents_by_name.get(field_name(parent), [])
         known = (*in_the_incident, *self._population(found).column(parent).distinct)
         return any(isinstance(other, dict) and other.keys() <= keys for other in known)
 

@@ -156,7 +156,8 @@ def _fails_there_without_the_cause(evidence: Evidence) -> bool:
         return False
     if evidence.keeps_the_cause is None:
         return evidence.has_the_incidents_type and failures.same_function(old.failure, new.failure)
-    return evidence.has_the_incidents_type or (evidence.is_likely and not evidence.assessment.changes_an_answer)
+    is_meaningful = evidence.is_likely or evidence.assessment.moves_the_cause
+    return evidence.has_the_incidents_type or (is_meaningful and not evidence.assessment.changes_an_answer)
 
 
 def _repeats_the_mistake(evidence: Evidence) -> bool:

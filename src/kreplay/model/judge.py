@@ -32,7 +32,8 @@ def judge(
     rules = allowing_redacted_topics(fixture, rules)
     all_seen = failures_seen(fixture, trace, rules)
     is_redacted = any(omission.kind == "redacted" for omission in fixture.omissions)
-    again = recurrence(fixture, all_seen, messages_may_differ=not changed or other_versions or is_redacted)
+    has_other_inputs = is_redacted or bool(fixture.header.change)
+    again = recurrence(fixture, all_seen, messages_may_differ=not changed or other_versions or has_other_inputs)
     seen = again or next(iter(all_seen), None)
     if pipelined:
         outputs, difference = _compare_by_key(fixture, trace, rules)
