@@ -61,9 +61,10 @@ def test_each_client_gets_one_warning_a_metric_and_a_mark_in_the_fixture(lab, po
     wait_for("the gauges", lambda: [gauge(lab, client) for client in clients] == [1, 1, 1])
 
 
-def test_recorded_connections_and_other_processes_get_no_warning(lab, port, env):
+def test_recorded_connections_and_other_processes_get_no_warning(lab, port, env, redis):
     body = f"""
-    import kreplay, socket, subprocess, urllib.request
+    import kreplay, redis, socket, subprocess, urllib.request
+    cache = redis.Redis(port={redis.port}, single_connection_client=True)
     @kreplay.effect
     def ping():
         socket.create_connection(("127.0.0.1", {port})).close()

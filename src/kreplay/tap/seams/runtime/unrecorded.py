@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ...core import boundaries, callers, limits, patching, settings
+from ..table import BY_LIBRARY
 from . import unsupported
 from .call_origins import OriginFinder
 
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
 _GUARD = "unrecorded"
 # Database drivers that connect from native code, through a function `connect`
 _NATIVE_DRIVERS = ("MySQLdb", "cx_Oracle", "ibm_db", "mariadb", "oracledb", "pymssql", "pyodbc")
-# A variable that holds one of these is no data that `kreplay.state` could save, so a warning would have no remedy.
-_WORK_IN_PROGRESS = r"\b(Thread|Timer|Task|Future)\b"
+_RECORDED_CLIENTS = {module.partition(".")[0] for module, seam in BY_LIBRARY.items() if seam.startswith("calls.")}
+# Threads, and a client's cursors and sessions, are no data that `kreplay.state` could save, so they get no warning.
+_WORK_IN_PROGRESS = rf"\b(Thread|Timer|Task|Future)\b|\b({'|'.join(sorted(_RECORDED_CLIENTS))})\."
 
 
 def record(recorder: Recording) -> None:
@@ -82,7 +84,8 @@ class _Warner:
         # A library's own threads and tasks have no line of the build, and a replay may never start them.
         if origin.recorded or not origin.file or callers.caller(recorder.code) == callers.TELEMETRY:
             return
-        if not unsupported.KAFKA_CLIENTS.isdisjoint(origin.packages):
+        # A recorded library may connect outside any call, as Redis does for a single connection. Its replay does not.
+        if not (_RECORDED_CLIENTS | unsupported.KAFKA_CLIENTS).isdisjoint(origin.packages):
             return
         names = () if native_driver else origin.boundaries
         client = native_driver or (names[0].partition(":")[0].partition(".")[0] if names else "socket")
