@@ -229,8 +229,9 @@ class StepScheduler:
         is_alone_in_start_up = not (self.started or task or threads.others())
         return is_alone_in_start_up or (threading.current_thread(), task) in self._pollers.values()
 
-    def sleep(self, seconds: float, interruptions: list[Wakeup] | None = None) -> Waits[None]:
-        if self.owns_the_clock():
+    def sleep(self, seconds: float, interruptions: list[Wakeup] | None = None, blocking: bool = False) -> Waits[None]:
+        blocks_a_poller = blocking and any(it is threading.current_thread() for it, _ in tuple(self._pollers.values()))
+        if blocks_a_poller or self.owns_the_clock():
             self._slept_seconds += seconds
             if self._turns.phase == turns.PLAYING and self._slept_seconds > self._hang_after:
                 self._listener.hang()

@@ -46,10 +46,11 @@ class Scheduler(Protocol):
     def leave(self, client: int) -> None:
         """Called when a consumer is closed, so that no other consumer waits for it."""
 
-    def sleep(self, seconds: float, interruptions: list[Wakeup] | None = None) -> Waits[None]:
+    def sleep(self, seconds: float, interruptions: list[Wakeup] | None = None, blocking: bool = False) -> Waits[None]:
         """Sleep on the replay's clock. Ends the replay as a hang if a poller sleeps past the hang limit.
 
         A caller that `owns_the_clock` advances it and returns. Any other waits until the clock passes its deadline.
+        A `blocking` sleep stops its whole thread, so it also advances the clock if another task of that thread polls.
         Its `Wakeup` is added to `interruptions`; notifying that ends the sleep early.
         """
 

@@ -33,7 +33,7 @@ def _patch_sleep(player: Replaying) -> None:
         seconds = arguments[0] if len(arguments) == 1 and not keywords else None
         if isinstance(seconds, int | float) and seconds > 0 and player.sites.find(sys._getframe(2)):
             if not player.units.skips_sleep():
-                waiting.run(player.scheduler.sleep(seconds))
+                waiting.run(player.scheduler.sleep(seconds, blocking=True))  # in a task, this stops the whole loop
         else:
             original(*arguments, **keywords)
 
