@@ -1,4 +1,4 @@
-"""Services built on Arroyo and Bytewax, and consumers that run beside a web server."""
+"""Services built on Arroyo, Bytewax and Faust, and consumers that run beside a web server."""
 
 import pytest
 from support.interpreters import python_with
@@ -114,3 +114,34 @@ def test_bytewax_from_mid_stream_without_its_operators_state_is_incomplete(lab):
         execution = recording.replay(build)
         assert execution.verdict.word == "incomplete"
         assert "stateful operators" in execution.judgement.needed
+
+
+def record_faust(lab, table, window):
+    body = f"""
+        import faust
+
+        app = faust.App(IN, broker="kafka://" + SERVERS["bootstrap.servers"], value_serializer="raw", web_enabled=False,
+                        topic_allow_declare=False, topic_disable_leader=True, topic_partitions=1,
+                        broker_max_poll_records=2, datadir=os.path.join(os.environ["TMPDIR"], "data"))
+        totals, results = {table}, app.topic(OUT)
+
+        @app.agent(app.topic(IN))
+        async def add(values):
+            async for value in values:
+                totals["all"] = totals.get("all", 0) + check(value)
+                await (await results.send(value=repr((totals["all"], time.time())).encode()))
+
+        sys.argv[1:] = ["worker", "-l", "warn"]
+        app.main()
+    """
+    lab.broker.create_topic(f"{lab.into}-totals-changelog", 1)
+    python = python_with("faust-streaming", "aiokafka==0.12.0")  # Faust cannot import aiokafka 0.15
+    return lab.record(body, range(12), "--window", window, prelude=BARE_PRELUDE + CHECK, python=python)
+
+
+@pytest.mark.parametrize("table", ["{}", "app.Table('totals', value_type=int)"])
+def test_faust_agents(lab, table):
+    recording = record_faust(lab, table, 100)
+    assert recording.fixture.failure.type == "Boom", recording.service.log
+    recording.check(outputs=12)
+    assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"

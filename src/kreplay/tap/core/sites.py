@@ -21,9 +21,9 @@ _TRANSPARENT = {"random", "secrets", "uuid", "datetime", "_pydatetime", "email",
 _PLUMBING = frozenset(
     """
     _pytest aiohttp aiokafka anyio async_timeout asyncpg backports botocore click coverage datadog ddtrace debugpy
-    elasticapm eventlet gevent grpc gunicorn h2 httpcore httpx kafka loguru newrelic opentelemetry prometheus_client
-    psycopg psycopg_pool pymongo pymysql pythonjsonlogger redis requests rich s3transfer sentry_sdk sqlalchemy statsd
-    structlog tornado tqdm trio twisted urllib3 uvicorn uvloop watchfiles werkzeug
+    elasticapm eventlet gevent grpc gunicorn h2 httpcore httpx kafka loguru mode newrelic opentelemetry
+    prometheus_client psycopg psycopg_pool pymongo pymysql pythonjsonlogger redis requests rich s3transfer sentry_sdk
+    sqlalchemy statsd structlog tornado tqdm trio twisted urllib3 uvicorn uvloop watchfiles werkzeug
     """.split()  # noqa: SIM905
 )
 # Files of plumbing that call a function of the service's choice, as with `Column(default=uuid.uuid4)`.

@@ -30,6 +30,7 @@ BY_LIBRARY = {
     "kafka": "kafka.kafka_python",
     "quixstreams.app": "kafka.quix",
     "arroyo.processing.processor": "kafka.arroyo",
+    "faust.transport.drivers.aiokafka": "kafka.faust",
     "bytewax.dataflow": "kafka.bytewax",
     "numpy.random.mtrand": "runtime.numpy_random",
     "urllib.request": "calls.http.{side}.urllib",

@@ -29,7 +29,7 @@ VERSIONS = {
     "aiokafka": ("aiokafka", (0, 8), (1, 0)),
     "kafka": ("kafka-python", (2, 0), (4, 0)),
 }
-OTHER_CLIENTS = ("afkak", "faust", "kafka3", "pyflink.datastream.connectors.kafka", "pykafka")
+OTHER_CLIENTS = ("afkak", "kafka3", "pyflink.datastream.connectors.kafka", "pykafka")
 KAFKA_CLIENTS = {*VERSIONS, *OTHER_CLIENTS} - {"confluent_kafka"}  # those whose connections Python can see
 _NOT_RECORDED = "what passes through it is not recorded"
 

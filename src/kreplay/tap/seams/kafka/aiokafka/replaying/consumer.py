@@ -57,6 +57,10 @@ class AiokafkaConsumer(PythonConsumer):
     async def start(self) -> None:
         self.check("start", (), {})
         self._is_started = self.has_joined = True
+        if self.topics:  # otherwise the listener has yet to be given
+            await self.make_pending_callbacks()
+
+    async def make_pending_callbacks(self) -> None:
         self.collect_callbacks()
         while self.pending_callbacks:
             await self._call_back(self.pending_callbacks.popleft())
