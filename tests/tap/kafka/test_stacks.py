@@ -145,3 +145,9 @@ def test_faust_agents(lab, table):
     assert recording.fixture.failure.type == "Boom", recording.service.log
     recording.check(outputs=12)
     assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+
+
+def test_faust_tables_from_mid_stream_are_incomplete(lab):
+    recording = record_faust(lab, "app.Table('totals', value_type=int)", 4)
+    assert recording.fixture.start == "snapshot"
+    assert "Faust's tables" in recording.replay().judgement.needed
