@@ -118,7 +118,11 @@ def command(
         options.print_json(answer | {"saved": list(map(str, saved)), "tests": list(map(str, cases))})
     else:
         written = [f"Saved {terminal.count(len(saved), 'fixture')} in {saved[0].parent}."] if saved else []
-        written += [f"Wrote {terminal.count(len(cases), 'library case')} in {emit_tests}."] if tests else []
+        written += (
+            [f"Wrote {terminal.count(len(cases), 'library case')} in {emit_tests}; `kreplay library run` runs cases."]
+            if tests
+            else []
+        )
         diff_report.print_diff(report, replay_command, written)
         answers.print_unanswered(report.new.judgement, answers_file, stub_file is not None)
     return report.verdict.exit_status

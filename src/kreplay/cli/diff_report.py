@@ -139,7 +139,7 @@ def _print_find(find: Find, command: list[str]) -> None:
     terminal.facts(
         [
             (label, shorten(find.example.variant.change, 400)),
-            ("counts since", find.example.reason),
+            ("why it counts", find.example.reason),
             *(("smallest input" if index == 0 else "", line) for index, line in enumerate(lines)),
             ("replay", shlex.join(command)),
         ]

@@ -94,6 +94,8 @@ def command(
         _print_state(found, 1 << 24 if full else 120)
     elif step is None and not fixture.is_segment:
         _print_skipping(fixture)
+        terminal.say()
+        terminal.say(("Next: ", "dim"), "`kreplay replay` reproduces the failure, and `kreplay diff` judges a fix.")
     return None
 
 

@@ -88,6 +88,9 @@ def command(
     else:
         reports.print_execution(execution)
         answers.print_unanswered(judgement, answers_file, stub_file is not None)
+        if execution.verdict.word == "fixed" and variant is None:
+            terminal.say()
+            terminal.say("Only the recorded input was tried, so the fix may be partial. `kreplay diff` tries variants.")
         if show_log:
             terminal.say()
             terminal.say(("the build printed", "bold"))

@@ -69,7 +69,13 @@ def check_boundaries(_context: click.Context, _option: click.Parameter, given: t
     metavar="SHARE",
     help="The largest share of the service's time that snapshots may take.",
 )
-@option("--ring-bytes", type=click.IntRange(1 << 16, limits.RING_BYTES_MOST), default=limits.RING_BYTES, metavar="N")
+@option(
+    "--ring-bytes",
+    type=click.IntRange(1 << 16, limits.RING_BYTES_MOST),
+    default=limits.RING_BYTES,
+    metavar="N",
+    help="The size of the buffer between the service and the sidecar.",
+)
 @archiving.options
 @click.argument("words", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(

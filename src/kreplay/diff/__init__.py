@@ -9,4 +9,5 @@
 - `finds`, `changes` and `report` sum that up.
 
 It may import `replay`, `formats`, `model` and the packages below those, and never `cli`, `tools` or `server`.
+Of the tap it imports `core`, and `replay.coverage` for the encoding of arcs.
 """

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kreplay.diff.sources import SourceFile, Sources
 from kreplay.tap.replay.coverage import lines_of
 
-Arcs = frozenset[int] | set[int]
+Arcs = frozenset[int] | set[int]  # jumps from line to line that a replay took; `lines_of` decodes them
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 

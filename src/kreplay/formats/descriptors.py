@@ -18,7 +18,7 @@ from kreplay.formats.protobuf import DESCRIBED, NUMBERED_FIELD, WireFormat, read
 from kreplay.model.payloads import Path
 from kreplay.model.registry import RecordedSchema
 
-# A registry does not list these as references. Any is left out: without its declaration, its content is still decoded.
+# A registry does not list these as references. `google.protobuf.Any` is omitted, so its content is decoded.
 _WELL_KNOWN = {
     f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2"
     for name in ("duration", "empty", "field_mask", "struct", "timestamp", "wrappers")

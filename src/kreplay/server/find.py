@@ -25,6 +25,7 @@ from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import iso_time
 from kreplay.storage.store.objects import Store, in_parallel
 
+_AS_IN_REPORTS = re.compile(r"\[([0-9]+)\]@")  # reports write a place as payments[3]@18204
 _PLACE = re.compile(r"\s*([^\s:]{1,249})\s*:\s*([0-9]{1,9})\s*:\s*([0-9]{1,18})\s*")
 _PLAIN_WORD = re.compile(r"[\w-]+", re.ASCII)
 _TABLES_AT_ONCE = 8
@@ -45,7 +46,7 @@ class Query(msgspec.Struct, frozen=True):
         """From the options of `kreplay find`, each of which may be empty. Raises UsageError."""
         if not (offset or key or output or since or until):
             raise UsageError("find needs something to look for", "Give --offset, --key, --output or --since.")
-        place = _PLACE.fullmatch(offset)
+        place = _PLACE.fullmatch(_AS_IN_REPORTS.sub(r":\1:", offset))
         if offset and place is None:
             raise UsageError(
                 f"--offset takes TOPIC:PARTITION:OFFSET, not {offset[:80]!r}", "Write, for example, payments:3:18204."

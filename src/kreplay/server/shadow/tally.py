@@ -14,7 +14,7 @@ REASONS = {
     "nondeterministic": "two replays of one build differ",
     "baseline_failed": "the baseline does not get through them",
     "unreadable": "their segment is missing or damaged",
-    "failed_live": "the recorded run failed on them, or ended while it handled them",
+    "failed_live": "the recorded run failed or ended there",
 }
 HARMLESS_REASONS = ("failed_live",)  # these messages are no healthy traffic, so a pass need not cover them
 OTHERS = "(others)"

@@ -161,7 +161,7 @@ def add_case(
 
 
 def _answers_to_keep(path: Path | None) -> list[dict[str, object]]:
-    """Without their notes, since a stub's note may quote a recorded answer."""
+    """The answers without their notes, which may quote recorded data."""
     if path is None:
         return []
     read_answers(path)  # a faulty file is refused now, and not when the case is run

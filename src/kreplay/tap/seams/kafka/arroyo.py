@@ -125,7 +125,7 @@ def _variables(holder: object) -> dict[str, object]:
 
 
 def _is_data(value: object) -> bool:
-    """False for what the factory makes again: functions, strategies and Arroyo's clients."""
+    """False for objects that the factory rebuilds: functions, strategies and Arroyo's clients."""
     modules = (cls.__module__ for cls in type(value).__mro__)
     return not callable(value) and not any(
         name.startswith(("arroyo.processing", "arroyo.backends")) for name in modules

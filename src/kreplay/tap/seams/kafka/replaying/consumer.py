@@ -38,7 +38,7 @@ _POLLS_IN_TURN = 2  # a consumer that is polled more often before the awaited on
 
 class ReplayedConsumer(ReplayedClient):
     kind = "consumer"
-    # A recorded callback of one of these names that came outside a poll was made by `close`, as were all after it.
+    # Outside a poll, one of these callbacks marks the start of `close()`. All later callbacks came from `close()` too.
     callbacks_of_close: tuple[str, ...] = (CLOSE_MARKER,)
 
     def __init__(self, player: Replaying, instance: Any, settings: Settings) -> None:

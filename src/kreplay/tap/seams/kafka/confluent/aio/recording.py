@@ -22,7 +22,7 @@ def install(guard: Guard, cls: type) -> None:
         client: ConfluentProducer = self._producer._kreplay
         client.is_recorded_by_owner = True
         future = await original(self, topic, value, key, *rest, **options)
-        # Anything else fails once the buffer is handed on, and is no output.
+        # The client refuses other types when it flushes its buffer, so they are not outputs.
         if isinstance(topic, str) and isinstance(key, bytes | str | None) and isinstance(value, bytes | str | None):
             ticket = client.new_ticket(future, topic, key, value)
             client.note_output(topic, key, value, None, options.get("partition"), None, ticket)
