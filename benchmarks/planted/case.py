@@ -14,8 +14,8 @@ from pathlib import Path
 import fastavro
 
 HERE = Path(__file__).parent
-# blind_a was written without sight of diff, and scored once. diff has since been mended against it.
-FOLDERS = (HERE / "cases", HERE / "blind_a")
+# The blind sets were written without sight of diff, and scored once. diff has since been mended against blind_a.
+FOLDERS = (HERE / "cases", HERE / "blind_a", HERE / "blind_b")
 DIVIDER = "# The case. Nothing from here on is in a build.\n"
 
 
