@@ -14,7 +14,7 @@ from pathlib import Path
 import fastavro
 
 HERE = Path(__file__).parent
-# The blind sets were written without sight of diff, and scored once. diff has since been mended against blind_a.
+# The blind sets were written without sight of diff, and scored once. diff has since been mended against them.
 FOLDERS = (HERE / "cases", HERE / "blind_a", HERE / "blind_b")
 DIVIDER = "# The case. Nothing from here on is in a build.\n"
 

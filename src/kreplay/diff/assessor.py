@@ -157,7 +157,8 @@ class Assessor:
                     plausibility = _elsewhere(causes, found.document, slot, column, plausibility, assessment)
             if plausibility is Plausibility.RELATED:
                 assessment.wrong_fields.add(general(slot))
-            if not within and (value is MISSING or plausibility > Plausibility.SUGGESTED):
+            is_another_new_field = plausibility is Plausibility.RELATED and not column.values
+            if not (within or is_another_new_field) and (value is MISSING or plausibility > Plausibility.SUGGESTED):
                 assessment.other_bad_fields.add(field_name(slot))
             assessment.plausibility = max(assessment.plausibility, plausibility)
 
@@ -248,7 +249,7 @@ class Assessor:
         if cause.trait in (*_NO_VALUE, "empty"):
             is_related = bool(traits & _NO_VALUE) or ("empty" in traits and type_of(value) == type_of(usual))
         elif type_of(value) != type_of(cause.value):
-            is_related = False
+            is_related = cause.trait == "extra" and {type(value), type(cause.value)} == {dict, list}
         elif traits & {*_NO_VALUE, "empty"} and cause.trait != "malformed":
             is_related = cause.trait == "type" and isinstance(value, list | dict)
         elif as_number(value) is not None and as_number(cause.value) is not None:
@@ -308,7 +309,7 @@ def _elsewhere(
         is_rewrapped = (
             cause.trait == "type" and type(value) is type(cause.value) and list in (type(value), type(column.usual))
         )
-        assessment.move_is_to_be_expected |= is_nullable or is_rewrapped
+        assessment.move_is_to_be_expected |= is_nullable or is_rewrapped or cause.trait == "characters"
         return Plausibility.RELATED
     return otherwise
 

@@ -81,6 +81,13 @@ class Cause:
         """False if it is an ordinary value that is wrong only in this state, or beside the other fields."""
         return any(WEIGHTS.get(field.trait, 0) > WEIGHTS["extra"] for field in self.fields)
 
+    @cached_property
+    def is_a_repeat(self) -> bool:
+        """Whether the failing message is a copy of an earlier one, and no field of it is to blame."""
+        analysis = self.analysis
+        failing = (_content(analysis.document(at).message) for at in analysis.in_failing_step)
+        return not self.fields and any(content in self._healthy_messages for content in failing)
+
     @property
     def comes_earlier(self) -> bool:
         """Whether it lies in a step that the old build got through."""

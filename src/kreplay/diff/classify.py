@@ -44,6 +44,7 @@ class Evidence:
     # False if the variant does not have the cause; None if that is unknown, because the cause cannot be healed.
     keeps_the_cause: bool | None
     cause_stands_out: bool  # as opposed to an ordinary value that is only wrong in this state
+    cause_is_a_repeat: bool
     # Each plays the variant with the cause healed, and gives the first failure. Called only if it keeps the cause.
     new_when_healed: Callable[[], Seen | None]
     old_when_healed: Callable[[], Seen | None]
@@ -120,6 +121,8 @@ def _breaks_the_invariant_in_another_way(evidence: Evidence) -> bool:
     """An invariant has no line, and many things can break it. The path through the code stands in for the line."""
     if evidence.incident.kind != "invariant":
         return False
+    if evidence.cause_is_a_repeat and evidence.new.step not in evidence.assessment.edited_steps:
+        return False  # another repeated message, whichever handler takes it
     is_a_healthy_message = evidence.cause_stands_out and evidence.new.step not in evidence.assessment.edited_steps
     return is_a_healthy_message or evidence.assessment.is_wrong_otherwise or not evidence.takes_the_incidents_path()
 

@@ -45,6 +45,8 @@ class GuidedMutators:
             self._longer_histories(message, steps),
             self._in_other_elements(message),
             self._converted_alike(message),
+            self._other_new_fields(message),
+            self._in_related_messages(message, steps),
             _in_the_batch(message, steps),
             self._guesses(message),
         ]
@@ -134,6 +136,26 @@ class GuidedMutators:
                 if type_of(value) == type_of(field.column.usual):
                     conversions = [*(value[:1] if isinstance(value, list) else []), [value], str(value)]
                     yield from _each(message, slot, [it for it in conversions if type(it) is type(field.value)][:1])
+
+    def _other_new_fields(self, message: EditableMessage) -> Stream:
+        """Where the cause is a field that no healthy message has: it has another name, or is a list for an object."""
+        for field in (it for it in self._cause_fields if it.trait == "extra" and it.slots_in(message.document)):
+            other = (*field.slot[:-1], f"other_{field.slot[-1]}")
+            yield from _together(message, [(field.slot, MISSING), (other, field.value)])
+            if isinstance(field.value, dict):
+                yield from message.set(field.slot, list(field.value.values()), family=KIND)
+
+    def _in_related_messages(self, message: EditableMessage, steps: Steps) -> Stream:
+        """The cause is in an earlier message about the same entity, whose value the service may have stored."""
+        edits = [(field.slot, field.value) for field in self._cause_fields]
+        for at in self._analysis.related if self._cause.stands_out and edits else ():
+            is_in_place = at.step < len(steps) and steps[at.step] is self._analysis.steps[at.step]
+            earlier = self._analysis.document(at)
+            has_the_fields = all(slot in earlier.slots for slot, _ in edits)
+            if is_in_place and has_the_fields and (changed := earlier.changed(*edits)):
+                words = f"{self._analysis.title(at)} has the cause"
+                window = editing.with_message(steps, at, changed.message)
+                yield Candidate(KIND, words, window, message.failing_step, changed=at)
 
     def with_the_key(self, message: EditableMessage, key: str) -> Stream:
         """The message gets a field that it lacks, with a value from the window, from the code, or of each type."""

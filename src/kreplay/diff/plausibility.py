@@ -78,6 +78,8 @@ def is_within_reach(value: Any, column: Column, cause: Any = None) -> bool:
     width = 1 if is_moment(high) else max(high - low, 1)
     if beyond is not None and ((beyond > high and number > high) or (beyond < low and number < low)):
         return True
+    if beyond is not None and low < 0 < high and abs(number) <= abs(beyond):
+        return True  # a field with both signs can be as far out on the other side
     return min(low, 0) - width <= number <= 10 * max(abs(high), 1)
 
 

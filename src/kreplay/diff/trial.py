@@ -138,6 +138,7 @@ class Trial:
             old_seen,
             keeps_the_cause=healed is not None if cause.can_be_healed else None,
             cause_stands_out=cause.stands_out,
+            cause_is_a_repeat=cause.is_a_repeat,
             new_when_healed=lambda: self._first_failure(self._new, fixture, healed),
             old_when_healed=lambda: self._first_failure(self._old, fixture, healed),
             takes_the_incidents_path=lambda: self._takes_the_incidents_path(fixture, seen.step),
