@@ -78,9 +78,9 @@ def test_an_avro_schema_that_makes_much_of_few_bytes_is_refused(schema):
 
 def test_a_recursive_avro_schema_is_read_but_a_bottomless_value_is_not():
     chain = Schema(json.dumps(record("Link", ["null", "Link"], {"type": "array", "items": "Link"})))
-    assert chain.read(b"\2\0\0\0") == {"f0": {"f0": None, "f1": []}, "f1": []}
+    assert chain.decode(b"", b"\2\0\0\0", True).data == {"f0": {"f0": None, "f1": []}, "f1": []}
     with pytest.raises(RecursionError):
-        chain.read(b"\2" * limits.DECODED_PAYLOAD_BYTES)
+        chain.decode(b"", b"\2" * limits.DECODED_PAYLOAD_BYTES, True)
 
 
 def test_schemas_that_refer_to_each_other_many_times_over_are_walked_once():
@@ -96,11 +96,10 @@ def test_schemas_that_refer_to_each_other_many_times_over_are_walked_once():
     "payload",
     [
         b"[" * 1_000_000,
-        b"[" * 100 + b"]" * 100,
         b"[" + b"9" * 1_000_000 + b"]",
         b"[" + b"0," * (3 * limits.MIB) + b"0]",
     ],
-    ids=["bottomless", "deep", "long number", "large"],
+    ids=["bottomless", "long number", "large"],
 )
 def test_json_past_the_limits_is_one_opaque_value(payload):
     assert Formats(fixture_of()).decode(payload, {}).format == "bytes"

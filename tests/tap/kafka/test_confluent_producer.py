@@ -84,7 +84,7 @@ for event in events():
     tickets = {getattr(it, "ticket", 0) for step in fixture.steps for it in step.effects}
     assert fixture.start == "snapshot"
     assert {it.ticket for it in deliveries(fixture)} - tickets
-    assert recording.check(outputs=24)["omissions"] == []
+    assert recording.check(outputs=24, all_delivered=False)["omissions"] == []  # `slow` is never flushed
 
 
 def test_a_full_queue_is_refused_again(lab):
