@@ -114,7 +114,7 @@ def test_it_serves_on_after_sigterm_until_the_controller_is_done(lab, start_agen
 
 def test_a_missing_agent_or_command_is_named(lab):
     with pytest.raises(BuildDidNotStart, match="no agent answers at"):
-        agents.Connection(str(lab.folder / "s"), patience_seconds=0)
+        agents.Connection(str(lab.folder / "s"), timeout_seconds=0)
     with pytest.raises(NotFound, match="socket"), open_build("agent:/no/such/folder/socket"):
         pass
     process = lab.start("agent", sys.executable, install.FOLDER, "agent", "--socket", "s", "--", "pyton", "service.py")

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 
 class FailedTasks:
-    def __init__(self, tap: BaseTap, sleep: Callable[[float], Waits[None]]) -> None:
-        self._tap, self._sleep = tap, sleep
+    def __init__(self, tap: BaseTap, sleep: Callable[[float], Waits[None]], is_finished: Callable[[], bool]) -> None:
+        self._tap, self._sleep, self._is_finished = tap, sleep, is_finished
         self._watchers: set[Task[None]] = set()  # an event loop keeps only weak references to its tasks
 
     def watch(self, task: Task[object]) -> None:
@@ -33,5 +33,5 @@ class FailedTasks:
         if task._log_traceback:
             yield from self._sleep(GRACE_SECONDS)
         # If polling has gone on, so does the replay, and the crash is reported at its end.
-        if task._log_traceback and self._tap.mark() == at:
+        if task._log_traceback and self._tap.mark() == at and not self._is_finished():
             self._tap.fail("crash", task._exception)

@@ -61,7 +61,7 @@ class Player(BaseTap):
         self.scheduler = StepScheduler(turns, self._steps, self.reads, sleepers, self.playback, setup.hang_after)
 
         self.units.is_stalled = self.scheduler.is_stalled
-        self._failed_tasks = FailedTasks(self, self.scheduler.sleep)
+        self._failed_tasks = FailedTasks(self, self.scheduler.sleep, lambda: self.scheduler.finished)
 
         atexit.register(self._report_uncaught)
         fork_points.install(self._offer_checkpoint, server.loops)
