@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -243,7 +244,9 @@ def test_workers_share_a_shadow_survive_a_kill_and_answer_a_trigger_meanwhile(ar
     assert store.keys("segments/") == [] and catalog.load(store, last).steps, "a replay's fixture has expired"
 
 
-def test_a_job_and_a_report_of_the_first_format(tmp_path):
+def test_a_job_and_a_report_of_the_first_format(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # the job names `python3`
+    monkeypatch.setattr("kreplay.server.jobs.builds.EVALUATOR", 2)  # the rules that the job was made for
     store = Store(str(shutil.copytree(GOLDEN / "archive", tmp_path / "store")))
     build = Build("live", tmp_path / "store/build", ["python3", "service.py"])
     [report] = reports.newest_first(store)

@@ -4,8 +4,8 @@ It goes straight from the bytes to the record, where `wire.decode` and `from_tap
 makes it about four times as quick, which the archive needs to keep up with a busy service.
 
 Any other record, any unusual field and anything malformed is left to `wire.decode` and `from_tap`. A property test
-checks that both ways
-agree. Each private function takes the data and a position, and returns a value and the position after it.
+checks that both ways agree. Each private function takes the data and a position, and returns a value and the position
+after it.
 """
 
 from collections.abc import Callable, Iterator

@@ -49,7 +49,7 @@ def _named(cls: Any, values: Any) -> dict[str, Any]:
 
 def _message(fields: Any) -> dict[str, Any]:
     topic, partition, offset, stamp, key, value, headers, epoch, error, unreadable = fields
-    rest = key, value, _headers(headers), epoch, _optional_text(error), _optional_text(unreadable)
+    rest = _as_bytes(key), _as_bytes(value), _headers(headers), epoch, _optional_text(error), _optional_text(unreadable)
     return _named(records.Message, (topic, partition, offset, *stamp, *rest))
 
 

@@ -260,18 +260,18 @@ class Client:
 
 
 @pytest.mark.parametrize(
-    ("body", "server", "seam"),
+    ("body", "server", "reached"),
     [
-        (PSYCOPG2, "postgres", "sql/psycopg2"),
-        (PYMYSQL, "mariadb", "sql/pymysql"),
-        (ASYNCPG, "postgres", "sql/asyncpg"),
-        (MONGODB, "mongodb", "mongodb"),
+        (PSYCOPG2, "postgres", "sql/psycopg2/record.py"),
+        (PYMYSQL, "mariadb", "sql/pymysql/record.py"),
+        (ASYNCPG, "postgres", "sql/asyncpg/record.py"),
+        (MONGODB, "mongodb", "mongodb/common.py"),
     ],
     ids=["psycopg2", "pymysql", "asyncpg", "pymongo"],
 )
-def test_database_drivers(lab, request, body, server, seam):
+def test_database_drivers(lab, request, body, server, reached):
     server = request.getfixturevalue(server)
-    check(lab, body, [f"{seam}/record.py"], {"URL": server.url, "PORT": str(server.port)}, python_with_drivers)
+    check(lab, body, [reached], {"URL": server.url, "PORT": str(server.port)}, python_with_drivers)
 
 
 def test_boto3(lab):
