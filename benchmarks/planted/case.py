@@ -15,7 +15,7 @@ import fastavro
 
 HERE = Path(__file__).parent
 # The blind sets were written without sight of diff, and scored once. diff has since been mended against them.
-FOLDERS = (HERE / "cases", HERE / "blind_a", HERE / "blind_b")
+FOLDERS = (HERE / "cases", HERE / "blind_a", HERE / "blind_b", HERE / "blind_c")
 DIVIDER = "# The case. Nothing from here on is in a build.\n"
 
 

@@ -8,7 +8,7 @@ PLANTED = ROOT / "benchmarks" / "planted"
 
 
 def test_two_cases_are_proven_and_judged():
-    command = [sys.executable, PLANTED / "run.py", "--json", "pickup_without_address", "oversold"]
+    command = [sys.executable, PLANTED / "run.py", "--json", "--budget", "320", "pickup_without_address", "oversold"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)

@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import shlex
@@ -25,6 +26,7 @@ def test_the_demo_from_a_wheel_with_no_redis(lab):
     pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", lab.folder, ROOT]
     subprocess.run(pip, check=True)
     zipfile.ZipFile(next(lab.folder.glob("kreplay-*.whl"))).extractall(lab.folder / "installed")
+    compileall.compile_dir(lab.folder / "installed", quiet=2)  # as pip does
     env = {"PYTHONPATH": str(lab.folder / "installed"), "PATH": os.devnull}
     where = subprocess.check_output(
         [sys.executable, "-c", "import kreplay; print(kreplay.__file__)"], env=env, text=True

@@ -22,7 +22,9 @@ def ended(api, replay_id):
 
 
 @pytest.fixture
-def api(lab):
+def api(lab, monkeypatch):
+    # On a busy machine, listing even a small store can be slow enough for Studio to serve it from its cache.
+    monkeypatch.setattr("kreplay.server.studio.caches._QUICK_SECONDS", float("inf"))
     (lab.folder / "build").mkdir()
     return serve(lab, {"live": Build("live", lab.folder / "build")})
 
