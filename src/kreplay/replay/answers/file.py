@@ -13,7 +13,7 @@ from kreplay.replay.answers.forms import recorded_form
 from kreplay.tap.core.recorded import as_text
 from kreplay.tap.core.supplied import SuppliedAnswer
 
-_HINT = "Mend or remove that entry. docs/answers.md shows each form."
+_HINT = "Mend or remove that entry. docs/verification.md shows each form."
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

@@ -1,4 +1,4 @@
-"""Writes and reads the fixture file. docs/formats.md is the reference.
+"""Writes and reads the fixture file. docs/architecture.md is the reference.
 
 The file is an Avro container of numbered entries. Each entry ends with a *link*: the first bytes of a hash over all
 entries so far. The last entry, the *seal*, holds the whole hash, whose start is the fixture's id.
