@@ -34,7 +34,7 @@ bench: .venv/.dev ## Measure everything in docs/benchmarks.md; ONLY="thin_loop d
 	@scripts/install-tools
 	@$(BIN)/python -m benchmarks $(ONLY)
 
-generate: .venv/.dev ## Rewrite the dashboards' JSON, the metric table in the docs, and the plain manifests
+generate: .venv/.dev ## Rewrite the dashboards' JSON, the docs' limits and metrics, and the plain manifests
 	@scripts/install-tools
 	$(BIN)/python scripts/generate
 
