@@ -32,6 +32,7 @@ class Build:
     command: Sequence[str] = ()  # empty for the recorded one
     environment: Mapping[str, str] = field(default_factory=dict)
     answers: Sequence[SuppliedAnswer] = field(default=(), kw_only=True)  # to calls that the recording lacks
+    venv: str = field(default=".venv", kw_only=True)  # its virtual environment, from `folder`, if it has one
 
     @property
     def title(self) -> str:
@@ -60,7 +61,7 @@ class Build:
         return [found, *arguments]
 
     def interpreter(self) -> str:
-        environments = (self.folder / ".venv", os.environ.get("VIRTUAL_ENV"), Path(".venv").absolute())
+        environments = (self.folder / self.venv, os.environ.get("VIRTUAL_ENV"), Path(".venv").absolute())
         candidates = (Path(environment, "bin", "python") for environment in environments if environment)
         return next((str(python) for python in candidates if python.exists()), sys.executable)
 
@@ -142,7 +143,8 @@ def open_build(
         if reference.lower().startswith(AGENT):
             yield _remote(reference, folder)
         else:
-            yield Build(reference, _export(reference[len(GIT) :].strip(), folder), command, environment or {})
+            exported = _export(reference[len(GIT) :].strip(), folder)
+            yield Build(reference, exported, command, environment or {}, venv=os.path.abspath(".venv"))
 
 
 def _export(revision: str, scratch: Path) -> Path:

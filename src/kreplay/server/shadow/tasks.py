@@ -125,15 +125,16 @@ class _LocalBuild(Struct, frozen=True):
     command: list[str]
     environment: dict[str, str]
     socket: str
+    venv: str
 
     @classmethod
     def of(cls, build: Build) -> "_LocalBuild":
         socket = build.socket if isinstance(build, RemoteBuild) else ""
-        return cls(build.name, str(build.folder), list(build.command), dict(build.environment), socket)
+        return cls(build.name, str(build.folder), list(build.command), dict(build.environment), socket, build.venv)
 
     def opened(self) -> Build:
         fields = self.name, Path(self.folder), self.command, self.environment
-        return RemoteBuild(*fields, self.socket) if self.socket else Build(*fields)
+        return RemoteBuild(*fields, self.socket) if self.socket else Build(*fields, venv=self.venv)
 
 
 class _LocalSetup(Struct, frozen=True):
