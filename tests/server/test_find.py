@@ -67,6 +67,23 @@ def test_the_command_names_next_steps_gaps_and_damage(archive, capsys):
     assert "Order Desk" in nothing.value.hint
 
 
+def test_the_service_may_be_left_out_while_there_is_only_one(archive, tmp_path, monkeypatch, capsys):
+    def run(*words):
+        kreplay.main(["find", "--store", archive.store.url, "--offset", "in:0:3", *words], standalone_mode=False)
+        return capsys.readouterr().out
+
+    archive.store.put("fixtures/other", b"")
+    with pytest.raises(NotFound, match="no traffic of any service"):
+        run()
+    archive.finished(10)
+    assert "in:0:3" in run()
+    ScriptedArchive(tmp_path / "other", monkeypatch, service="billing", store=archive.store).finished(10)
+    with pytest.raises(UsageError) as several:
+        run()
+    assert several.value.hint == "Choose one with --service: Order Desk, billing."
+    assert "in:0:3" in run("--service", "billing")
+
+
 @pytest.mark.parametrize("asked", [{}, {"offset": "in:0"}, {"offset": "in:0:-1"}, {"output": "id"}, {"until": "noon"}])
 def test_a_bad_question_is_refused(asked):
     with pytest.raises(UsageError):

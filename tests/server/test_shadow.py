@@ -56,7 +56,7 @@ def test_the_command_follows_redis_and_exports_metrics(lab, redis):
     lab.start("sidecar", *KREPLAY, "sidecar", "--spool", lab.spool, "--store", lab.store.url, *where)
     lab.run(lab.build(PAYMENTS))
     feed(lab, [1, 2, 3])
-    wait_for("the run", lambda: lab.kreplay("shadow", "--service", "tiny", "--for", 0, *where).returncode != 10)
+    wait_for("the run", lambda: lab.kreplay("shadow", "--for", 0, *where).returncode != 10)
     candidate, address = lab.build(PAYMENTS.replace('"user":', '"payer":')), f"127.0.0.1:{free_port()}"
     options = ["--service", "tiny", "--build", candidate.folder, "--metrics", address, "--every", 0.2, "--json"]
     shadow = lab.start("shadow", *KREPLAY, "shadow", *options, *where)

@@ -21,9 +21,9 @@ _SHOWN = 30
     "find",
     "kreplay find --service ledger --store s3://incidents/kreplay --offset payments:3:18204",
     "kreplay find --service ledger --key account-7 --since 2026-03-10 --until 2026-03-11",
-    "kreplay find --service ledger --output invoice.id=A-17 --since 6h",
+    "kreplay find --output invoice.id=A-17 --since 6h",
 )
-@option("--service", required=True, metavar="NAME")
+@archiving.service
 @options.store
 @option("--offset", default="", metavar="TOPIC:PARTITION:OFFSET", help="The message at this place.")
 @option("--key", default="", metavar="KEY", help="Messages with this key: its text, or its bytes as 0x1f….")
@@ -38,7 +38,7 @@ _SHOWN = 30
 @archiving.jobs
 @options.as_json
 def command(
-    service: str,
+    service: str | None,
     store: str,
     offset: str,
     key: str,
@@ -51,6 +51,7 @@ def command(
 ) -> None:
     """Find past messages in the archive that `sidecar --archive` keeps. A message must match every option given."""
     query = Query.parse(offset, key, output, since or "", until or "", time.time())
+    service = service or archiving.only_archived_service(store)
     limit = limit or (limits.FOUND_MESSAGES if as_json else _SHOWN)
     with terminal.progress("searching") as progress:
         found = find(Store(store), service, query, limit, jobs or cores(), progress=progress)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from kreplay.cli import connections, daemons, options, shadow_archive, terminal
+from kreplay.cli import archiving, connections, daemons, options, shadow_archive, terminal
 from kreplay.cli.options import option
 from kreplay.infra import logs
 from kreplay.infra.metrics import Metrics
@@ -27,7 +27,7 @@ _LIVE_OPTIONS = ("journal", "spool", "seconds", "messages", "every", "metrics")
     "kreplay shadow --service ledger --store s3://incidents/kreplay --since 24h --build .",
     "kreplay shadow --service ledger --build . --journal redis://redis:6379/0 --for 600",
 )
-@option("--service", required=True, metavar="NAME")
+@archiving.service
 @options.build
 @shadow_archive.options
 @connections.journal_or_spool
@@ -40,7 +40,7 @@ _LIVE_OPTIONS = ("journal", "spool", "seconds", "messages", "every", "metrics")
 @options.as_json
 @options.words
 def command(
-    service: str,
+    service: str | None,
     build: str,
     journal: str | None,
     spool: Path | None,
@@ -63,6 +63,7 @@ def command(
     archive = shadow_archive.ArchiveOptions(**archive_options)
     _refuse_options_of_the_other_kind(is_archive=bool(archive.since))
     if archive.since:
+        service = service or archiving.only_archived_service(archive.store)
         report = shadow_archive.run(archive, service, build, allow, options.pairs(env, "--env", "NAME=VALUE"), words)
         if as_json:
             options.print_json(report)
@@ -74,6 +75,9 @@ def command(
         raise UsageError("shadow needs traffic to replay", hint)
     logs.configure()
     stop, measures, source = daemons.stop_on_signals(), Metrics("shadow"), connections.open_journal(journal, spool)
+    if not service:
+        live = (run.service for run in source.runs() if not run.ended)
+        service = archiving.only_service(live, "the journal", "Is a sidecar writing to this journal?")
     with open_build(build, words, options.pairs(env, "--env", "NAME=VALUE")) as candidate:
         shadow = Shadow(source, service, candidate, read_config(Path.cwd()).rules(allow))
         shadow.require_live_run()
