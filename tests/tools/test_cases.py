@@ -106,6 +106,29 @@ def test_nothing_is_written_without_rules_or_a_failure(incident, repo):
     assert sorted(path.name for path in repo.iterdir()) == ["service.py", "wallets.py"]
 
 
+PRICES = """
+prices = {}
+for event in events():
+    if "price" in event:
+        prices[event["item"]] = event["price"]
+    else:
+        share = 1 / event["count"]
+        line = %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("reads_next", "messages"), [('event["item"]', 1), ('prices[event["item"]]', 2)], ids=["a field", "earlier state"]
+)
+def test_shrinking_keeps_what_the_fix_reads_past_the_failing_line(lab, reads_next, messages):
+    events = [{"item": "tea", "price": 3}, {"item": "tea", "count": 0}]
+    recording = lab.record(PRICES % reads_next, events, boom=False)
+    fix = lab.build((PRICES % reads_next).replace('event["count"]', '(event["count"] or 1)'))
+    added = add_case(recording.fixture, recording.build, options(fix.folder), Rules())
+    assert added.fixture.message_count == messages
+    assert run_case(added.path).status == "passed"
+
+
 def test_a_failure_that_redaction_takes_away_is_not_added(lab):
     recording = lab.record("for event in events():\n    assert event['name'] != 'Ada'\n", [{"name": "Ada"}], boom=False)
     redacting = options(recording.build.folder, redaction=RedactionRules(fields=("name",)))

@@ -64,6 +64,7 @@ def shrink(
     schemas: Iterable[Path] = (),
     hang_after: float | None = None,
     progress: Progress = lambda done, total: None,
+    keep_payloads: bool = False,
 ) -> Shrunk:
     """`budget` is the most replays to make. Raises NothingToShrink unless the build fails as recorded."""
     fixture = with_baseline(fixture, build, hang_after)
@@ -82,7 +83,10 @@ def shrink(
             budget,
             progress,
         )
-        shrinker.run(formats_for(fixture, build, schemas))
+        shrinker.remove_messages()
+        shrinker.simplify_state()
+        if not keep_payloads:
+            shrinker.simplify_messages(formats_for(fixture, build, schemas))
     best, change = shrinker.best, f"shrunk from {fixture.message_count} messages"
     small = best.derive(best.steps, best.header.failing_step, change)
     small = editing.rerecorded(
@@ -129,10 +133,11 @@ class Shrinker:
         self._fewer_steps()
         self._smaller_batches()
 
-    def run(self, formats: Formats) -> None:
-        self.remove_messages()
+    def simplify_state(self) -> None:
         if self.best.snapshot is not None and not self._accepts(self.best.steps, None):
             self._simpler_state(self.best.snapshot)
+
+    def simplify_messages(self, formats: Formats) -> None:
         places = [Position(at, nth) for at, step in enumerate(self.best.steps) for nth in range(len(step.messages))]
         for at in reversed(places[-_SIMPLIFIED_MESSAGES:]):
             self._simpler_message(at, formats)

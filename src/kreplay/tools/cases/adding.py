@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from kreplay.diff.editing import rerecorded
 from kreplay.diff.shrink import shrink
 from kreplay.infra.files import write_for_user
 from kreplay.model import failures
-from kreplay.model.errors import KreplayError, NotFound, UsageError
+from kreplay.model.errors import BuildDidNotStart, KreplayError, NotFound, UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure
 from kreplay.model.rules import Rules
@@ -95,8 +95,13 @@ def add_case(
     is_failure = fixture.failure.kind not in failures.NOT_THE_BUILDS
     approximations, warnings = [], []
     if options.shrink and is_failure:
-        fixture = shrink(fixture, build, schemas=schemas, progress=progress).fixture
-        approximations.append(f"{fixture.header.change}; payloads and state may be simplified")
+        # A fix goes on past the failing line, and reads fields that the failing build never came to.
+        small = shrink(fixture, build, progress=progress, keep_payloads=True).fixture
+        if _fix_passes(small, build, options, rules) or not _fix_passes(fixture, build, options, rules):
+            fixture = small
+            approximations.append(f"{fixture.header.change}; the state may be simplified")
+        else:
+            warnings.append("The case is not shrunk: your fix needs messages or state that shrinking would remove.")
     execution, invariants = replay_with_invariants(fixture, build, rules)
     # On a fixture that is already redacted, even the recorded build may produce different outputs.
     has_pseudonyms = any(omission.kind == KIND for omission in fixture.omissions)
@@ -105,10 +110,11 @@ def add_case(
         execution, "", "Name the build that was recorded with --build.", same_outputs=not outputs_may_differ
     )
     if options.redaction is not None:
+        redaction_rules = replace(options.redaction, schemas=(*options.redaction.schemas, *schemas))
         # The key is thrown away, so nobody can reverse the pseudonyms.
-        redaction = redaction_of(fixture, options.redaction, secrets.token_bytes(32))
+        redaction = redaction_of(fixture, redaction_rules, secrets.token_bytes(32))
         fixture = redaction.fixture
-        warnings = [f"The redaction rule {rule} matched nothing in this case." for rule in redaction.unused]
+        warnings += [f"The redaction rule {rule} matched nothing in this case." for rule in redaction.unused]
         execution, _ = replay_with_invariants(fixture, build, rules)
     if options.redaction is not None or outputs_may_differ:
         hint = "The outcome depends on a redacted value; narrow the rules."
@@ -158,6 +164,16 @@ def add_case(
     if options.redaction is None and not has_pseudonyms:
         warnings.append("The case is not redacted: whoever can read the repository can read its payloads.")
     return Added(path, manifest, fixture, recorded.message_count, execution.verdict.text, warnings)
+
+
+def _fix_passes(fixture: Fixture, failing: Build, options: CaseOptions, rules: Rules) -> bool:
+    """Whether the working tree gets through the fixture. It need not hold a fix yet, nor even start."""
+    answers = read_answers(options.answers) if options.answers else ()
+    fix = Build(".", options.service_folder.resolve(), failing.command, failing.environment, answers=answers)
+    try:
+        return replay_with_invariants(fixture, fix, rules)[0].verdict.word == "fixed"
+    except BuildDidNotStart:
+        return False
 
 
 def _answers_to_keep(path: Path | None) -> list[dict[str, object]]:
