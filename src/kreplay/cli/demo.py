@@ -6,7 +6,6 @@ import shutil
 import sys
 import webbrowser
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -30,7 +29,7 @@ _JOURNALS = {"redis": "a real redis-server", "local": "a local folder (no redis-
 @serve_command.listen
 @options.as_json
 def command(folder: Path, serve: bool, listen: str, as_json: bool) -> None:
-    """Record an example service as it crashes, then replay the crash and check two fixes.
+    """Record an example service as it crashes, replay the crash, check two fixes, and use the archive.
 
     Everything runs on this machine, on loopback.
     """
@@ -62,42 +61,83 @@ def _heading(words: str) -> None:
 
 
 def _print_phase(phase: scenario.Phase, outcome: Outcome) -> None:
-    if phase == "started":
-        terminal.say(("kreplay records an example service, a wallet ledger", "bold"))
-        store = str(outcome.folder / "fixtures")
-        terminal.facts(
-            [("broker", "librdkafka's mock cluster"), ("journal", _JOURNALS[outcome.journal]), ("store", store)]
-        )
-    elif phase == "incident":
-        incident, failure = outcome.incident, outcome.incident["failure"]
-        _heading(
-            f"The ledger handles {len(outcome.events) - 1} events, then crashes (exit status {outcome.exit_status})"
-        )
-        terminal.facts(
-            [
-                ("message", outcome.events[failure["at"]["offset"]]),
-                ("from", describe.place(failure["at"])),
-                ("failure", f"{failure['type']}: {failure['message']}"),
-                ("where", failure["where"]),
-                ("fixture", f"{incident['id']}, {Path(incident['uri']).stat().st_size:,} bytes"),
-            ]
-        )
-        _heading("The worker replays the recording (a fixture) on the build that crashed, and on a fix")
+    printers = {
+        "started": _print_parts,
+        "incident": _print_incident,
+        "result": _print_result,
+        "found": _print_found,
+        "shadow": _print_shadow,
+    }
+    printers[phase](outcome)
+
+
+def _print_parts(outcome: Outcome) -> None:
+    terminal.say(("kreplay records an example service, a wallet ledger", "bold"))
+    store = str(outcome.folder / "fixtures")
+    terminal.facts([("broker", "librdkafka's mock cluster"), ("journal", _JOURNALS[outcome.journal]), ("store", store)])
+
+
+def _print_incident(outcome: Outcome) -> None:
+    incident, failure = outcome.incident, outcome.incident["failure"]
+    _heading(
+        f"1. The ledger handles {len(outcome.events) - 1} events, then crashes (exit status {outcome.exit_status})"
+    )
+    terminal.facts(
+        [
+            ("message", outcome.events[failure["at"]["offset"]]),
+            ("from", describe.place(failure["at"])),
+            ("failure", f"{failure['type']}: {failure['message']}"),
+            ("where", failure["where"]),
+            ("fixture", f"{incident['id']}, {Path(incident['uri']).stat().st_size:,} bytes"),
+        ]
+    )
+    _heading("2. Replay the recording (a fixture) on the build that crashed, and on a fix")
+
+
+def _print_verdict(build: str, verdict: str, text: str, detail: str) -> None:
+    terminal.say(f"  {build:<16}", (f"{text:<21} ", "bold green" if verdict in PASSING else "bold red"), detail)
+
+
+def _print_detail(text: str) -> None:
+    terminal.say((f"    {text}", "dim"))
+
+
+def _print_result(outcome: Outcome) -> None:
+    result = outcome.results[-1]
+    verdict = result["build"], result["verdict"], result["text"]
+    if "variants" not in result:
+        outputs = result["outputs"]
+        _print_verdict(*verdict, f"{outputs['identical']} of {outputs['compared']} outputs identical")
+        return
+    if result["build"] == scenario.PARTIAL:
+        _heading("3. Find the cause, then search for a variant of the incident that still breaks each fix")
+        terminal.say(f"  Cause: {result['cause']['text']}")
+    variants = result["variants"]
+    tried, failed = terminal.count(variants["generated"], "variant"), variants["failed"]
+    if failed:
+        _print_verdict(*verdict, f"{tried} tried; it still fails on {len(failed):,}")
     else:
-        if sum("variants" in result for result in outcome.results) == 1 and "variants" in outcome.results[-1]:
-            _heading("A fix must also survive variants: copies of the incident with something changed")
-        _print_result(outcome.results[-1])
+        _print_verdict(*verdict, f"{tried} tried; it passes {variants['passing']:,} that crash the old build")
+    for variant in failed[:2]:
+        _print_detail(f"variant {variant['number'] or variant['find']}, {variant['change']}")
+    if result["build"] == scenario.PARTIAL:
+        terminal.say(("  A sound fix takes longer, since the search runs to its end…", "dim"))
 
 
-def _print_result(result: dict[str, Any]) -> None:
-    style = "bold green" if result["verdict"] in PASSING else "bold red"
-    outputs, variants = result.get("outputs"), result.get("variants")
-    detail = f"{outputs['identical']} of {outputs['compared']} outputs identical" if outputs else ""
-    if variants:
-        detail = f"passes {variants['passing']} of the {variants['reproducing']} variants that crash the old build"
-    terminal.say(f"  {result['build']:<15}", (f"{result['text']:<22}", style), detail)
-    for failed in variants["failed"][:3] if variants else ():
-        terminal.say((f"    {failed['number'] or failed['find']:>3}  {failed['change']}", "dim"))
+def _print_found(outcome: Outcome) -> None:
+    _heading(f"4. Healthy traffic is archived too. Which message led to the output {scenario.QUESTION}?")
+    for hit in outcome.found:
+        terminal.facts([("message", outcome.events[hit["offset"]]), ("from", describe.place(hit))])
+
+
+def _print_shadow(outcome: Outcome) -> None:
+    _heading("5. Before merging a change, replay the archive on it")
+    verdict, outputs = outcome.shadow["verdict"], outcome.shadow["outputs"]
+    _print_verdict(
+        scenario.CHANGE, verdict, verdict, f"{outputs['changed']} of {outputs['compared']} outputs would change"
+    )
+    for row in outcome.shadow["fields"]:
+        _print_detail(f"{row['destination']} {row['field']}: {row['example']['live']} → {row['example']['candidate']}")
 
 
 def _print_next_steps(outcome: Outcome) -> None:
@@ -115,5 +155,7 @@ def _print_next_steps(outcome: Outcome) -> None:
         f"replay {fixture} --build {scenario.CRASHING}",
         f"diff {fixture} --old {scenario.CRASHING} --new {scenario.PARTIAL}",
         f"shrink {fixture} --build {scenario.CRASHING} --output small.kreplay",
+        f"find --output {scenario.QUESTION}",
+        f"shadow --since 7d --build {scenario.CHANGE}",
     ):
         terminal.say(f"  kreplay {words}")

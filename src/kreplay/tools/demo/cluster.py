@@ -40,14 +40,14 @@ class LocalCluster(ExitStack):
         self._reader = Consumer({**self._settings, "group.id": "demo", "fetch.wait.max.ms": 10})
         self.callback(self._reader.close)
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        # The user's own KREPLAY_* settings could point the demo at real servers.
+        self._environment = {key: value for key, value in os.environ.items() if not key.startswith("KREPLAY_")}
+        self._environment |= {"KAFKA_BOOTSTRAP": self.address, "PYTHONDONTWRITEBYTECODE": "1"}
 
     def start(self, name: str, *command: object, cwd: Path | None = None) -> "subprocess.Popen[bytes]":
-        # The user's own KREPLAY_* settings could point the demo at real servers.
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("KREPLAY_")}
-        environment |= {"KAFKA_BOOTSTRAP": self.address, "PYTHONDONTWRITEBYTECODE": "1"}
         with open(self.scratch / f"{name}.log", "wb") as log:
             process = subprocess.Popen(
-                [str(word) for word in command], cwd=cwd or self.scratch, env=environment, stdout=log, stderr=log
+                [str(word) for word in command], cwd=cwd or self.scratch, env=self._environment, stdout=log, stderr=log
             )
         self.callback(process.wait)
         self.callback(process.terminate)
@@ -56,6 +56,15 @@ class LocalCluster(ExitStack):
     def start_daemon(self, name: str, *command: object) -> None:
         """Starts a process that must keep running: `wait_for` raises if it has ended."""
         self._daemons[name] = self.start(name, *command)
+
+    def ask(self, *words: object, cwd: Path | None = None) -> Any:
+        """Runs a kreplay command to its end, and returns its JSON."""
+        command = [*KREPLAY, str(words[0]), "--json", *map(str, words[1:])]
+        done = subprocess.run(command, cwd=cwd or self.scratch, env=self._environment, capture_output=True)
+        answer = json.loads(done.stdout)
+        if "error" in answer:
+            raise Unreachable(f"the demo's {words[0]} failed: {answer['error']['message']}", "Run the demo again.")
+        return answer
 
     def start_redis(self) -> str | None:
         """Returns the server's URL, or None if there is no redis-server on PATH."""

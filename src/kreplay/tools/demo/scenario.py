@@ -1,4 +1,4 @@
-"""The steps of the demo: the ledger crashes, the sidecar stores a fixture, and the worker judges three builds on it."""
+"""The steps of the demo: the ledger crashes, the worker judges two fixes, and its archive is searched and replayed."""
 
 import json
 import shutil
@@ -11,12 +11,14 @@ from typing import Any, Literal
 from kreplay.model.errors import UsageError
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 from kreplay.replay.builds import Build
+from kreplay.storage.archive import index
 from kreplay.storage.store.incidents import list_incidents
 from kreplay.storage.store.objects import Store
 from kreplay.tools.demo.cluster import KREPLAY, LocalCluster
 
-CRASHING, PARTIAL, FULL = "crashing", "deposits-only", "full"
-BUILDS = CRASHING, PARTIAL, FULL
+CRASHING, PARTIAL, FULL, CHANGE = "crashing", "deposits-only", "full", "withdrawal-fee"
+BUILDS = CRASHING, PARTIAL, FULL, CHANGE
+QUESTION = "balances.w-3=340"  # an output to trace back to its message
 INPUT, OUTPUTS = "wallet.events", ("wallet.entries", "wallet.refused")
 _MARKER = ".kreplay-demo"
 
@@ -31,11 +33,13 @@ class Outcome:
     exit_status: int = 0
     incident: dict[str, Any] = field(default_factory=dict)
     results: list[dict[str, Any]] = field(default_factory=list)
+    found: list[dict[str, Any]] = field(default_factory=list)
+    shadow: dict[str, Any] = field(default_factory=dict)
     outputs_before: int = 0
     outputs_after: int = 0
 
 
-Phase = Literal["started", "incident", "result"]
+Phase = Literal["started", "incident", "result", "found", "shadow"]
 OnPhase = Callable[[Phase, Outcome], None]  # called as each phase ends; "result" comes once for each result
 
 
@@ -52,7 +56,7 @@ def _write_builds(folder: Path) -> None:
         shutil.rmtree(folder / "fixtures", ignore_errors=True)
         for build in BUILDS:
             (folder / build).mkdir(parents=True, exist_ok=True)
-            for source in (*_example_folder().glob("*.py"), *(_example_folder() / "fixes" / build).glob("*.py")):
+            for source in (*_example_folder().glob("*.py"), *_example_folder().glob(f"*/{build}/*.py")):
                 shutil.copyfile(source, folder / build / source.name)
         (folder / _MARKER).touch()
     except OSError as error:
@@ -74,7 +78,7 @@ def run_demo(folder: Path, on_phase: OnPhase) -> Outcome:
         shared = ["--store", store.url, "--bootstrap", cluster.address]
         journal = ["--journal", redis] if redis else []
         builds = [word for name in BUILDS for word in ("--build", f"{name}={root / name}")]
-        cluster.start_daemon("sidecar", *KREPLAY, "sidecar", "--spool", spool, *journal, *shared)
+        cluster.start_daemon("sidecar", *KREPLAY, "sidecar", "--spool", spool, "--archive", "7d", *journal, *shared)
         cluster.start_daemon("worker", *KREPLAY, "worker", *shared, *builds, "--", sys.executable, "service.py")
         on_phase("started", outcome)
 
@@ -97,5 +101,12 @@ def run_demo(folder: Path, on_phase: OnPhase) -> Outcome:
                 cluster.send(TRIGGERS_TOPIC, json.dumps({"fixture": outcome.incident["id"], **trigger}))
             outcome.results.append(cluster.next_message("a result"))
             on_phase("result", outcome)
+
+        cluster.wait_for("the archive", lambda: index.services(store))
+        outcome.found = cluster.ask("find", "--store", store.url, "--output", QUESTION)
+        on_phase("found", outcome)
+        shadow = ["--store", store.url, "--since", "1h", "--build", CHANGE, "--", sys.executable, "service.py"]
+        outcome.shadow = cluster.ask("shadow", *shadow, cwd=root)
+        on_phase("shadow", outcome)
         outcome.outputs_after = sum(map(cluster.count, OUTPUTS))
     return outcome
