@@ -14,6 +14,8 @@ _PATIENCE_CPU_NS, _PATIENCE_SECONDS = 10**9, 4.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.0001, 0.002  # each look takes the GIL from the others
 _always_busy: set[int] = set()  # such threads; nobody waits for one again until it has been seen at rest
 _waiting_for_native_threads: set[int] = set()
+_settling: set[int] = set()  # the threads that are inside `settle`
+_STARTING = -1  # stands for a thread that has been started, and has yet to run and learn its id
 
 
 @contextmanager
@@ -30,14 +32,14 @@ def others() -> list[int]:
     """The kernel's ids of all Python threads but the caller."""
     me, main = threading.get_native_id(), threading.main_thread()
     # After a fork, the main thread may still claim its parent's id.
-    ids = (getpid() if thread is main else thread.native_id for thread in threading.enumerate())
-    return [thread for thread in ids if thread and thread != me]
+    ids = (getpid() if thread is main else thread.native_id or _STARTING for thread in threading.enumerate())
+    return [thread for thread in ids if thread != me]
 
 
 def _busy(threads: list[int]) -> set[int]:
     """Those that are running or ready to. Reading /proc frees the GIL, so a thread that only waited for it shows."""
     before = {thread: _cpu_time(thread) for thread in threads}
-    runnable = _waiting_for_native_threads.intersection(threads)
+    runnable = {_STARTING, *_waiting_for_native_threads}.intersection(threads)
     for thread in threads:
         if state_of("self", thread) in (b"R", b"D"):
             runnable.add(thread)
@@ -47,14 +49,24 @@ def _busy(threads: list[int]) -> set[int]:
 
 
 def are_at_rest() -> bool:
+    """For a caller that is `counted_as_busy`, a thread in `settle` is at rest, since it only waits for the caller."""
     threads = others()
-    return _busy(threads) <= _always_busy and others() == threads
+    waiting_for_caller = _settling.copy() if threading.get_native_id() in _waiting_for_native_threads else ()
+    return _busy([it for it in threads if it not in waiting_for_caller]) <= _always_busy and others() == threads
 
 
 def settle() -> None:
     """Return once no other thread is running or about to."""
     if threading.active_count() == 1:
         return
+    _settling.add(thread := threading.get_native_id())
+    try:
+        _wait_for_rest()
+    finally:
+        _settling.discard(thread)
+
+
+def _wait_for_rest() -> None:
     deadline = monotonic() + _PATIENCE_SECONDS
     first_seen: dict[int, int] = {}
     pause = _FIRST_PAUSE_SECONDS
@@ -75,6 +87,8 @@ def settle() -> None:
 
 
 def _cpu_time(thread: int) -> int:
+    if thread == _STARTING:
+        return 0
     try:
         return clock_gettime_ns(~thread << 3 | 6)  # Linux's id for a thread's CPU clock
     except OSError:
