@@ -20,7 +20,8 @@ from kreplay.tap.core import wire
 # marshal's type codes
 _NONE, _INT, _LONG, _FLOAT, _BYTES, _TEXT, _TUPLE, _LIST = b"Nilgsu(["
 _int, _float, _three_digits = Struct("<i").unpack_from, Struct("<d").unpack_from, Struct("<HHH").unpack_from
-_coded_size = Struct("<BI").unpack_from
+_coded_size, _coded_int_and_float = Struct("<BI").unpack_from, Struct("<BiBd").unpack_from
+_PLAIN_OUTPUT_END = wire.encode((None, -1, 0, 0))[5:]  # no headers, any partition, no timestamp and no ticket
 _THREE_DIGITS = b"l\3\0\0\0"  # a timestamp in milliseconds has three digits of 15 bits
 _OPENING_BYTES = 10  # a record's length and its tag
 _MESSAGE, _PAIR, _NO_ERRORS = b"(\x0a\0\0\0", b"(\2\0\0\0", b"NN"
@@ -145,6 +146,8 @@ def _output(data: bytes, at: int) -> tuple[Record, int]:
     topic, at = _name(data, at, _TEXT)
     key, at = _payload(data, at)
     value, at = _payload(data, at)
+    if data.startswith(_PLAIN_OUTPUT_END, at):
+        return Output(client, topic, key, value), at + len(_PLAIN_OUTPUT_END)
     headers, at = _headers(data, at)
     partition, at = _number(data, at)
     stamp, at = _number(data, at)
@@ -164,8 +167,10 @@ def _read(data: bytes, at: int) -> tuple[Record, int]:
 
 def _step_began(data: bytes, at: int) -> tuple[list[Any], int]:
     """A replay reports this event for every step. It is no record, so it stays a list."""
-    logged_bytes, at = _number(data, at)
-    return [wire.STEP, logged_bytes, _float(data, _after(b"g", data, at))[0]], at + 9
+    int_code, logged_bytes, float_code, cpu_seconds = _coded_int_and_float(data, at)
+    if int_code != _INT or float_code != _FLOAT:
+        raise ValueError
+    return [wire.STEP, logged_bytes, cpu_seconds], at + 14
 
 
 def _ending_in_none(reader: Callable[[bytes, int], tuple[Record, int]]) -> Callable[[bytes, int], tuple[Record, int]]:

@@ -175,10 +175,10 @@ class Fixture:
     @cached_property
     def gap(self) -> int | None:
         """The index of the first step that lacks records."""
-        return next((index for index, record in self._rare_records if isinstance(record, records.Gap)), None)
+        return next((index for index, record in self.rare_records if isinstance(record, records.Gap)), None)
 
     @cached_property
-    def _rare_records(self) -> list[tuple[int, Record]]:
+    def rare_records(self) -> list[tuple[int, Record]]:
         """All but reads and outputs, each with the index of its step. One pass serves several properties."""
         in_steps = [
             (index, record)
@@ -190,7 +190,7 @@ class Fixture:
 
     @cached_property
     def omissions(self) -> list[Omission]:
-        found = [record for _, record in self._rare_records if isinstance(record, Omission)]
+        found = [record for _, record in self.rare_records if isinstance(record, Omission)]
         headers = (header for step in self.steps for message in step.messages for header in message.headers or ())
         masked = {header.name for header in headers if header.value == MASK.encode()}
         found += [Omission("secret", f"the header {name}", "its value is masked") for name in sorted(masked)]

@@ -200,8 +200,9 @@ def _add_notes(judgement: Judgement) -> None:
             notes.append(f"If this is how the fix is meant to handle it, add --allow failure:{seen.failure.kind}.")
     if trace.exited and seen is None:
         notes.append("The build exited with status 0 during the last step instead of polling again.")
-    healthy = fixture.steps[: max(0, min(trace.last_step, fixture.header.failing_step))]
-    if any(_commits(step.records) for step in healthy) and not any(_commits(it.calls) for it in trace.played):
+    healthy = range(min(trace.last_step, fixture.header.failing_step))
+    recorded_calls = (record for index, record in fixture.rare_records if index in healthy)
+    if _commits(recorded_calls) and not any(_commits(it.calls) for it in trace.played):
         notes.append("The recorded run committed offsets, and this build never does.")
     if has_only_inputs(fixture):
         notes.append("No outputs and no failure were recorded, so this says only whether the build gets through.")

@@ -16,7 +16,7 @@ from kreplay.tap.core import wire
 _BORROWED = tuple[str, bytes | None, str, bytes | None, str]
 
 
-@dataclass
+@dataclass(slots=True)
 class Played:
     """What the build did in one step."""
 

@@ -13,7 +13,7 @@ from kreplay.model import comparison, failures
 from kreplay.model.approximate import has_only_inputs
 from kreplay.model.borrowing import BorrowedAnswer
 from kreplay.model.comparison import Comparison, Difference
-from kreplay.model.fixture import Fixture
+from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.records import Failure, Omission
 from kreplay.model.remedies import state_lines
 from kreplay.model.rules import Rules
@@ -212,7 +212,7 @@ def recurrence(fixture: Fixture, seen: list[Seen], messages_may_differ: bool = T
 
 def unsettled_steps(fixture: Fixture) -> set[int]:
     """Steps whose recorded outputs a build need not repeat: they failed, or were unfinished when recording stopped."""
-    steps = {index for index, step in enumerate(fixture.steps) if step.failures}
+    steps = {index for index, record in fixture.rare_records if type(record) is Failure and index != PROLOGUE}
     steps |= {*range(fixture.header.failing_step, len(fixture.steps))}
     if fixture.header.threaded:
         last_step_of_each_consumer = {step.opener.client: index for index, step in enumerate(fixture.steps)}

@@ -133,8 +133,10 @@ _named = tuple.__new__
 def parse(records: Sequence[wire.Record]) -> list[Record]:
     """Name the fields of the controller's tuples. Kinds of record that a replay has no use for are dropped."""
     parsed = [_named(_CLASSES[record[0]], record) for record in records if record[0] in _CLASSES]
-    if parsed and isinstance(poll := parsed[0], Poll):
-        poll.messages[:] = [_named(Message, fields) for fields in poll.messages]
+    if parsed and type(poll := parsed[0]) is Poll:
+        messages = poll.messages
+        for index, fields in enumerate(messages):
+            messages[index] = _named(Message, fields)
     return parsed
 
 

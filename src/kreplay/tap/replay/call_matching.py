@@ -27,8 +27,8 @@ class Calls:
 
     def begin(self, calls: list[Call]) -> None:
         """Start a step. The last step's unused calls join the history, since they too say what the outside held."""
-        # They go before the calls that the build did make, whose writes may have outdated them.
-        self.history[self.step_began : self.step_began] = self.unused
+        if self.unused:  # they go before the calls that the build did make, whose writes may have outdated them
+            self.history[self.step_began : self.step_began] = self.unused
         self.step_began, self.unused = len(self.history), calls
         self.recorded = tuple(calls)
         for call in calls:

@@ -12,10 +12,10 @@ from typing import NoReturn
 from ..core import host_protocol, records
 from ..core.base import BaseTap
 from ..core.host_protocol import Plan, Setup
-from ..core.real import process_time
 from ..core.recorded import Poll, Record
 from ..core.state.merge import Merge
 from .coverage import Coverage
+from .cpu_clock import CpuClock
 from .fork_server import ForkServer
 from .reporter import Reporter
 from .resume_points import ResumePoint, ResumePoints
@@ -51,6 +51,7 @@ class Playback:
         self._clock_is_behind = False  # it has yet to skip from the start-up to the window
         self._deferred_state: str | None = None
         self._polled_at = 0.0
+        self._cpu = CpuClock()
         self.at_step_end: list[Callable[[], object]] = []
         self.step_number = 0
 
@@ -75,6 +76,7 @@ class Playback:
         self._tap.code.modules()  # fills a cache that each child would otherwise fill again to restore its state
         plan = self._server.checkpoint()
         if plan is not None:
+            self._cpu.after_fork()
             self.load(plan)
         return plan is not None
 
@@ -164,7 +166,7 @@ class Playback:
         self._has_stepped = True
         reporter.step_begins()
         self._server.step_begins()
-        self._server.emit(host_protocol.step_began(self._server.logged_bytes(), process_time()))
+        self._server.emit(host_protocol.step_began(self._server.logged_bytes(), self._cpu.read()))
         if self._deferred_state is not None:
             state, self._deferred_state = self._deferred_state, None
             self._merge(state)
@@ -190,7 +192,7 @@ class Playback:
         self._reporter.observer.step_begins(self.step_number)
         self._reporter.observer.wait_for_debugger()
         if is_first:
-            self._server.emit(host_protocol.finished(self._server.logged_bytes(), process_time()))
+            self._server.emit(host_protocol.finished(self._server.logged_bytes(), self._cpu.read()))
             if not self._plan.pipelined:
                 self._records.begin((self.step_number, None), None, [])
             self._records.units.steps_are_over()

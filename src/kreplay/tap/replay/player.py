@@ -78,13 +78,16 @@ class Player(BaseTap):
     # Clock reads and random draws
 
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1, size: int = 0) -> Callable[..., Any]:
+        # The real function runs too, so that bad arguments raise as ever. But making a uuid may ask a daemon, and
+        # with a `size` the arguments are the seam's own.
+        checks_arguments = source != "uuid" and not size
+
         def read(*arguments: Any, **keywords: Any) -> Any:
             try:
                 site = self.sites.find(sys._getframe(depth))
             except ValueError:  # called from C, with no Python frame above
                 site = None
-            # The real function runs too, so that bad arguments raise as ever. But making a uuid may ask a daemon.
-            live = None if site and source == "uuid" else real(*arguments, **keywords)
+            live = real(*arguments, **keywords) if checks_arguments or not site else None
             return self.reads.serve(source, site.decode(), arguments, live) if site else live
 
         return read
@@ -92,7 +95,7 @@ class Player(BaseTap):
     # Kafka
 
     def output(self, record: wire.Record) -> Output | None:
-        _, _, topic = record[:3]
+        topic = record[2]
         found = self._records.take_output(topic)
         if found is None or not found.error:
             self.server.emit(record)

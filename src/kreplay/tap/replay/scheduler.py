@@ -112,6 +112,8 @@ class StepScheduler:
             self._apply(client, POLLED)
         if holder is not None and self._pollers[holder] == caller and not self._turns.is_beginning:
             self._listener.end_step()
+            if holder == client and task is None and (step := self._next_step_if_alone(client)) is not None:
+                return step.opener
             self._apply(holder, STEP_ENDED)
         with self._lock:
             has_turn = self._whose_turn(client) == client and self._turns.apply(client, GRANTED)
@@ -125,6 +127,16 @@ class StepScheduler:
         finally:
             self._apply(client, turns.NO_STEP if opener is None else BEGAN)
         return opener
+
+    def _next_step_if_alone(self, client: int) -> Step | None:
+        """With no other thread or task, a consumer keeps the turn from one of its steps to the next."""
+        steps = self._steps
+        if threading.active_count() > 1 or self._sleepers.are_in_use or steps.snapshot is not None:
+            return None
+        if self._turns.holder != client or steps.next_client() != client:
+            return None
+        self._listener.between_steps(client)
+        return self._begin_upcoming()
 
     def leave(self, client: int) -> None:
         self._subscribed.discard(client)
@@ -206,13 +218,17 @@ class StepScheduler:
         self._listener.between_steps(client)
         if self._sleepers.are_in_use and steps.upcoming is not None and isinstance(steps.upcoming.opener, Poll):
             yield from self._sleepers.wake_until(int(steps.upcoming.opener.time * 1e9))
-        step, steps.upcoming = steps.upcoming, None
-        self._missed_polls, self._stalls, self._slept_seconds = 0, 0, 0.0
-        if step is None:
+        if (step := self._begin_upcoming()) is None:
             yield from self._trailing_poll()
             return None
-        self._listener.begin_step(step)
         return step.opener
+
+    def _begin_upcoming(self) -> Step | None:
+        step, self._steps.upcoming = self._steps.upcoming, None
+        self._missed_polls, self._stalls, self._slept_seconds = 0, 0, 0.0
+        if step is not None:
+            self._listener.begin_step(step)
+        return step
 
     def _trailing_poll(self) -> Waits[None]:
         self._listener.trailing_poll(is_first=not self.finished, is_last=not self._trailing)

@@ -152,6 +152,8 @@ class TaskUnits(Protocol):
 class Units(Protocol):
     """Runs a thread pool's units of work (see `core.units`) in their recorded order. Callers must hold no lock."""
 
+    is_in_use: bool  # the recording has units
+
     @property
     def tasks(self) -> TaskUnits: ...
 

@@ -60,12 +60,17 @@ def with_unreadable_headers(message: Any, error: BaseException) -> StandIn:
     return StandIn(type(message), _fields_of(message, None), error.with_traceback(None), message)
 
 
+def can_be_made(cimpl: Any) -> bool:
+    """Whether `Message` has a constructor, as it does from 2.13 on."""
+    return "__init__" in vars(cimpl.Message)
+
+
 def make(cimpl: Any, headers_error: BaseException | None = None, **fields: Any) -> Any:
     """A message for the build. `fields` go by the names of its methods."""
     if fields.get("headers") is not None:
         fields["headers"] = [tuple(header) for header in fields["headers"]]
     fields["timestamp"] = tuple(fields["timestamp"])
-    if headers_error is None and "__init__" in vars(cimpl.Message):
+    if headers_error is None and can_be_made(cimpl):
         return cimpl.Message(**{name: value for name, value in fields.items() if value is not None})
     return StandIn(cimpl.Message, fields, headers_error)
 

@@ -65,7 +65,8 @@ class ReplayedProducer(ReplayedClient):
     ) -> Sent:
         """Report an output. Raises what the real client refused it with, or would refuse it with."""
         player = self.player
-        player.units.await_turn(lambda record: type(record) is Output and record.topic == topic)
+        if player.units.is_in_use:
+            player.units.await_turn(lambda record: type(record) is Output and record.topic == topic)
         if not self.transactions.allow("send"):
             self.refuse(topic, self.out_of_order("send"))
         masked = player.masker.headers(headers) if headers else None

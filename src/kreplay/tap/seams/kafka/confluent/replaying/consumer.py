@@ -30,6 +30,7 @@ class ConfluentConsumer(ReplayedConsumer):
         self._stores_offsets = self.is_on("enable.auto.offset.store", default=True)
         self._uncommitted: Offsets = {}  # what a `commit` with no offsets of its own would commit
         self._has_committed_all = False
+        self._can_make_messages = messages.can_be_made(cimpl)
 
     def poll(self, most: int, timeout: float) -> list[object]:
         while True:
@@ -37,13 +38,20 @@ class ConfluentConsumer(ReplayedConsumer):
             if isinstance(taken, Callback):
                 self.call_back(taken)
             elif taken or timeout >= 0:  # a poll with no time-out is never empty
-                return [self._message(message) for message in taken or ()]
+                return [*map(self._message, taken or ())]
 
     def _message(self, recorded: Message) -> object:
+        topic, partition, offset, timestamp, key, value, headers, epoch, error, unreadable = recorded
+        if self._can_make_messages and error is unreadable is None and partition is not None and offset is not None:
+            # The usual case. Keyword arguments would cost as much again.
+            headers = None if headers is None else [tuple(header) for header in headers]  # type: ignore[misc]
+            epoch = -1 if epoch is None else epoch
+            return self._cimpl.Message(topic, partition, offset, key, value, headers, None, tuple(timestamp), -1, epoch)
         fields = recorded._asdict()
-        error, unreadable = (fields.pop(name) for name in ("error", "unreadable"))
+        del fields["unreadable"]
         fields["error"] = error and self.player.value(error, "a message's error")
-        return messages.make(self._cimpl, unreadable and self.player.value(unreadable, "a message's error"), **fields)
+        headers_error = self.player.value(unreadable, "a message's error") if unreadable else None
+        return messages.make(self._cimpl, headers_error, **fields)
 
     def served(self, partition: Partition, message: Message) -> None:
         super().served(partition, message)
@@ -147,7 +155,8 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             client = self._kreplay
             if client.closed or type(timeout) not in (float, int):
                 client.check("poll", (timeout,), {})
-            return next(iter(client.poll(1, timeout)), None)
+            batch = client.poll(1, timeout)
+            return batch[0] if batch else None
 
         def consume(self, /, *arguments: Any, **keywords: Any) -> list[object]:
             self._kreplay.check("consume", arguments, keywords)

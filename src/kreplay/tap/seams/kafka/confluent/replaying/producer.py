@@ -25,7 +25,6 @@ _BLOCKING_POLLS_MOST, _SPINNING_POLLS_MOST = 3, 10_000
 _IDLE_POLL_SECONDS, _STALL_SECONDS = 0.1, 0.02
 # More than librdkafka adds to a message, and to each header, before it compares with `message.max.bytes`.
 _OVERHEAD_BYTES = 64
-_PLAIN_TYPES = (bytes, str, type(None))
 _STATE_NAMES = {NEW: "Init", READY: "Ready", OPEN: "InTransaction"}
 
 
@@ -73,21 +72,24 @@ class ConfluentProducer(ReplayedProducer):
             parts += [part for pair in pairs for part in pair]
         size = 0
         for part in parts:
-            if type(part) not in _PLAIN_TYPES:
+            if type(part) is str:
+                try:
+                    part = part.encode()
+                except UnicodeEncodeError:
+                    return False
+            elif part is not None and type(part) is not bytes:
                 return False
-            try:
-                size += _OVERHEAD_BYTES + len(as_bytes(part) or b"")
-            except UnicodeEncodeError:
-                return False
+            size += _OVERHEAD_BYTES + (len(part) if part else 0)
         return size < self._size_limit
 
     def send(
         self, topic: str, key: Any, value: Any, headers: Any, partition: int, timestamp: int, callback: Function | None
     ) -> None:
         """For arguments that are known to be valid."""
-        pairs = headers.items() if isinstance(headers, dict) else headers or ()
-        headers = [(name, as_bytes(content)) for name, content in pairs]
-        sent = self.emit(topic, as_bytes(key), as_bytes(value), headers, partition, timestamp)
+        if headers:
+            pairs = headers.items() if isinstance(headers, dict) else headers
+            headers = [(name, as_bytes(content)) for name, content in pairs]
+        sent = self.emit(topic, as_bytes(key), as_bytes(value), headers or [], partition, timestamp)
         if callback is not None:
             self.await_report(sent, (("callback", callback),))
 
