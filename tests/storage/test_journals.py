@@ -120,7 +120,7 @@ def test_a_full_redis_is_unreachable_although_it_answers_reads(redis):
 
 
 def test_the_docs_give_the_acl_rule_that_is_tested():
-    assert journals.ACL in (ROOT / "docs" / "guarantees.md").read_text()
+    assert journals.ACL in (ROOT / "docs" / "permissions.md").read_text()
 
 
 def test_a_wrong_password_or_certificate_is_refused_without_being_shown(lab):

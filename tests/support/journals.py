@@ -6,7 +6,7 @@ import redis
 
 from support.servers import Redis, free_port, is_listening, program, wait_for
 
-# The rule that docs/guarantees.md gives.
+# The rule that docs/permissions.md gives.
 ACL = (
     "~kreplay:* +@connection +get +set +del +expire +sadd +srem +scard +smembers +xadd +xlen +xtrim +xrange +xrevrange"
 )

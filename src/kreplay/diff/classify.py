@@ -1,4 +1,4 @@
-"""Decides what one variant says about a fix. `RULES` is the whole table, and docs/verification.md explains it.
+"""Decides what one variant says about a fix. `RULES` is the whole table, and docs/verification.md summarises it.
 
 Nothing here knows how a variant was made. It sees what the builds did, and the `Assessment` of what the variant holds.
 """

@@ -1,4 +1,4 @@
-"""Encryption at rest, for all that goes to the store or to Redis. docs/privacy.md has the format.
+"""Encryption at rest, for all that goes to the store or to Redis. docs/architecture.md has the format.
 
 The keys come from the environment and not from each command's options, so that whatever opens a fixture has them.
 """

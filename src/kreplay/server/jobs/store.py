@@ -1,4 +1,4 @@
-"""Reads and writes the objects that the store holds about replay jobs. docs/studio.md lists them.
+"""Reads and writes the objects that the store holds about replay jobs. docs/architecture.md lists them.
 
 A job's state is that of the last of its numbered events. An event is written only if its number is still free, so when
 two writers have seen the same state, one wins and the other must read again. Every object has a `fixture` field, by
