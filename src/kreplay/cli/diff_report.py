@@ -12,6 +12,7 @@ from kreplay.diff.report import Diff
 from kreplay.diff.trial import Outcome
 from kreplay.formats.display import Display
 from kreplay.model import comparison, describe, failures
+from kreplay.model.payload_text import with_hex_as_text
 from kreplay.model.payloads import shorten
 from kreplay.model.trace import Played
 
@@ -138,7 +139,7 @@ def _print_find(find: Find, command: list[str]) -> None:
     label = find.name if find.example.variant.number is None else f"variant {find.name}"
     terminal.facts(
         [
-            (label, shorten(find.example.variant.change, 400)),
+            (label, shorten(with_hex_as_text(find.example.variant.change), 400)),
             ("why it counts", find.example.reason),
             *(("smallest input" if index == 0 else "", line) for index, line in enumerate(lines)),
             ("replay", shlex.join(command)),
@@ -165,7 +166,7 @@ def _print_groups(heading: str, groups: list[list[Outcome]]) -> None:
         terminal.say(f"  {_place(example) if example.seen else _changed_output(example)}")
         number = f"variant {example.variant.number}: " if example.variant.number else ""
         more = f" (and {len(others):,} more)" if others else ""
-        terminal.say((f"    {number}{shorten(example.variant.change, 160)}{more}", "dim"))
+        terminal.say((f"    {number}{shorten(with_hex_as_text(example.variant.change), 160)}{more}", "dim"))
     _print_more(len(groups) - _SHOWN_ASIDE)
 
 

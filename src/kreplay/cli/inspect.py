@@ -12,6 +12,7 @@ from kreplay.model import describe
 from kreplay.model.approximate import has_only_inputs
 from kreplay.model.errors import UsageError
 from kreplay.model.fixture import Fixture
+from kreplay.model.payload_text import WHOLE, with_hex_as_text
 from kreplay.model.payloads import shorten
 from kreplay.model.records import Record
 from kreplay.replay.builds import open_build
@@ -85,13 +86,13 @@ def command(
         terminal.say((f"The step at {describe.failure_place(fixture, step)}", "bold"))
     for seq, record in shown.records:
         is_failing = seq == failing and not has_only_inputs(fixture) and not fixture.is_segment
-        _print_record(seq, display.readable(record), 1 << 24 if full else 160, is_failing)
+        _print_record(seq, display.readable(record), WHOLE if full else 160, is_failing)
     for warning in display.warnings:
         terminal.say(("warning: ", "yellow"), warning)
     if shown.next_cursor and page is None:
         terminal.say(("More: ", "dim"), f"--cursor {shown.next_cursor}")
     if found is not None:
-        _print_state(found, 1 << 24 if full else 120)
+        _print_state(found, WHOLE if full else 120)
     elif step is None and not fixture.is_segment:
         _print_skipping(fixture)
         terminal.say()
@@ -139,7 +140,7 @@ def _print_header(fixture: Fixture, display: Display) -> None:
             ("window", f"{window}, from {describe.STARTS[fixture.start]}"),
             ("gap", "" if fixture.gap is None else f"at seq {fixture.seq_of(fixture.gap)}, so it does not replay"),
             *([] if has_only_inputs(fixture) else run),
-            ("made from", header.origin and f"{header.origin}: {header.change}"),
+            ("made from", header.origin and f"{header.origin}: {with_hex_as_text(header.change)}"),
             *reports.omission_rows(fixture.omissions),
         ]
     )

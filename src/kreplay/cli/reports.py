@@ -8,6 +8,7 @@ from kreplay.formats.display import Display
 from kreplay.model import describe, failures
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import Fixture
+from kreplay.model.payload_text import render, with_hex_as_text
 from kreplay.model.payloads import shorten
 from kreplay.model.records import Failure, Omission
 from kreplay.model.remedies import state_lines
@@ -16,6 +17,7 @@ from kreplay.replay.execution import Execution
 from kreplay.tap.core import supplied
 
 _SHOWN_OMISSIONS = 8
+_SHOWN_PAYLOAD = 600
 _SUGGESTED_RULES = 4
 _SHOWN_TRACEBACK_LINES = 40
 
@@ -46,7 +48,9 @@ def print_failure(fixture: Fixture, failure: Failure, step: int, display: Displa
     messages = fixture.steps[step].messages if 0 <= step < len(fixture.steps) else ()
     if len(messages) == 1:
         message = (display or Display(fixture, Path.cwd())).readable(messages[0])
-        terminal.say("  ", (describe.message_line(message, 300).partition("  ")[2], "cyan"))
+        terminal.say("  ", (describe.message_line(message, _SHOWN_PAYLOAD).partition("  ")[2], "cyan"))
+        if fixture.id and render(message.value, _SHOWN_PAYLOAD).is_shortened:
+            terminal.say((f"  shortened; `kreplay inspect --at {fixture.seq_of(step)} --full` shows all of it", "dim"))
     lines = failure.traceback.rstrip().split("\n")[-_SHOWN_TRACEBACK_LINES:] if failure.traceback else []
     ends_with_the_error = (
         bool(lines) and failure.type is not None and lines[-1].partition(":")[0].endswith(failure.type)
@@ -108,7 +112,7 @@ def print_execution(execution: Execution) -> None:
                 "fixture",
                 f"{fixture.id or 'a variant'} ({fixture.process.service}, from {describe.STARTS[fixture.start]})",
             ),
-            ("change", fixture.header.change),
+            ("change", with_hex_as_text(fixture.header.change)),
             ("build", describe_build(execution)),
             ("messages", f"{judgement.messages:,} of {fixture.message_count:,} replayed"),
             ("outputs", describe_outputs(outputs)),

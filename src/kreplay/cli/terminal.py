@@ -23,7 +23,9 @@ def _in_colour() -> bool:
 
 
 def _spelled_out(part: Part) -> tuple[str, str]:
-    return (printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1])
+    text, style = (part, "") if isinstance(part, str) else part
+    # A terminal cannot mark an unusual space, so it gets an escape; but not \xa0, which would read as a raw byte.
+    return printable(text.replace("\xa0", "\\u00a0")), style
 
 
 def _styled(text: str, style: str) -> str:

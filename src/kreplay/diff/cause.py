@@ -25,6 +25,7 @@ from kreplay.diff.mutators.names import lookalikes
 from kreplay.diff.relations import corrected
 from kreplay.formats.text import OPAQUE
 from kreplay.model import limits
+from kreplay.model.payload_text import with_hex_as_text
 from kreplay.model.records import Message
 
 ORDINARY = "ordinary"  # the trait of a value that is only wrong in this state, or beside the other fields
@@ -65,7 +66,7 @@ class CauseField:
     @property
     def words(self) -> str:
         where = self.title if self.title.startswith("message ") else f"the {self.title}"
-        return f"{name_of(self.slot)} is {words_for(self.value)} in {where}"
+        return f"{name_of(self.slot)} is {with_hex_as_text(words_for(self.value))} in {where}"
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from kreplay.formats.base import Decoded, as_bytes, as_text
 from kreplay.formats.known import Formats
 from kreplay.formats.text import OPAQUE
 from kreplay.model import limits, payloads
+from kreplay.model.payload_text import as_hex
 from kreplay.model.records import Message, MessageHeader
 
 Slot = tuple[str | int, ...]
@@ -55,10 +56,19 @@ def words_for(value: Any) -> str:
     if isinstance(value, str):
         if any("\udc80" <= char <= "\udcff" for char in value[:1000]):  # these stand for bytes that are not UTF-8
             with contextlib.suppress(UnicodeEncodeError):
-                return payloads.show(as_bytes(value), _SHOWN)
+                return _words_for_bytes(as_bytes(value))
         if len(value) > _SHOWN:
             return f"{payloads.show(value, _SHOWN)} ({len(value):,} characters)"
-    return payloads.show(value, _SHOWN)
+    return _words_for_bytes(value) if isinstance(value, bytes) else payloads.show(value, _SHOWN)
+
+
+def _words_for_bytes(value: bytes) -> str:
+    """Not as payloads are shown elsewhere: users' rules quote a variant's description, so it must not change."""
+    data = payloads.parse_json(value)
+    try:
+        return payloads.show(value.decode() if data is payloads.NOT_JSON else data, _SHOWN)
+    except UnicodeDecodeError:
+        return as_hex(value, _SHOWN)
 
 
 def describe_edit(slot: Slot, before: Any, after: Any) -> str:

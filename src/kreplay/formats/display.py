@@ -1,6 +1,7 @@
-"""Shows binary and compressed payloads as JSON, for `inspect` and for reports."""
+"""Shows binary and compressed payloads as JSON, for the terminal, reports and Studio. `payload_text` does the rest."""
 
 import json
+import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
-from kreplay.formats.base import SCHEMA_HEADER, Framing
+from kreplay.formats import compression
+from kreplay.formats.base import SCHEMA_HEADER, Framing, Headers
 from kreplay.formats.calls import kind_of
 from kreplay.formats.known import Formats
 from kreplay.formats.protobuf import NUMBERED
-from kreplay.formats.text import COLUMNS, OPAQUE, is_one_line
+from kreplay.formats.text import COLUMNS, OPAQUE, has_control_bytes, is_one_line
+from kreplay.model import payload_text, payloads
 from kreplay.model.fixture import Fixture, is_relative
 from kreplay.model.records import Call, Message, Output, Poll
 from kreplay.model.registry import recorded_schemas
@@ -28,11 +31,11 @@ class _DecodedPart(NamedTuple):
 
 
 class Display:
-    def __init__(self, fixture: Fixture, build: Path, named: Sequence[Path] = ()) -> None:
+    def __init__(self, fixture: Fixture, build: Path | None = None, named: Sequence[Path] = ()) -> None:
         """It uses the recorded schemas, the `named` files, and the files in the build's folder that the run read."""
         self._fixture, self._schemas = fixture, recorded_schemas(fixture)
-        read = (build / name for name, _ in fixture.code.files if name.endswith(".avsc") and is_relative(name))
-        found = [path for path in read if os.path.isfile(path)]
+        read = (name for name, _ in fixture.code.files if name.endswith(".avsc") and is_relative(name))
+        found = [build / name for name in read if os.path.isfile(build / name)] if build else []
         self._has_schemas = bool(self._schemas or named or found)
         # Loading the formats takes a moment, and plain text needs none. A wrong schema file is reported at once.
         self._formats = Formats(fixture, named, found) if self._has_schemas else None
@@ -52,6 +55,12 @@ class Display:
             changed = kind_of(record).readable(record)
         return changed  # type: ignore[no-any-return]
 
+    def value_of(self, item: Message | Output) -> tuple[bytes | None, str]:
+        """The value as `readable` has it, or else as Protobuf fields by number; and the format that it was in."""
+        may_guess = not payload_text.is_text(item.value or b"") or has_control_bytes(item.value or b"")
+        parts = (part for part in self._parts(item, may_guess) if part.name == "value")
+        return next(((part.json, part.format) for part in parts), (item.value, ""))
+
     def annotated(self, row: dict[str, Any], record: object) -> dict[str, Any]:
         """A record's JSON form, with `format`, `schema` and `json` beside the bytes of each such key and value."""
         if isinstance(record, Poll):
@@ -59,11 +68,11 @@ class Display:
                 self.annotated(described, message)
         elif isinstance(record, Message | Output):
             for part in self._parts(record):
-                data = json.loads(part.json, parse_constant=str)
+                data = json.loads(part.json, parse_constant=str, parse_float=_finite_or_text)
                 row[part.name] |= {"format": part.format, "schema": part.schema, "json": data}
         return row
 
-    def _parts(self, item: Message | Output) -> Iterator[_DecodedPart]:
+    def _parts(self, item: Message | Output, may_guess: bool = False) -> Iterator[_DecodedPart]:
         for name in ("key", "value"):
             payload = getattr(item, name)
             if not payload or (not self._has_schemas and is_one_line(payload)):
@@ -77,10 +86,27 @@ class Display:
                 continue
             self._formats = self._formats or Formats(self._fixture)
             decoded = self._formats.decode(payload, headers)
-            is_plain_or_a_guess = schema is None and decoded.format in ("JSON", COLUMNS, NUMBERED)
-            if decoded.format != OPAQUE and not is_plain_or_a_guess:
-                shown = json.dumps(decoded.data, default=_as_json)
-                yield _DecodedPart(name, shown.encode(), decoded.format, schema)
+            is_plain = decoded.format in ("JSON", COLUMNS)
+            is_a_guess = decoded.format == NUMBERED and not may_guess
+            if decoded.format != OPAQUE and (schema is not None or not (is_plain or is_a_guess)):
+                shown = _recorded_json(payload, headers, decoded.format)
+                shown = shown or json.dumps(decoded.data, default=_as_json).encode()
+                yield _DecodedPart(name, shown, decoded.format, schema)
+
+
+def _recorded_json(payload: bytes, headers: Headers, format: str) -> bytes | None:
+    """The JSON text inside a compressed or framed payload, so that its numbers and keys show as they were written."""
+    if format.partition(" in ")[0] != "JSON":
+        return None
+    if format != "JSON" and (compressed := compression.decompressed(payload)):
+        payload = compressed.content
+    framing = Framing.of(payload, headers)
+    text = framing.body if framing else payload
+    return None if payloads.parse_json(text) is payloads.NOT_JSON else text
+
+
+def _finite_or_text(text: str) -> float | str:
+    return number if math.isfinite(number := float(text)) else text
 
 
 def _as_json(value: object) -> str:

@@ -195,15 +195,16 @@ def _differing_payloads(
 ) -> Iterator[FieldDifference]:
     if expected == actual:
         return
-    parsed = payloads.parse_json(expected), payloads.parse_json(actual)
+    parsed = payloads.parse_json(expected, payloads.Number), payloads.parse_json(actual, payloads.Number)
     if any(side is payloads.NOT_JSON for side in parsed):
         yield _differing_bytes(name, expected, actual)
         return
-    one, other = ({path: json.dumps(leaf) for path, leaf in payloads.leaves(side)} for side in parsed)
+    leaves = [dict(payloads.leaves(side)) for side in parsed]
+    one, other = ({path: json.dumps(leaf) for path, leaf in side.items()} for side in leaves)
     paths = [path for path in one | other if one.get(path) != other.get(path)]
     for path in paths:
         if not rules.allows_field(where, path):
-            values = (json.loads(side[path]) if path in side else _MISSING for side in (one, other))
+            values = (side.get(path, _MISSING) for side in leaves)
             yield _field(f"{name}.{payloads.path_text(path)}".replace(".[", "["), *values)
     if not paths:
         texts = (payloads.shorten(payloads.printable((it or b"").decode()), 200) for it in (expected, actual))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kreplay.model import limits
+from kreplay.model import limits, payload_text
 from kreplay.model.text import well_formed
 
 Path = tuple[str | int, ...]
@@ -33,12 +33,19 @@ def markdown_code(text: str) -> str:
     return f"<code>{escaped}</code>" if text else ""
 
 
-def parse_json(payload: bytes | None) -> Any:
+class Number(float):
+    """A JSON number that `show` gives as it was written: 19.90, and not 19.9."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def parse_json(payload: bytes | None, parse_float: type[float] | None = None) -> Any:
     """The payload's object or array, or NOT_JSON."""
     if not payload or len(payload) > limits.DECODED_PAYLOAD_BYTES or payload.lstrip()[:1] not in (b"{", b"["):
         return NOT_JSON
     try:
-        data = json.loads(payload.decode())
+        data = json.loads(payload.decode(), parse_float=parse_float)
     except (ValueError, RecursionError):
         return NOT_JSON
     return NOT_JSON if depth(data) > limits.NESTING else data
@@ -71,12 +78,9 @@ def path_text(path: Path) -> str:
 def show(value: Any, most: int = 200) -> str:
     """A payload or a field's value on one line."""
     if isinstance(value, bytes):
-        if (data := parse_json(value)) is NOT_JSON:
-            try:
-                data = value[: 4 * most].decode() if len(value) <= 4 * most else value.decode()[:most]
-            except UnicodeDecodeError:
-                return shorten(f"0x{value[:most].hex()}", most) + f" ({len(value)} bytes)"
-        value = data
+        return payload_text.render(value, most).text
+    if isinstance(value, Number):
+        return shorten(value.text, most)
     return shorten(printable(json.dumps(value, ensure_ascii=False, default=_as_json_string)[: most + 1]), most)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from kreplay.model.errors import UsageError
+from kreplay.model.payload_text import with_hex_as_text
 from kreplay.model.payloads import Path
 from kreplay.tap.core.failures import SURVIVABLE
 
@@ -41,7 +42,8 @@ class Rules:
 
     def allows_variant(self, change: str) -> bool:
         """Matches a substring of the variant's description. It is no glob, since descriptions contain brackets."""
-        matching = [text for kind, text in self.declared if kind == "variant" and text in change]
+        texts = [text for kind, text in self.declared if kind == "variant"]
+        matching = [text for text in texts if text in change or text in with_hex_as_text(change)]
         self.used.update(dict.fromkeys(f"variant:{text}" for text in matching[:1]))
         return bool(matching)
 
