@@ -7,9 +7,9 @@ import threading
 from dataclasses import dataclass, replace
 
 import jsonschema
+from msgspec import structs
 
 from kreplay.model import failures
-from kreplay.model.records import Process
 from kreplay.server.studio import openapi
 from kreplay.server.studio.server import Server, open_studio
 from kreplay.storage.store import incidents
@@ -35,8 +35,8 @@ def payments(lab):
 
 
 def stored(store, fixture, service, time=100.0):
-    """Stores a made-up fixture as an incident, and gives its id."""
-    fixture = replace(fixture, process=Process(service, arguments=("service.py",)))
+    """Stores a fixture as an incident, and gives its id."""
+    fixture = replace(fixture, process=structs.replace(fixture.process, service=service))
     occurrence = incidents.Occurrence(failures.signature(service, fixture.failure), service, "one", time)
     return incidents.add(store, "test", occurrence, lambda _: fixture)[1].id
 

@@ -86,12 +86,8 @@ def command(
     saved = diff_files.save_variants(report, save) if save else []
     find_files = diff_files.save_finds(report, save, numbers_hold=report.fixture is fixture)
     saved += find_files.values()
-    if html:
-        from kreplay.server.studio.rendering import diff_page  # here, since Jinja takes a while to import
 
-        write_for_user(html, diff_page(report).encode())
-
-    def replay_command(find: Find) -> list[str]:
+    def replay_command(find: Find, with_environment: bool = True) -> list[str]:
         if find.name not in find_files and find.example.variant.number is None:
             return []  # it could not be saved
         if find.name in find_files:
@@ -106,9 +102,18 @@ def command(
             command += [word for path in schema for word in ("--schema", str(path))]
         command += ["--build", new] if new != "." else []
         command += ["--answers", str(answers_file)] if new_build.answers else []
-        command += [word for pair in env for word in ("--env", pair)]
+        command += [word for pair in env for word in ("--env", pair) if with_environment]
         return ["kreplay", "replay", *command, *(["--", *new_build.command] if new_build.command else [])]
 
+    if html:
+        from kreplay.server.studio.rendering import diff_page  # here, since Jinja takes a while to import
+
+        target = [reference, *(["--store", store] if store != options.DEFAULT_STORE else [])]
+        again = ["kreplay", "diff", *target, "--old", old, "--new", new]
+        again += [word for rule in allow for word in ("--allow", rule)] + (["--", *words] if words else [])
+        # The report is a file to share, so its commands leave out --env, whose values may be secrets.
+        commands = {find.name: replay_command(find, with_environment=False) for find in report.finds}
+        write_for_user(html, diff_page(report, target, again, commands).encode())
     if as_json:
         answer = report.as_json()
         if answers_file:

@@ -1,5 +1,6 @@
 """Helpers that declare a command and its options, and the options that several commands take."""
 
+import getpass
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -75,4 +76,16 @@ hang_after = option(
     type=SECONDS,
     metavar="SECONDS",
     help=f"A step that takes longer has hung.  [default: as recorded, at most {limits.STEP_SECONDS}]",
+)
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+actor = option(
+    "--actor", default=_user, metavar="NAME", help="Who is asking, for the audit log.  [default: your user name]"
 )

@@ -1,6 +1,5 @@
 """`kreplay replays`: the operations of the REST API on replay jobs, done directly on the store."""
 
-import getpass
 import itertools
 import logging
 from collections.abc import Iterator
@@ -28,26 +27,15 @@ from kreplay.server.worker.messages import as_trigger
 from kreplay.storage.store import catalog
 from kreplay.storage.store.objects import Store
 
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
-
-
 _store_options = together(options.store, options.as_json)
 _job_options = together(click.argument("reference", metavar="REPLAY"), _store_options)
-_actor = option(
-    "--actor", default=_user, metavar="NAME", help="Who is asking, for the audit log.  [default: your user name]"
-)
 _limit = option("--limit", type=click.IntRange(1, 100_000), default=50, metavar="ROWS")
 _run_options = together(
     option("--bootstrap", metavar="HOST:PORT", help="Send a trigger to this broker. Without it, the replay runs here."),
     kafka_settings,
     option("--wait", is_flag=True, help="With --bootstrap: wait for the result, and exit as `kreplay diff` does."),
     options.environment,
-    _actor,
+    options.actor,
     options.words,
 )
 
@@ -177,7 +165,7 @@ def _show(reference: str, store: str, as_json: bool) -> None:
 
 @_subcommand("cancel", "8c41d2")
 @_job_options
-@_actor
+@options.actor
 def _cancel(reference: str, store: str, as_json: bool, actor: str) -> None:
     """Cancel a replay. Its result keeps the evidence so far."""
     jobs = _open(store)
@@ -207,7 +195,7 @@ def _lineage(reference: str, store: str, as_json: bool) -> None:
 @click.argument("metric")
 @click.argument("mark", type=click.Choice(get_args(Mark), case_sensitive=False))
 @option("--note", default="", metavar="TEXT")
-@_actor
+@options.actor
 def _review(reference: str, store: str, as_json: bool, metric: str, mark: Mark, note: str, actor: str) -> None:
     """Mark a difference in a replay's drift. The result itself stays as it is."""
     jobs = _open(store)

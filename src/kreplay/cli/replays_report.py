@@ -6,8 +6,10 @@ from typing import Any
 from kreplay.cli import options, terminal
 from kreplay.cli.terminal import Part
 from kreplay.model.drift import Review
+from kreplay.model.payload_text import with_hex_as_text
 from kreplay.model.payloads import shorten
 from kreplay.model.verdicts import MEANINGS, PASSING
+from kreplay.server.jobs.history import history, is_unchecked_fix
 
 Row = dict[str, Any]
 _CHANGES = {"improved": "green", "regressed": "red", "removed": "red", "new": "cyan", "unchanged": "dim"}
@@ -20,6 +22,8 @@ def _builds(row: Row) -> str:
 def _outcome(row: Row) -> Part:
     if row["verdict"] in (None, "cancelled"):
         return row.get("state", "cancelled"), "bold"
+    if is_unchecked_fix(row):
+        return f"{row['text']} (no variants tried)", "bold yellow"
     return row["text"], "bold green" if row["verdict"] in PASSING else "bold red"
 
 
@@ -43,9 +47,10 @@ def print_replay(replay: Row, as_json: bool) -> None:
             ("configuration", replay["configuration_hash"]),
             ("reason", replay["reason"]),
             *replay["metadata"].items(),
-            ("ready", f"{_time(replay['created'])}  {replay['actor']}"),
-            *((event["state"], f"{_time(event['time'])}  {event['actor']}") for event in replay["events"]),
-            ("error", replay["error"] and f"{replay['error']['message']}. {replay['error']['hint']}"),
+            *(
+                (entry.what, f"{_time(entry.time)}  {entry.actor}  {entry.detail}".rstrip())
+                for entry in history(replay)
+            ),
         ]
     )
 
@@ -59,7 +64,7 @@ def print_list(replays: list[Row], as_json: bool) -> None:
         (job["replay_id"][:8], _time(job["created"]), job["service"], _builds(job), _outcome(job), job["reason"] or "")
         for job in replays
     )
-    return terminal.table(("replay", "created (UTC)", "service", "build", "outcome", "reason"), rows)
+    return terminal.table(("replay", "created (UTC)", "service", "build", "outcome", "reason"), rows, wrapping=(3, 4, 5))
 
 
 def print_result(result: Row, reviews: list[Review], as_json: bool) -> None:
@@ -80,7 +85,7 @@ def print_result(result: Row, reviews: list[Review], as_json: bool) -> None:
                 f"passes {variants['passing']} of {variants['reproducing']} that reproduce" if variants else "",
             ),
             *(
-                (f"variant {variant['number'] or variant['find']}", shorten(variant["change"], 120))
+                (f"variant {variant['number'] or variant['find']}", shorten(with_hex_as_text(variant["change"]), 120))
                 for variant in variants.get("failed", [])[:5]
             ),
             *(("note", note) for note in (*evidence.get("warnings", ()), *new.get("notes", ()))),

@@ -14,6 +14,7 @@ from kreplay.model.payloads import printable
 Part = str | tuple[str, str]  # text, or text and its style
 
 _EFFECTS = ("bold", "dim", "reverse")  # any other word of a style is a colour
+_PIPED_COLUMNS = 200
 _PROGRESS_BAR_SECONDS, _PROGRESS_LINE_SECONDS = 0.3, 10
 
 
@@ -64,7 +65,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Part]], wrapping: Seq
     for row in rows:
         grid.add_row(*(Text.assemble(_spelled_out(part)) for part in row))
     console = Console(highlight=False, markup=False, emoji=False)
-    console.print(grid, width=None if console.is_terminal else 200)
+    if not console.is_terminal:
+        console.width = _PIPED_COLUMNS
+    console.print(grid)
 
 
 def count(number: int, noun: str) -> str:

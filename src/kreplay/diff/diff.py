@@ -232,17 +232,19 @@ class _Experiments:
         report.outcomes = search.run(budget, failures_are_slow, progress)
         report.has_more_variants = search.has_more
         report.finds = make_finds(report.failed, self._old, self._new, report.rules)
+        in_the_window = self._new.arcs_of_the_window()
+        report.sources, report.arcs = sources, None if in_the_window is None else search.arcs | in_the_window
         if not report.finds:
-            self._note_what_was_not_covered(sources, search.arcs)
+            self._note_what_was_not_covered(sources)
         return report.conclude(*_verdict_of_the_search(report))
 
-    def _note_what_was_not_covered(self, sources: Sources, arcs: set[int]) -> None:
+    def _note_what_was_not_covered(self, sources: Sources) -> None:
         report = self._report
-        if (in_the_window := self._new.arcs_of_the_window()) is None:
+        if report.arcs is None:
             report.unchecked.append("the patch's branches: the new build's agent is too old to measure coverage")
         else:
             report.paths = len({it.arcs for it in report.outcomes})
-            report.untaken_branches = untaken_branches(sources, arcs | in_the_window)
+            report.untaken_branches = untaken_branches(sources, report.arcs)
         if not sources.new:
             report.unchecked.append("the constants and branches in the code: its source could not be read")
         formats = self._analysis.formats

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from kreplay.diff.branches import UntakenBranch
+from kreplay.diff.branches import Arcs, UntakenBranch
 from kreplay.diff.cause import Cause
 from kreplay.diff.changes import ChangedField
 from kreplay.diff.classify import BLOCKING, Finding
 from kreplay.diff.editing import rerecorded
 from kreplay.diff.finds import Find, grouped
+from kreplay.diff.sources import Sources
 from kreplay.diff.trial import ALLOWED, Outcome
 from kreplay.model import describe, failures
 from kreplay.model.comparison import Difference
@@ -41,6 +42,8 @@ class Diff:
     has_undecoded_payloads: bool = False
     rests_on_supplied_answers: bool = False
     paths: int | None = None  # how many distinct sets of arcs the variants took; None if that was not measured
+    sources: Sources | None = None  # of the two builds, if there was a search
+    arcs: Arcs | None = None  # that the new build took in the window and the variants, if they were measured
     untaken_branches: list[UntakenBranch] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # all else that the verdict does not cover
     warnings: list[str] = field(default_factory=list)

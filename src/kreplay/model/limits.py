@@ -156,3 +156,18 @@ SOURCE_FILES = 5_000
 SOURCE_FILES_PARSED = 300
 # Copies of a build that play variants side by side. Past it: variants wait their turn.
 HOSTS = 16
+
+# --- Studio and the HTML report
+
+# Failing variants whose input and traceback a result keeps. Past it: the rest are listed without them.
+SHOWN_FAILING_VARIANTS = 200
+# Lines of the patch that a result keeps. Past it: the rest are counted.
+SHOWN_PATCH_LINES = 600
+# The failing variants that one replay stores for download. Past it: the rest have no download.
+STORED_VARIANT_BYTES = 32 * MIB
+# Characters of an incident's failing messages that Studio's search looks in. Past it: long values are shortened.
+SEARCHED_MESSAGE_CHARS = 256 * KIB
+# Characters of failing messages that Studio keeps for its search. Past it: the page says how many it did not search.
+SEARCH_CACHE_CHARS = 128 * MIB
+# How long one search reads fixtures that no search has read yet. Past it: the page says so; the next search reads on.
+SEARCH_SECONDS = 2

@@ -5,13 +5,14 @@ Advertising lets Studio create jobs for builds that only the workers have.
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from kreplay.model.errors import KreplayError, NotFound
-from kreplay.model.fixture import Fixture
+from kreplay.model.fixture import Fixture, is_relative
 from kreplay.model.lifecycle import EVALUATOR, ConfigurationChanged, FrozenBuild, digest_of
 from kreplay.model.text import encode_json
 from kreplay.model.triggers import RECORDED_BUILD
@@ -19,9 +20,12 @@ from kreplay.replay.builds import Build
 from kreplay.replay.host_client import HostClient
 from kreplay.server.jobs.store import JobStore
 from kreplay.storage.store.objects import local_path
+from kreplay.tap.core.build import file_digest
 
 ADVERTISE_EVERY_SECONDS = 30.0
 _ADVERTISEMENT_LASTS_SECONDS = 300.0
+_RECENT_JOBS = 8
+_HARMLESS_CHANGES = {"the environment", "the arguments"}
 
 
 class AdvertisedBuild(msgspec.Struct, frozen=True):
@@ -99,6 +103,26 @@ class BuildRegistry:
             return self._describe(name)
         return msgspec.structs.replace(advertised[name], rules=(*advertised[name].rules, *self._allowed))
 
+    def likely_recorded(self, fixture: Fixture) -> str | None:
+        """The build that recorded the fixture, as far as can be told without starting any; a default for forms."""
+        names = self.names()
+        with_the_files = (name for name, build in self._builds.items() if _has_recorded_files(fixture, build))
+        return (
+            next(with_the_files, None)
+            or next((name for name in self._replayed_as_recorded(fixture) if name in names), None)
+            or _match_name(fixture.process.service, names)
+        )
+
+    def _replayed_as_recorded(self, fixture: Fixture) -> Iterator[str]:
+        """The builds that an earlier replay found to be the recorded one, and that have not changed since."""
+        ids = self._job_store.ids(fixture.id)
+        for job in filter(None, map(self._job_store.find, dict.fromkeys([*ids[:_RECENT_JOBS], *ids[-1:]]))):
+            result, frozen = self._job_store.result(job.id) or {}, job.spec.configuration
+            for build, replayed in zip(frozen.builds, (result.get("new", result), result.get("old", {})), strict=False):
+                if "changed" in replayed and {*replayed["changed"]} <= _HARMLESS_CHANGES:
+                    with suppress(KreplayError):
+                        yield self.check(build, EVALUATOR).name
+
     def check(self, frozen: FrozenBuild, evaluator: int) -> AdvertisedBuild:
         """Raises ConfigurationChanged unless the build and the judging rules are as they were frozen."""
         build, hint = self.look_up(frozen.name), "Create a new replay, with a new idempotency key if it had one."
@@ -119,10 +143,21 @@ def _match_name(wanted: str, names: list[str]) -> str | None:
     return wanted if wanted in names else next((name for name in names if name.lower() == wanted.lower()), None)
 
 
+def _has_recorded_files(fixture: Fixture, build: Build) -> bool:
+    files = fixture.code.files
+    try:
+        return bool(files) and all(
+            is_relative(name) and (build.folder / name).is_file() and file_digest(str(build.folder / name)) == digest
+            for name, digest in files
+        )
+    except OSError:
+        return False
+
+
 def _is_recorded(fixture: Fixture, build: Build) -> bool:
     """Whether the build has the same files and packages as the run that the fixture was recorded from."""
     try:
         with HostClient(fixture, build) as client:
-            return not {*client.changes()} - {"the environment", "the arguments"}
+            return {*client.changes()} <= _HARMLESS_CHANGES
     except KreplayError:
         return False

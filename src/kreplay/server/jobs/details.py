@@ -1,20 +1,24 @@
-"""Builds a result's `details`, which Studio and `diff --html` show: the steps that differ, and every variant."""
+"""Builds a result's `details`, which Studio and `diff --html` show: the differing steps, variants and patch."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from kreplay.diff import patch
 from kreplay.diff.report import Diff
 from kreplay.diff.trial import Outcome
-from kreplay.model import describe, failures, payloads
+from kreplay.formats.display import Display
+from kreplay.model import describe, failures, limits, payloads
 from kreplay.model.comparison import ABSENT, Difference, differences_in_step
 from kreplay.model.fixture import PROLOGUE, Fixture
-from kreplay.model.records import Failure, Output, is_effect
+from kreplay.model.payload_text import with_hex_as_text
+from kreplay.model.records import Failure, Message, Output, is_effect
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Played
 from kreplay.replay.execution import Execution
 
 _MAX_STEPS, _MAX_PER_STEP, _MAX_FIELDS, _MAX_VARIANTS = 20, 10, 40, 1_000
+_MAX_INPUTS, _PAYLOAD_CHARS, _TRACEBACK_CHARS = 3, 600, 8_000
 
 
 def of_execution(execution: Execution) -> dict[str, Any]:
@@ -35,7 +39,42 @@ def of_diff(report: Diff) -> dict[str, Any]:
         "sides": [report.old.build, report.new.build],
         **_differing(report.fixture, old, new, report.rules, report.new),
         "variants": [_variant(variant) for variant in report.outcomes[:_MAX_VARIANTS]],
+        **_failing(report),
+        "patch": report.sources and patch.as_json(report.sources, report.arcs),
     }
+
+
+def _failing(report: Diff) -> dict[str, Any]:
+    """Each variant that rejects the fix. Most share a traceback, so a variant has an index into `tracebacks`."""
+    display, rows = Display(report.fixture), list[dict[str, Any]]()
+    tracebacks: dict[str, int] = {}
+    recorded = {_content(message) for step in report.fixture.steps for message in step.messages}
+    for find in report.finds:
+        for outcome in find.outcomes:
+            row = _variant(outcome) | {"find": find.name}
+            if outcome.seen is not None and len(rows) < limits.SHOWN_FAILING_VARIANTS:
+                row["input"] = _lines(display, _inputs(outcome.variant.fixture, outcome.seen.step, recorded))
+                traceback = outcome.seen.failure.traceback[-_TRACEBACK_CHARS:]
+                row["traceback"] = tracebacks.setdefault(traceback, len(tracebacks))
+            rows.append(row)
+    smallest = {find.name: _lines(display, find.messages[-_MAX_PER_STEP:]) for find in report.finds}
+    return {"failing": rows, "tracebacks": list(tracebacks), "smallest_inputs": smallest}
+
+
+def _content(message: Message) -> object:
+    return message.topic, message.key, message.value, message.headers
+
+
+def _inputs(variant: Fixture, failing_step: int, recorded: set[object]) -> list[Message]:
+    """The last messages that the variant changed or added, up to and with the one on which it fails."""
+    steps = variant.steps[: failing_step + 1]
+    changed = [message for step in steps for message in step.messages if _content(message) not in recorded]
+    failing = steps[-1].messages if steps else ()
+    return list(dict.fromkeys([*changed, *(failing if len(failing) == 1 or not changed else ())]))[-_MAX_INPUTS:]
+
+
+def _lines(display: Display, messages: Sequence[Message]) -> list[str]:
+    return [describe.message_line(display.readable(message), _PAYLOAD_CHARS) for message in messages]
 
 
 def _differing(
@@ -52,15 +91,18 @@ def _differing(
         if differences or one.failures or other.failures:
             found.append((index, differences, one, other))
     shown = found if len(found) <= _MAX_STEPS else [*found[: _MAX_STEPS - 1], found[-1]]
-    return {"steps": [_step(fixture, *step) for step in shown], "differing_steps": len(found)}
+    display = Display(fixture)
+    return {"steps": [_step(fixture, display, *step) for step in shown], "differing_steps": len(found)}
 
 
-def _step(fixture: Fixture, index: int, differences: list[Difference], old: Played, new: Played) -> dict[str, Any]:
+def _step(
+    fixture: Fixture, display: Display, index: int, differences: list[Difference], old: Played, new: Played
+) -> dict[str, Any]:
     messages = fixture.steps[index].messages if 0 <= index < len(fixture.steps) else ()
     return {
         "seq": fixture.seq_of(index),
         "place": describe.failure_place(fixture, index),
-        "messages": [describe.message_line(message, 400) for message in messages[:_MAX_PER_STEP]],
+        "messages": _lines(display, messages[:_MAX_PER_STEP]),
         "failures": [_summary(failures.worst(side.failures)) for side in (old, new)],
         "outputs": [
             {"destination": difference.destination, "fields": list(itertools.islice(_fields(difference), _MAX_FIELDS))}
@@ -85,7 +127,7 @@ def _fields(difference: Difference) -> Iterator[dict[str, str]]:
         return
     parts: list[tuple[str, str]] = [("key", payloads.show(only.key))]
     parts += [(f"header {header.name}", payloads.show(header.value)) for header in only.headers or ()]
-    data = payloads.parse_json(only.value)
+    data = payloads.parse_json(only.value, payloads.Number)
     for path, leaf in payloads.leaves(only.value if data is payloads.NOT_JSON else data):
         parts.append((payloads.path_text(("value", *path)), payloads.show(leaf)))
     for name, value in parts:
@@ -101,7 +143,7 @@ def _variant(tried: Outcome) -> dict[str, Any]:
     return {
         "number": variant.number,
         "family": variant.origin.family,
-        "change": variant.change,
+        "change": with_hex_as_text(variant.change),
         "finding": finding,
         "outcome": outcome,
     }

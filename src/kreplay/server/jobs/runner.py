@@ -14,7 +14,7 @@ from kreplay.model.errors import KreplayError, NotReplayable, Unreachable
 from kreplay.model.lifecycle import ACTIVE_STATES, Move, ReplayJob
 from kreplay.model.rules import Rules
 from kreplay.replay import execution
-from kreplay.server.jobs import details, scoring
+from kreplay.server.jobs import details, downloads, scoring
 from kreplay.server.jobs.builds import BuildRegistry
 from kreplay.server.jobs.leases import LEASE_SECONDS, Leases
 from kreplay.server.jobs.store import JobStore, JsonObject
@@ -129,6 +129,7 @@ class _Attempt:
             compared = diff(fixture, old[0], build, Rules(frozen.rules), progress=self._progress)
             report = compared.as_json() | {name: report[name] for name in ("scorecard", "drift")}
             report["details"] = details.of_diff(compared)
+            report["details"]["downloads"] = downloads.save(self._job_store, self._job, compared)
         for frozen_build in frozen.builds:  # a build's folder may have been edited during the replay
             registry.check(frozen_build, frozen.evaluator)
         return report

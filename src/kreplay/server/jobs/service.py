@@ -110,14 +110,20 @@ class JobService:
             raise UsageError("the parent is a replay of another fixture", "Name one of the same fixture, or none.")
         return parent.id if parent else None
 
+    def check_submission(self, job: ReplayJob) -> None:
+        """Raises the error with which `submit` would refuse the job."""
+        job.after("submit")
+        for build in job.spec.configuration.builds:
+            self.registry.check(build, job.spec.configuration.evaluator)
+
     def submit(self, job: ReplayJob, actor: str) -> ReplayJob:
         """Queues a job, or retries a failed one. A job that is already active is only dispatched again."""
         while job.state not in lifecycle.ACTIVE_STATES:
-            job.after("submit")  # raises Conflict if it cannot be submitted
-            for build in job.spec.configuration.builds:
-                self.registry.check(build, job.spec.configuration.evaluator)
+            self.check_submission(job)
             if queued := self.job_store.advance(job, "submit", actor):
-                self._audit(job, actor, "retry" if job.state == "failed" else "submit")
+                # Only the error's code: its message may quote the build's output, and the audit log is never pruned.
+                after = job.error and f"after {job.error['code']}"
+                self._audit(job, actor, "retry" if job.state == "failed" else "submit", after or None)
             job = queued or self.job_store.refreshed(job)
         try:
             self.dispatch(job)
@@ -161,14 +167,17 @@ class JobService:
         return self.result(job)
 
     def review(self, job: ReplayJob, metric: str, mark: Mark, note: str, actor: str) -> Review:
-        """Records a person's judgement of one changed metric in the job's drift."""
+        """Records a person's judgement of one changed metric in the job's drift. Repeating it adds nothing."""
         rows = (self.result(job).get("drift") or {}).get("rows", [])
         differing = [row["metric"] for row in rows if row["change"] != "unchanged"]
         if metric not in differing:
             raise NotFound("the replay has no such difference", f"It has: {', '.join(differing) or 'none'}.")
+        earlier = [review for review in self.job_store.reviews(job.id) if review.metric == metric]
+        if earlier and (earlier[-1].mark, earlier[-1].note, earlier[-1].actor) == (mark, note, actor):
+            return earlier[-1]
         review = Review(job.spec.fixture, metric, mark, note, actor, now())
         self.job_store.add_review(job.id, review)
-        self._audit(job, actor, "review", f"{metric}: {mark}")
+        self._audit(job, actor, "review", f"{metric}: {mark}" + (f" ({note})" if note else ""))
         return review
 
     def describe(self, job: ReplayJob) -> JsonObject:

@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -78,7 +79,10 @@ def as_response(document: object, status: int = 200) -> Response:
 
 
 def _create(context: RequestContext) -> Response:
-    context.service.require_operator("create")
+    named = ""
+    with suppress(UsageError):  # a viewer is refused whatever the body is
+        named = str(context.fields().get("fixture", ""))
+    context.service.require_operator("create", fixture=named)
     fields = context.fields()
     dry_run = fields.pop("dry_run", None)
     if not isinstance(dry_run, bool | None):
@@ -92,8 +96,7 @@ def _create(context: RequestContext) -> Response:
     return as_response(replay, 201 if is_new else 200)
 
 
-def _download(context: RequestContext) -> Response:
-    name, data = context.service.download(context.id)
+def _as_file(name: str, data: bytes) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(data, headers=headers, media_type="application/octet-stream")
 
@@ -149,8 +152,16 @@ OPERATIONS = [
         "downloadFixture",
         "GET /fixtures/{id}/download",
         "A fixture's file, encrypted if the store is.",
-        _download,
+        lambda context: _as_file(*context.service.download(context.id)),
         None,
+    ),
+    Operation(
+        "downloadPayload",
+        "GET /fixtures/{id}/payload",
+        "The value of one message or output, byte for byte.",
+        lambda context: _as_file(*context.service.payload(context.id, context.query(schemas.PayloadQuery))),
+        None,
+        schemas.PayloadQuery,
     ),
     Operation(
         "listBuilds",
@@ -204,6 +215,14 @@ OPERATIONS = [
         "A replay's result, which never changes. 409 until there is one.",
         lambda context: context.service.result(context.id),
         schemas.Result,
+    ),
+    Operation(
+        "downloadVariant",
+        "GET /replays/{id}/variant",
+        "A variant that rejected the fix, with its fewest messages, as a fixture's file; encrypted if the store is.",
+        lambda context: _as_file(*context.service.variant(context.id, context.query(schemas.VariantQuery).name)),
+        None,
+        schemas.VariantQuery,
     ),
     Operation(
         "getLineage",

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from urllib.parse import parse_qs, quote
 
 from starlette.applications import Starlette
@@ -30,7 +31,7 @@ class _WrongMethod(KreplayError):
     code = "method_not_allowed"
 
 
-def _error_response(request: Request, error: KreplayError) -> Response:
+def _error_response(request: Request, error: KreplayError, caller: Caller | None) -> Response:
     status = openapi.STATUSES.get(error.code, 500)
     headers = HEADERS | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     if request.url.path.startswith("/api/"):
@@ -42,7 +43,7 @@ def _error_response(request: Request, error: KreplayError) -> Response:
         )
         response = HTMLResponse(rendering.render("sign_in.html", failed=failed, back=back), status)
     else:
-        response = HTMLResponse(rendering.render("error.html", error=error, status=status), status)
+        response = HTMLResponse(pages.render(caller, "error.html", error=error, status=status), status)
     response.headers.update(headers)
     return response
 
@@ -56,21 +57,23 @@ def _asset(context: RequestContext) -> Response:
 def create_app(studio: Studio, guard: Guard) -> Starlette:
     def endpoint(handle: Handler, public: bool = False) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
+            caller = None
             try:
                 guard.admit(request)
-                service = StudioService(studio, _ANONYMOUS if public else guard.caller(request))
+                caller = None if public else guard.caller(request)
+                service = StudioService(studio, caller or _ANONYMOUS)
                 response = await run_in_threadpool(handle, RequestContext(service, request, await read_body(request)))
             except KreplayError as error:
                 if error.code in ("unauthenticated", "forbidden"):
                     log.info("refused a request", cause=error.message, client=request.client and request.client.host)
-                return _error_response(request, error)
+                return _error_response(request, error, caller)
             except ClientDisconnect:
                 return Response(status_code=400)
             except Exception as error:  # log only its type and line: its message could hold a payload
                 frame = traceback.extract_tb(error.__traceback__)[-1]
                 log.error("a request failed", type=type(error).__name__, at=f"{frame.filename}:{frame.lineno}")
                 return _error_response(
-                    request, KreplayError(f"Studio failed with {type(error).__name__}", "Its log says where.")
+                    request, KreplayError(f"Studio failed with {type(error).__name__}", "Its log says where."), caller
                 )
             response.headers.update(HEADERS)
             return response
@@ -100,10 +103,15 @@ def create_app(studio: Studio, guard: Guard) -> Starlette:
 
     async def unrouted(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
-        hint = f"{api.PREFIX}/openapi.json lists what the API has."
+        is_api = request.url.path.startswith("/api/")
+        hint = f"{api.PREFIX}/openapi.json lists what the API has." if is_api else "Check the link."
+        caller = None
+        with suppress(KreplayError):
+            guard.admit(request)
+            caller = guard.caller(request)
         wrong = _WrongMethod(f"this address does not accept {request.method}", hint)
         response = _error_response(
-            request, wrong if error.status_code == 405 else NotFound("nothing is at this address", hint)
+            request, wrong if error.status_code == 405 else NotFound("nothing is at this address", hint), caller
         )
         response.headers.update(error.headers or {})
         return response

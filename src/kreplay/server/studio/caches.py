@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from kreplay.formats.known import Formats
+from kreplay.formats.display import Display
 from kreplay.infra.logs import log
 from kreplay.model.errors import KreplayError
 from kreplay.model.fixture import Fixture
@@ -93,8 +93,8 @@ class CachedFixture:
         return list(self.fixture.all_records())
 
     @cached_property
-    def formats(self) -> Formats:
-        return Formats(self.fixture)
+    def display(self) -> Display:
+        return Display(self.fixture)
 
 
 class FixtureCache:

@@ -11,22 +11,48 @@ from starlette.responses import HTMLResponse, Response
 from kreplay.model.drift import Mark
 from kreplay.model.errors import NotFound, UsageError
 from kreplay.model.lifecycle import ACTIVE_STATES, MOVES
+from kreplay.model.payload_text import WHOLE
 from kreplay.model.records import FailureKind
+from kreplay.model.scorecards import PRIMARY
+from kreplay.server.jobs.history import history
 from kreplay.server.studio import graph, rendering, timeline
-from kreplay.server.studio.access import LOCAL
+from kreplay.server.studio.access import LOCAL, Caller
+from kreplay.server.studio.advice import Advice
 from kreplay.server.studio.api import RequestContext
-from kreplay.server.studio.schemas import FindQuery, IncidentQuery, Paging, ReplayQuery, ShadowQuery
+from kreplay.server.studio.schemas import FindQuery, IncidentQuery, Paging, PayloadQuery, ReplayQuery, ShadowQuery
+from kreplay.server.studio.service import StudioService
 
 _RECENT_REPLAYS = 8
+_ID_DIGITS = 8
+_DEFAULT_PERIOD = "24h"
 
 
 class _FixtureQuery(Struct):
     seq: Annotated[int, Meta(ge=0)] | None = None
 
 
+def render(caller: Caller | None, template: str, **values: Any) -> str:
+    return rendering.render(template, user=caller, signed_in=caller is not None and caller is not LOCAL, **values)
+
+
 def _page(context: RequestContext, template: str, **values: Any) -> Response:
-    caller = context.service.caller
-    return HTMLResponse(rendering.render(template, user=caller, signed_in=caller is not LOCAL, **values))
+    return HTMLResponse(render(context.service.caller, template, **values))
+
+
+def _replay_form(service: StudioService, fixture: str, parent: dict[str, Any] | None = None) -> dict[str, Any] | None:
+    """What the dialog for a new replay starts with: the parent's settings, and the recorded build as the old one."""
+    if not service.caller.operates:
+        return None
+    builds, recorded = [build["name"] for build in service.builds()["items"]], service.recorded_build(fixture)
+    form: dict[str, Any] = {"fixture": fixture, "builds": builds, "recorded": recorded, "baseline_build": recorded}
+    form["build"] = next((name for name in builds if name != recorded), recorded)
+    if parent is not None:
+        frozen = parent["configuration"]
+        form["parent"], form["rules"] = parent["replay_id"], frozen["rules"]
+        form |= {name: parent[name] for name in ("build", "baseline_build") if parent[name] in builds}
+        form["metrics"] = ["{name}={aggregate}({topic}:{field}) {better}".format(**it) for it in frozen["metrics"]]
+        form["compare_to"] = "" if frozen["compare_to"] == PRIMARY else frozen["compare_to"]
+    return form
 
 
 def _listing(context: RequestContext, page: dict[str, Any]) -> dict[str, Any]:
@@ -40,14 +66,15 @@ def _listing(context: RequestContext, page: dict[str, Any]) -> dict[str, Any]:
 
 def _incidents(context: RequestContext) -> Response:
     query = context.query(IncidentQuery, lenient=True)
-    listing = _listing(context, context.service.incidents(query))
+    page = context.service.incidents(query)
     return _page(
         context,
         "incidents.html",
         query=query,
         services=context.service.services(),
         kinds=typing.get_args(FailureKind),
-        **listing,
+        unsearched=page["unsearched"],
+        **_listing(context, page),
     )
 
 
@@ -55,15 +82,24 @@ def _fixture(context: RequestContext) -> Response:
     service = context.service
     fixture = service.fixture(context.id)
     indexed = service.studio.incidents.of_fixture(fixture["id"])
+    seq = context.query(_FixtureQuery, lenient=True).seq
     return _page(
         context,
         "fixture.html",
+        asked_seq=seq,
         fixture=fixture,
         incident=indexed and indexed.row,
-        timeline=timeline.page_of_steps(service.open(fixture["id"]), context.query(_FixtureQuery, lenient=True).seq),
+        timeline=timeline.page_of_steps(service.open(fixture["id"]), seq),
         replays=service.replays(ReplayQuery(limit=_RECENT_REPLAYS, fixture=fixture["id"])),
-        builds=service.builds()["items"],
+        form=_replay_form(service, fixture["id"]),
+        is_segment=service.open(fixture["id"]).fixture.is_segment,
     )
+
+
+def _payload(context: RequestContext) -> Response:
+    service, query = context.service, context.query(PayloadQuery, lenient=True)
+    entry = timeline.message_entry(service.open(context.id), service.message(context.id, query), WHOLE)
+    return _page(context, "payload.html", fixture=service.fixture(context.id), entry=entry, query=query)
 
 
 def _replays(context: RequestContext) -> Response:
@@ -76,32 +112,39 @@ def _replays(context: RequestContext) -> Response:
 def _replay(context: RequestContext) -> Response:
     replay = context.service.replay(context.id)
     result = context.service.result(context.id) if replay["verdict"] else None
+    target = replay["fixture"][:_ID_DIGITS], "--store", context.service.studio.store.url
     return _page(
         context,
         "replay.html",
         replay=replay,
+        history=history(replay),
         result=result and result.get("evidence", result),
+        advice=result and Advice(result, target, replay["configuration"]["rules"]),
+        refusal=context.service.refusal_to_submit(context.id) if "submit" in MOVES[replay["state"]] else None,
         under_way=replay["state"] in ACTIVE_STATES,
         moves=MOVES[replay["state"]],
         marks=typing.get_args(Mark),
         graph=graph.lay_out(context.service.lineage(context.id)),
-        builds=context.service.builds()["items"],
+        form=_replay_form(context.service, replay["fixture"], replay),
     )
 
 
 def _find(context: RequestContext) -> Response:
     query, found, error = context.query(FindQuery, lenient=True), None, None
+    services = context.service.archives()
+    query.service = query.service or next(iter(services), "")
+    if not (query.key or query.offset or query.output or query.since or query.until):
+        query.since = _DEFAULT_PERIOD
     try:
         found = context.service.find(query) if query.service else None
     except (UsageError, NotFound) as refusal:  # shown beside the form, so that it can be corrected
         error = refusal
-    return _page(context, "find.html", query=query, found=found, error=error, services=context.service.archives())
+    return _page(context, "find.html", query=query, found=found, error=error, services=services)
 
 
 def _shadows(context: RequestContext) -> Response:
-    return _page(
-        context, "shadows.html", **_listing(context, context.service.shadows(context.query(ShadowQuery, lenient=True)))
-    )
+    query = context.query(ShadowQuery, lenient=True)
+    return _page(context, "shadows.html", query=query, **_listing(context, context.service.shadows(query)))
 
 
 def _shadow(context: RequestContext) -> Response:
@@ -115,6 +158,7 @@ def _audit(context: RequestContext) -> Response:
 PAGES: dict[str, Callable[[RequestContext], Response]] = {
     "/": _incidents,
     "/fixtures/{id}": _fixture,
+    "/fixtures/{id}/payload": _payload,
     "/replays": _replays,
     "/replays/{id}": _replay,
     "/find": _find,

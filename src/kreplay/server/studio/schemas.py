@@ -34,6 +34,15 @@ class ReplayQuery(Paging):
     state: State | Literal[""] = ""
 
 
+class PayloadQuery(Struct):
+    seq: Annotated[int, Meta(ge=0, description="Of a poll or an output.")] = 0
+    message: Annotated[int, Meta(ge=0, description="Which of a poll's messages, from 0.")] = 0
+
+
+class VariantQuery(Struct):
+    name: Annotated[str, Meta(max_length=40, description="One of the result's `details.downloads`.")] = ""
+
+
 class NewReplay(Trigger, frozen=True):
     """A trigger's fields, and `dry_run`."""
 
@@ -49,6 +58,7 @@ class NewReview(Struct, forbid_unknown_fields=True):
 class Page(Struct, Generic[Item]):
     items: list[Item]
     next_cursor: str | None
+    unsearched: Annotated[int, Meta(description="For incidents: fixtures that the search has not read yet.")] = 0
 
 
 class Problem(Struct):
@@ -85,6 +95,7 @@ class Incident(Struct):
     first: str
     last: str
     fixtures: list[str]
+    matching_fixture: Annotated[str | None, Meta(description="Its failing message has what was searched for.")] = None
 
 
 class Fixture(Struct):
@@ -217,6 +228,15 @@ class ArchiveGap(Struct):
     hostname: str
 
 
+class CoverageOverTime(Struct):
+    """Equal periods of `seconds` each, from `since` on. `gaps` has the indexes of those with a gap."""
+
+    since: str
+    seconds: int
+    messages: list[int]
+    gaps: list[int]
+
+
 class Coverage(Struct):
     """What the archive holds of a period."""
 
@@ -229,6 +249,7 @@ class Coverage(Struct):
     gap_count: int
     gap_messages: int
     gaps: list[ArchiveGap]
+    over_time: CoverageOverTime | None = None
 
 
 class FoundMessages(Struct):

@@ -3,37 +3,45 @@
 Fixtures and jobs of a service that the caller may not see are reported as not found, to hide that they exist.
 """
 
-import base64
-import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from kreplay.model import limits
-from kreplay.model.errors import NotFound, NotReplayable, UsageError
+from kreplay.model.errors import KreplayError, NotFound, NotReplayable, UsageError
+from kreplay.model.failures import NOT_THE_BUILDS
 from kreplay.model.lifecycle import ReplayJob
+from kreplay.model.records import Message, Output, Poll
 from kreplay.model.triggers import Trigger
 from kreplay.server.find import Query, find
-from kreplay.server.jobs import audit
+from kreplay.server.jobs import audit, downloads
 from kreplay.server.jobs.service import JobService
 from kreplay.server.jobs.store import JsonObject
 from kreplay.server.shadow import reports
 from kreplay.server.studio.access import LOCAL, Caller, Forbidden
 from kreplay.server.studio.caches import CachedFixture, FixtureCache, IncidentIndex
-from kreplay.server.studio.schemas import FindQuery, IncidentQuery, NewReview, Paging, ReplayQuery, ShadowQuery
+from kreplay.server.studio.cursors import page_of, position_of, take_page
+from kreplay.server.studio.schemas import (
+    FindQuery,
+    IncidentQuery,
+    NewReview,
+    Paging,
+    PayloadQuery,
+    ReplayQuery,
+    ShadowQuery,
+)
+from kreplay.server.studio.search import FailingMessages
 from kreplay.storage import encryption
 from kreplay.storage.archive import index
 from kreplay.storage.archive.coverage import NoArchive
 from kreplay.storage.inspect import paging, verification
 from kreplay.storage.inspect.summary import glance_at
 from kreplay.storage.store import catalog
-
-Item = TypeVar("Item")
-_PAGE_BYTES = 8 * limits.MIB
+from kreplay.storage.store.fixtures import ID_LENGTH
 
 
 class Studio:
@@ -42,41 +50,7 @@ class Studio:
     def __init__(self, jobs: JobService) -> None:
         self.jobs, self.job_store, self.store = jobs, jobs.job_store, jobs.job_store.store
         self.incidents, self.fixtures = IncidentIndex(self.store), FixtureCache(self.store)
-
-
-def _position_of(cursor: str, listing: str) -> str | None:
-    """Decodes a cursor. It only holds a position in a list, so a forged one gives no extra access."""
-    if not cursor:
-        return None
-    try:
-        name, _, position = base64.urlsafe_b64decode(cursor + "==").decode().partition(" ")
-    except ValueError:
-        name = position = ""
-    if name != listing or not position:
-        raise UsageError("the cursor does not belong to this list", "Pass `next_cursor` as it came, or leave it out.")
-    return position
-
-
-def _take_page(
-    found: Iterable[Item], limit: int, show: Callable[[Item], JsonObject]
-) -> tuple[list[JsonObject], Item | None]:
-    """Returns one page, cut short if its items are large, and its last item if more follow."""
-    items: list[JsonObject] = []
-    size, last = 0, None
-    for item in found:
-        if len(items) == limit or size > _PAGE_BYTES:
-            return items, last
-        items.append(show(item))
-        size, last = size + len(json.dumps(items[-1])), item
-    return items, None
-
-
-def _page(
-    listing: str, found: Iterable[tuple[str, Item]], limit: int, show: Callable[[Item], JsonObject]
-) -> JsonObject:
-    items, last = _take_page(found, limit, lambda pair: show(pair[1]))
-    cursor = base64.urlsafe_b64encode(f"{listing} {last[0]}".encode()).decode().rstrip("=") if last else None
-    return {"items": items, "next_cursor": cursor}
+        self.failing_messages = FailingMessages(self.store)
 
 
 @dataclass(frozen=True)
@@ -84,13 +58,24 @@ class StudioService:
     studio: Studio
     caller: Caller
 
-    def require_operator(self, action: str) -> None:
-        if not self.caller.operates:
-            audit.record(self.studio.job_store, self.caller.name, "refused", detail=action)
-            raise Forbidden("this needs an operator's token, and yours is a viewer's", "Ask whoever runs Studio.")
+    def require_operator(self, action: str, fixture: str = "", replay: str = "") -> None:
+        """`fixture` or `replay` is what the action was for. The audit log names it, whoever the caller is."""
+        if self.caller.operates:
+            return
+        everything = StudioService(self.studio, LOCAL)
+        subject: tuple[str | None, str | None, str | None] = None, None, None
+        with suppress(KreplayError):
+            if replay:
+                spec = everything._job(replay).spec
+                subject = spec.service, spec.fixture, spec.replay_id
+            elif fixture:
+                opened = everything.open(fixture).fixture
+                subject = opened.process.service, opened.id, None
+        audit.record(self.studio.job_store, self.caller.name, "refused", *subject, action)
+        raise Forbidden("this needs an operator's token, and yours is a viewer's", "Ask whoever runs Studio.")
 
     def incidents(self, query: IncidentQuery) -> JsonObject:
-        before, words = _position_of(query.cursor, "incidents"), query.search.casefold().split()
+        before, words = position_of(query.cursor, "incidents"), query.search.casefold().split()
         service, kind = query.service.lower(), query.kind.lower()
         indexed = self.studio.incidents.all()
         wanted = {
@@ -98,16 +83,16 @@ class StudioService:
             for name in {incident.service for incident in indexed}
             if self.caller.sees(name) and service in ("", name.lower())
         }
-        found = (
-            (incident.position, incident.row)
+        candidates = [
+            incident
             for incident in indexed
             if (before is None or incident.position < before)
             and incident.service in wanted
             and kind in ("", incident.row["failure"]["kind"])
             and (incident.row["replayable"] or not query.replayable_only)
-            and all(word in incident.words for word in words)
-        )
-        return _page("incidents", found, query.limit, dict)
+        ]
+        found, unsearched = self.studio.failing_messages.search(candidates, words, indexed)
+        return page_of("incidents", found, query.limit, dict) | {"unsearched": unsearched}
 
     def services(self) -> list[str]:
         return sorted(filter(self.caller.sees, {incident.service for incident in self.studio.incidents.all()}))
@@ -115,12 +100,21 @@ class StudioService:
     def _resolve(self, reference: str) -> str:
         if (prefix := catalog.as_id(reference)) is None:
             raise _not_found("fixture")
-        try:
+        if self.caller.sees_all or len(prefix) == ID_LENGTH:
             return catalog.resolve(self.studio.store, prefix)
-        except (NotFound, UsageError):
-            if self.caller.sees_all:
-                raise
-            raise _not_found("fixture") from None  # the error would name other services' fixtures
+        # Only among the caller's own, so that neither an error nor an ambiguous prefix reveals another service's id.
+        own = [name for name in catalog.ids_starting_with(self.studio.store, prefix) if self._sees_fixture(name)]
+        if len(own) != 1:
+            raise _not_found("fixture")
+        return own[0]
+
+    def _sees_fixture(self, fixture_id: str) -> bool:
+        if indexed := self.studio.incidents.of_fixture(fixture_id):
+            return self.caller.sees(indexed.service)
+        try:
+            return self.caller.sees(self.studio.fixtures.open(fixture_id).fixture.process.service)
+        except (NotFound, NotReplayable):
+            return False
 
     def open(self, reference: str) -> CachedFixture:
         fixture_id = self._resolve(reference)
@@ -147,7 +141,7 @@ class StudioService:
         cached = self.open(reference)
         header, records = cached.fixture.header, cached.records
         seqs = range(paging.seq_at(header, query.cursor) if query.cursor else 0, len(records))
-        items, last = _take_page(seqs, query.limit, lambda seq: paging.row_of(seq, records[seq]))
+        items, last = take_page(seqs, query.limit, lambda seq: paging.row_of(seq, records[seq]))
         return {"items": items, "next_cursor": None if last is None else paging.cursor_at(header, last + 1)}
 
     def verify(self, reference: str) -> JsonObject:
@@ -165,6 +159,34 @@ class StudioService:
         audit.record(self.studio.job_store, self.caller.name, "download", fixture.process.service, fixture.id)
         return catalog.key_of(fixture.id).rpartition("/")[2], data
 
+    def message(self, reference: str, query: PayloadQuery) -> Message | Output:
+        records = self.open(reference).records
+        record = records[query.seq] if query.seq < len(records) else None
+        items: Sequence[object] = record.messages if isinstance(record, Poll) else [record]
+        if query.message >= len(items) or not isinstance(item := items[query.message], Message | Output):
+            raise NotFound("the fixture has no such message", "Give the seq of a poll or an output.")
+        return item
+
+    def payload(self, reference: str, query: PayloadQuery) -> tuple[str, bytes]:
+        """A file name, and the value's bytes."""
+        value = self.message(reference, query).value
+        return f"{self._resolve(reference)[:8]}-{query.seq}-{query.message}.bin", value or b""
+
+    def variant(self, reference: str, name: str) -> tuple[str, bytes]:
+        """Like `download`, for a variant that rejected a fix."""
+        job, job_store = self._job(reference), self.studio.job_store
+        data, spec = encryption.encrypt(downloads.load(job_store, job, name)), job.spec
+        audit.record(job_store, self.caller.name, "download", spec.service, spec.fixture, job.id, f"variant {name}")
+        return downloads.file_name(spec.fixture, name), data
+
+    def recorded_build(self, reference: str) -> str | None:
+        """The build to check a fix against. None if that is not known, if nothing failed, or if the fixture is gone."""
+        try:
+            fixture = self.open(reference).fixture
+        except (NotFound, NotReplayable):
+            return None
+        return None if fixture.failure.kind in NOT_THE_BUILDS else self.studio.jobs.registry.likely_recorded(fixture)
+
     def builds(self) -> JsonObject:
         return {"items": [{"name": name} for name in self.studio.jobs.registry.names()], "next_cursor": None}
 
@@ -181,17 +203,17 @@ class StudioService:
         fixture = query.fixture and self._resolve(query.fixture)
         found = (
             (position, job)
-            for position, job in self.studio.job_store.newest_first(fixture, _position_of(query.cursor, "replays"))
+            for position, job in self.studio.job_store.newest_first(fixture, position_of(query.cursor, "replays"))
             if self.caller.sees(job.spec.service) and query.state in ("", job.state)
         )
-        return _page("replays", found, query.limit, self.studio.jobs.describe)
+        return page_of("replays", found, query.limit, self.studio.jobs.describe)
 
     def replay(self, reference: str) -> JsonObject:
         return self.studio.jobs.describe(self._job(reference))
 
     def create(self, request: Trigger, dry_run: bool) -> tuple[JsonObject, bool]:
         """Returns the job as JSON, and whether it was newly created."""
-        self.require_operator("create")
+        self.require_operator("create", fixture=request.fixture)
         fixture = self.open(request.fixture).fixture
         if request.parent:
             self._job(request.parent)
@@ -200,15 +222,22 @@ class StudioService:
         return self.studio.jobs.describe(job) | {"dry_run": dry_run}, is_new and not dry_run
 
     def submit(self, reference: str) -> JsonObject:
-        self.require_operator("submit")
+        self.require_operator("submit", replay=reference)
         return self.studio.jobs.describe(self.studio.jobs.submit(self._job(reference), self.caller.name))
 
+    def refusal_to_submit(self, reference: str) -> KreplayError | None:
+        try:
+            self.studio.jobs.check_submission(self._job(reference))
+        except KreplayError as error:
+            return error
+        return None
+
     def cancel(self, reference: str) -> JsonObject:
-        self.require_operator("cancel")
+        self.require_operator("cancel", replay=reference)
         return self.studio.jobs.describe(self.studio.jobs.cancel(self._job(reference), self.caller.name))
 
     def review(self, reference: str, new: NewReview) -> Any:
-        self.require_operator("review")
+        self.require_operator("review", replay=reference)
         review = self.studio.jobs.review(self._job(reference), new.metric, new.mark, new.note, self.caller.name)
         return msgspec.to_builtins(review)
 
@@ -243,10 +272,10 @@ class StudioService:
     def shadows(self, query: ShadowQuery) -> JsonObject:
         found = (
             (report["id"], report)
-            for report in reports.newest_first(self.studio.store, query.service, _position_of(query.cursor, "shadows"))
+            for report in reports.newest_first(self.studio.store, query.service, position_of(query.cursor, "shadows"))
             if self.caller.sees(report["service"])
         )
-        return _page("shadows", found, query.limit, reports.brief)
+        return page_of("shadows", found, query.limit, reports.brief)
 
     def shadow(self, reference: str) -> JsonObject:
         report = reports.load(self.studio.store, reference)
@@ -256,8 +285,8 @@ class StudioService:
 
     def audit(self, query: Paging) -> JsonObject:
         self.require_operator("audit")
-        entries = audit.entries(self.studio.job_store, _position_of(query.cursor, "audit"))
-        return _page(
+        entries = audit.entries(self.studio.job_store, position_of(query.cursor, "audit"))
+        return page_of(
             "audit", (pair for pair in entries if self.caller.sees(pair[1].service)), query.limit, msgspec.to_builtins
         )
 

@@ -2,18 +2,20 @@
 
 import bisect
 import itertools
-import json
+from collections.abc import Iterable
 from typing import Any
 
-from kreplay.model import describe, payloads
+from kreplay.model import describe, payloads, text
 from kreplay.model.fixture import PROLOGUE
-from kreplay.model.records import Message, Output, Poll, Record
+from kreplay.model.payload_text import is_text, render
+from kreplay.model.records import Message, Output, Poll
 from kreplay.server.studio.caches import CachedFixture
 from kreplay.storage.store.incidents import iso_time
 
 STEPS = 25
 _PER_STEP = 50
-_LINE_CHARS, _BODY_CHARS = 240, 8_000
+_LINE_CHARS, _BODY_CHARS, _CALL_CHARS = 240, 2_400, 8_000
+_VALUE_TO_KEY = 10  # a key or a header gets this many times less room than a value
 
 
 def page_of_steps(cached: CachedFixture, until: int | None) -> dict[str, Any]:
@@ -33,7 +35,7 @@ def _step(cached: CachedFixture, index: int) -> dict[str, Any]:
     fixture = cached.fixture
     start, end = fixture.seq_of(index) or 1, fixture.seq_of(index + 1)
     opener = cached.records[start]
-    entries = (entry for seq in range(start, end) for entry in _entries(cached, cached.records[seq]))
+    entries = (entry for seq in range(start, end) for entry in _entries(cached, seq))
     total = end - start + (max(0, len(opener.messages) - 1) if isinstance(opener, Poll) else 0)
     return {
         "seq": fixture.seq_of(index),
@@ -45,30 +47,47 @@ def _step(cached: CachedFixture, index: int) -> dict[str, Any]:
     }
 
 
-def _entries(cached: CachedFixture, record: Record) -> Any:
+def _entries(cached: CachedFixture, seq: int) -> Iterable[dict[str, Any]]:
+    record = cached.records[seq]
     if isinstance(record, Poll) and record.messages:
-        return (_message_entry(cached, "message", message) for message in record.messages)
+        return (
+            message_entry(cached, message) | {"seq": seq, "message": index}
+            for index, message in enumerate(record.messages)
+        )
     if isinstance(record, Output):
-        return [_message_entry(cached, "output", record)]
-    line = describe.lines(record, _BODY_CHARS)[0]
+        return [message_entry(cached, record) | {"seq": seq, "message": 0}]
+    record = cached.display.readable(record)
+    line = describe.lines(record, _CALL_CHARS)[0]
     body = line if len(line) > _LINE_CHARS else None
     return [{"kind": describe.kind_of(record), "line": payloads.shorten(line, _LINE_CHARS), "body": body, "facts": []}]
 
 
-def _message_entry(cached: CachedFixture, kind: str, item: Message | Output) -> dict[str, Any]:
-    data: Any = item.value
-    facts = [("key", payloads.show(item.key))]
-    if item.value:
-        decoded = cached.formats.decode(item.value, {header.name: header.value for header in item.headers or ()})
-        data = decoded.data if isinstance(decoded.data, dict | list) else item.value
-        facts.append(("value", f"{decoded.format}, {len(item.value):,} bytes"))
+def message_entry(cached: CachedFixture, item: Message | Output, most: int = _BODY_CHARS) -> dict[str, Any]:
+    """`most` bounds the characters of the value, and of the key and each header."""
+    value, format_name = cached.display.value_of(item)
+    parts = [("key", cached.display.readable(item).key)]
+    parts += [(f"header {header.name}", header.value) for header in (item.headers or ())[:_PER_STEP]]
+    shown = [(name, render(payload, most // _VALUE_TO_KEY)) for name, payload in parts]
+    facts = [(name, rendered.text) for name, rendered in shown]
     if isinstance(item, Message):
         facts.insert(0, ("offset", f"{item.offset} of partition {item.partition}"))
-    facts += [(f"header {header.name}", payloads.show(header.value)) for header in (item.headers or ())[:_PER_STEP]]
+    if item.value:
+        facts.append(
+            ("value", ", ".join(filter(None, [format_name or _encoding(item.value), f"{len(item.value):,} bytes"])))
+        )
     facts += [("error", payloads.shorten(item.error_json, _LINE_CHARS))] if item.error_json else []
-    if isinstance(data, dict | list):
-        body = payloads.shorten(json.dumps(data, indent=2, ensure_ascii=False, default=payloads.show), _BODY_CHARS)
-    else:
-        body = payloads.show(data, _BODY_CHARS)
-    line = f"error {item.error_json[:_LINE_CHARS]}" if item.error_json else payloads.show(data, _LINE_CHARS)
-    return {"kind": kind, "topic": item.topic, "line": line, "body": body, "facts": facts}
+    body = render(value, most, indented=True)
+    return {
+        "kind": "message" if isinstance(item, Message) else "output",
+        "topic": item.topic,
+        "line": f"error {item.error_json[:_LINE_CHARS]}" if item.error_json else render(value, _LINE_CHARS).text,
+        "body": body.text,
+        "facts": facts,
+        "is_shortened": body.is_shortened or any(rendered.is_shortened for _, rendered in shown),
+    }
+
+
+def _encoding(payload: bytes) -> str:
+    if not is_text(payload):
+        return "binary"
+    return "" if text.encode(text.decode(payload)) == payload else "text that is not valid UTF-8"

@@ -1,5 +1,6 @@
 """Reads the indexes of a period, and sums up what the archive holds of it and what it lacks."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ from kreplay.storage.store.incidents import iso_time
 from kreplay.storage.store.objects import Store, in_parallel
 
 _LISTED_GAPS = 50
+_PERIODS = 48
 
 
 class NoArchive(NotFound):
@@ -83,7 +85,32 @@ def summary(found: list[Index]) -> dict[str, Any]:
             | {"cause": gap.gap, "reason": GAP_CAUSES.get(gap.gap, gap.gap), "hostname": gap.hostname}
             for gap in gaps[:_LISTED_GAPS]
         ],
+        "over_time": _over_time(segments, gaps),
     }
+
+
+def _over_time(segments: list[Index], gaps: list[Index]) -> dict[str, Any] | None:
+    """Equal periods of whole seconds, with the messages of each and which have a gap.
+
+    An index has no time for each message, so a segment's messages are spread evenly over its time.
+    """
+    if not segments and not gaps:
+        return None
+    start = math.floor(min(index.since for index in [*segments, *gaps]))
+    length = math.floor(max(index.until for index in [*segments, *gaps])) + 1 - start
+    seconds = max(1, math.ceil(length / _PERIODS))
+    messages = [0.0] * max(1, math.ceil(length / seconds))
+
+    def shares(index: Index) -> Iterable[tuple[int, float]]:
+        first, last = ((max(time, start) - start) / seconds for time in sorted((index.since, index.until)))
+        for period in range(int(first), min(int(last) + 1, len(messages))):
+            yield period, (min(last, period + 1) - max(first, period)) / (last - first) if last > first else 1
+
+    for segment in segments:
+        for period, share in shares(segment):
+            messages[period] += share * segment.messages
+    with_gaps = sorted({period for gap in gaps for period, share in shares(gap) if share})
+    return {"since": iso_time(start), "seconds": seconds, "messages": [*map(math.ceil, messages)], "gaps": with_gaps}
 
 
 def gap_text(gap: dict[str, Any]) -> str:

@@ -80,6 +80,11 @@ def save(store: Store, fixture: Fixture) -> Fixture:
     return fixture
 
 
+def ids_starting_with(store: Store, prefix: str) -> list[str]:
+    """Of incidents and of the archive."""
+    return list(dict.fromkeys([*_ids_in(store, FOLDER, prefix), *segment_ids(store, prefix)]))
+
+
 def resolve(store: Store, prefix: str) -> str:
     """The id that starts with `prefix`. Raises unless there is exactly one. Incidents come before the archive."""
     if len(prefix) == fixtures.ID_LENGTH:

@@ -32,12 +32,16 @@ class FixtureObjects:
     service: str | None = None
     incident: str | None = None
     file: Listed | None = None
-    results: list[Listed] = field(default_factory=list)
+    results: list[Listed] = field(default_factory=list)  # with the other objects of their replays
     archived: list[Listed] = field(default_factory=list)  # for a segment: its objects, in the order to remove them
 
     @property
     def objects(self) -> list[Listed]:
         return [*self.results, *self.archived, *filter(None, [self.file])]
+
+    @property
+    def result_count(self) -> int:
+        return sum(listed.key.startswith("results/") for listed in self.results)
 
     @property
     def size(self) -> int:
@@ -53,12 +57,12 @@ class Plan:
     def as_json(self) -> dict[str, Any]:
         def facts(it: FixtureObjects) -> dict[str, Any]:
             names = {"id": it.id, "service": it.service, "incident": it.incident}
-            return names | {"time": incidents.iso_time(it.time), "bytes": it.size, "results": len(it.results)}
+            return names | {"time": incidents.iso_time(it.time), "bytes": it.size, "results": it.result_count}
 
         return {
             "fixtures": [facts(it) for it in self.removed if it.file or it.archived],
             "incidents": sorted({tally.incident for tally in self.tallies.values()}),
-            "results": sum(len(it.results) for it in self.removed),
+            "results": sum(it.result_count for it in self.removed),
             "bytes": sum(it.size for it in self.removed),
             "kept": {"fixtures": sum(1 for it in self.kept if it.file), "bytes": sum(it.size for it in self.kept)},
         }
