@@ -64,7 +64,9 @@ def print_list(replays: list[Row], as_json: bool) -> None:
         (job["replay_id"][:8], _time(job["created"]), job["service"], _builds(job), _outcome(job), job["reason"] or "")
         for job in replays
     )
-    return terminal.table(("replay", "created (UTC)", "service", "build", "outcome", "reason"), rows, wrapping=(3, 4, 5))
+    return terminal.table(
+        ("replay", "created (UTC)", "service", "build", "outcome", "reason"), rows, wrapping=(3, 4, 5)
+    )
 
 
 def print_result(result: Row, reviews: list[Review], as_json: bool) -> None:

@@ -18,10 +18,19 @@ from kreplay.model import limits
 from kreplay.model.text import decode_exactly
 
 WHOLE = sys.maxsize
-# (characters of a value, elements of a list). Each pair is tried in turn until the text fits.
-_CAPS = ((WHOLE, WHOLE), (1_000, 100), (300, 20), (120, 8), (60, 4), (40, 2), (20, 2))
-_MEMBERS_PER_ELEMENT = 5  # an object's members differ more than a list's elements, so more of them are kept
+# (characters of a value, elements of a list, members of an object). Each is tried in turn until the text fits.
+_CAPS = (
+    (WHOLE, WHOLE, WHOLE),
+    (400, 6, 200),
+    (120, 6, 200),
+    (120, 3, 100),
+    (40, 2, 100),
+    (60, 2, 30),
+    (30, 2, 10),
+    (20, 1, 4),
+)
 _SHORTEST_WITH_A_COUNT = 100
+_MEMBERS_ON_A_LINE = 4
 _SAMPLED_BYTES = 4_096
 _BINARY = re.compile(rb"\A[\x80-\xbf]|[\x00-\x08\x0b\x0c\x0e-\x1f]")  # a MessagePack or CBOR map, or a control byte
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
@@ -45,6 +54,10 @@ class _Container:
     @cached_property
     def shape(self) -> object:
         return self.is_object, frozenset((name, _shape(value)) for name, value in self.members)
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.members) <= _MEMBERS_ON_A_LINE and not any(isinstance(it, _Container) for _, it in self.members)
 
     def kept(self, most: int) -> list[int]:
         """The members to show: the last, the first of each shape, and then the earliest. Odd ones are often a cause."""
@@ -109,9 +122,9 @@ def _without_the_middle(text: str, most: int) -> str:
 
 
 class _Writer:
-    def __init__(self, has_raw_bytes: bool, indented: bool, caps: tuple[int, int] = _CAPS[0]) -> None:
+    def __init__(self, has_raw_bytes: bool, indented: bool, caps: tuple[int, int, int] = _CAPS[0]) -> None:
         self._has_raw_bytes, self._indented = has_raw_bytes, indented
-        self._characters, self._elements = caps
+        self._characters, self._elements, self._members = caps
 
     def escaped(self, text: str, keep: str = "") -> str:
         if text.isprintable():
@@ -126,28 +139,28 @@ class _Writer:
     def quoted(self, text: str) -> str:
         return self.escaped(json.dumps(text, ensure_ascii=False))
 
-    def pieces(self, value: _Value, depth: int = 0) -> Iterator[str]:
+    def pieces(self, value: _Value, depth: int = 0, in_a_list: bool = False) -> Iterator[str]:
         if isinstance(value, _Container):
-            yield from self._container(value, depth)
+            yield from self._container(value, depth, self._indented and not (in_a_list and value.is_small))
         elif isinstance(value, str):
             short = _without_the_middle(value, self._characters)
             yield short if isinstance(value, _Literal) else self.quoted(short)
         else:
             yield json.dumps(value)
 
-    def _container(self, container: _Container, depth: int) -> Iterator[str]:
-        inner, outer = ("\n" + "  " * (depth + 1), "\n" + "  " * depth) if self._indented else ("", "")
+    def _container(self, container: _Container, depth: int, indented: bool) -> Iterator[str]:
+        inner, outer = ("\n" + "  " * (depth + 1), "\n" + "  " * depth) if indented else ("", "")
         comma = "," + (inner or " ")
         yield "{" if container.is_object else "["
         following = 0
-        for index in container.kept(self._elements * (_MEMBERS_PER_ELEMENT if container.is_object else 1)):
+        for index in container.kept(self._members if container.is_object else self._elements):
             yield comma if following else inner
             if index > following:
                 yield f"…[{index - following:,} more]{comma}"
             name, value = container.members[index]
             if container.is_object:
                 yield self.quoted(_without_the_middle(name, max(self._characters, 60))) + ": "
-            yield from self.pieces(value, depth + 1)
+            yield from self.pieces(value, depth + 1, not container.is_object)
             following = index + 1
         yield (outer if following else "") + ("}" if container.is_object else "]")
 
