@@ -17,7 +17,7 @@ def test_the_demo_and_the_commands_that_it_suggests(lab):
     assert done.returncode == 0, done.stderr
     assert "a real redis-server" in done.stdout and "put 0 messages" in done.stdout
     assert "variant_failed" in done.stdout and '"transfer"' in done.stdout
-    assert '"amount" is null in the failing message' in done.stdout and "variants tried" in done.stdout
+    assert '"amount" is null in the failing message' in done.stdout and "200 variants tried" in done.stdout
     assert "wallet.events[0] offset 5" in done.stdout and "value.balances.w-2: 1500 → 1475" in done.stdout
     suggested = [shlex.split(line)[1:] for line in done.stdout.splitlines() if line.startswith("  kreplay ")]
     statuses = {words[0]: lab.kreplay(*words, cwd=lab.folder / "kreplay-demo").returncode for words in suggested}

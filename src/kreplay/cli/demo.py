@@ -120,8 +120,6 @@ def _print_result(outcome: Outcome) -> None:
         _print_verdict(*verdict, f"{tried} tried; it passes {variants['passing']:,} that crash the old build")
     for variant in failed[:2]:
         _print_detail(f"variant {variant['number'] or variant['find']}, {variant['change']}")
-    if result["build"] == scenario.PARTIAL:
-        terminal.say(("  A sound fix takes longer, since the search runs to its end…", "dim"))
 
 
 def _print_found(outcome: Outcome) -> None:

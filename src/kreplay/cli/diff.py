@@ -10,7 +10,6 @@ from kreplay.cli.options import option
 from kreplay.diff.diff import diff
 from kreplay.diff.finds import Find
 from kreplay.infra.files import write_for_user
-from kreplay.model import limits
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import open_build
 from kreplay.replay.config import read_config
@@ -29,13 +28,7 @@ _PATH = click.Path(path_type=Path)
 @option("--new", default=".", metavar="BUILD", help="The build with the fix.")
 @option("--old-command", metavar="COMMAND", help="For the old build, in place of COMMAND; in quotes.")
 @option("--new-command", metavar="COMMAND", help="For the new build, in place of COMMAND; in quotes.")
-@option(
-    "--budget",
-    type=click.IntRange(1, limits.VARIANTS_MOST),
-    default=limits.VARIANTS,
-    metavar="VARIANTS",
-    help="The most variants to try.",
-)
+@options.budget
 @option("--strict", is_flag=True, help="Reject nearby weaknesses too; say unverified if something was not covered.")
 @option("--save", type=_PATH, metavar="DIR", help="Write the failing variants here, as fixtures.")
 @option("--emit-tests", type=_PATH, metavar="DIR", help="Write each distinct failure here, as a library case.")

@@ -64,6 +64,13 @@ allow = option(
 strict = option(
     "--strict", is_flag=True, help="Say unverified, and exit 1, for a pass that leaves something unchecked."
 )
+budget = option(
+    "--budget",
+    type=click.IntRange(1, limits.VARIANTS_MOST),
+    default=limits.VARIANTS,
+    metavar="VARIANTS",
+    help="The most variants to try on a fix.",
+)
 schema = option(
     "--schema",
     multiple=True,

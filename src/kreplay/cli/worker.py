@@ -44,6 +44,7 @@ from kreplay.storage.store.objects import Store
     metavar="SECONDS",
     help="With --journal: a run with no heartbeat for this long is lost.",
 )
+@options.budget
 @options.allow
 @options.environment
 @daemons.options
@@ -56,6 +57,7 @@ def command(
     group: str,
     result_format: str,
     lost_after: float,
+    budget: int,
     allow: tuple[str, ...],
     env: tuple[str, ...],
     journal: str | None,
@@ -79,7 +81,7 @@ def command(
     redis = RedisJournal(journal) if journal else None
     settings = {"group.id": group} | kafka.settings_from(bootstrap, kafka_config, kafka_option)
     with open_named(build, words, env) as builds:
-        handler = TriggerHandler(objects, builds, allow)
+        handler = TriggerHandler(objects, builds, allow, budget)
         worker = Worker(settings, handler, measures, result_format == "avro")
         check_connections(start_anyway and not check, objects, redis, worker.sender)
         if check:

@@ -40,6 +40,7 @@ class JobRunner:
     registry: BuildRegistry
     lease_seconds: float = LEASE_SECONDS
     name: str = field(default_factory=lambda: f"{socket.gethostname()}-{token_hex(3)}")
+    budget: int | None = None  # the most variants that a diff plays
 
     @property
     def leases(self) -> Leases:
@@ -126,7 +127,7 @@ class _Attempt:
         self._move("compare")
         report = self._evidence
         if old:
-            compared = diff(fixture, old[0], build, Rules(frozen.rules), progress=self._progress)
+            compared = diff(fixture, old[0], build, Rules(frozen.rules), self._runner.budget, progress=self._progress)
             report = compared.as_json() | {name: report[name] for name in ("scorecard", "drift")}
             report["details"] = details.of_diff(compared)
             report["details"]["downloads"] = downloads.save(self._job_store, self._job, compared)

@@ -19,11 +19,13 @@ from kreplay.storage.store.objects import Store
 
 
 class TriggerHandler:
-    def __init__(self, store: Store, builds: Mapping[str, Build], allowed: Iterable[str] = ()) -> None:
+    def __init__(
+        self, store: Store, builds: Mapping[str, Build], allowed: Iterable[str] = (), budget: int | None = None
+    ) -> None:
         self._job_store = JobStore(store)
         self._registry = BuildRegistry(self._job_store, builds, allowed)
         self._jobs = JobService(self._job_store, self._registry)
-        self._runner = JobRunner(self._job_store, self._registry)
+        self._runner = JobRunner(self._job_store, self._registry, budget=budget)
 
     def advertise_builds(self, stop: threading.Event) -> None:
         """Advertises this worker's builds in the store until `stop` is set, so that Studio can name them."""

@@ -20,6 +20,7 @@ CRASHING, PARTIAL, FULL, CHANGE = "crashing", "deposits-only", "full", "withdraw
 BUILDS = CRASHING, PARTIAL, FULL, CHANGE
 QUESTION = "balances.w-3=340"  # an output to trace back to its message
 INPUT, OUTPUTS = "wallet.events", ("wallet.entries", "wallet.refused")
+_VARIANTS = 200  # fewer than the default, to keep the demo short
 _MARKER = ".kreplay-demo"
 
 
@@ -79,7 +80,8 @@ def run_demo(folder: Path, on_phase: OnPhase) -> Outcome:
         journal = ["--journal", redis] if redis else []
         builds = [word for name in BUILDS for word in ("--build", f"{name}={root / name}")]
         cluster.start_daemon("sidecar", *KREPLAY, "sidecar", "--spool", spool, "--archive", "7d", *journal, *shared)
-        cluster.start_daemon("worker", *KREPLAY, "worker", *shared, *builds, "--", sys.executable, "service.py")
+        worker = ["worker", *shared, *builds, "--budget", _VARIANTS, "--", sys.executable, "service.py"]
+        cluster.start_daemon("worker", *KREPLAY, *worker)
         on_phase("started", outcome)
 
         outcome.events = (_example_folder() / "events.jsonl").read_text().splitlines()
