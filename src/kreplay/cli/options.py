@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from kreplay.infra.environment import is_service_link
 from kreplay.model import limits
 from kreplay.model.errors import UsageError
 from kreplay.model.text import well_formed
@@ -17,6 +18,12 @@ SECONDS = click.FloatRange(0.1, limits.HANG_AFTER_SECONDS)
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
+class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        value = super().resolve_envvar_value(ctx)
+        return None if value and is_service_link(str(self.envvar), value) else value
+
+
 def command(name: str, *examples: str, **settings: Any) -> Decorator:
     return click.command(name, epilog="\b\nExample:\n" + "\n".join(f"  {line}" for line in examples), **settings)
 
@@ -24,7 +31,8 @@ def command(name: str, *examples: str, **settings: Any) -> Decorator:
 def option(flag: str, *name: str, **settings: Any) -> Decorator:
     """A click option that also reads the environment: `--hang-after` reads KREPLAY_HANG_AFTER."""
     variable = "KREPLAY_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, *name, envvar=variable, show_default=not settings.get("is_flag"), **settings)
+    show_default = not settings.get("is_flag")
+    return click.option(flag, *name, cls=_Option, envvar=variable, show_default=show_default, **settings)
 
 
 def together(*decorators: Decorator) -> Decorator:

@@ -22,7 +22,7 @@ listen = option("--listen", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="
     "serve",
     "kreplay serve --build live=git:HEAD --build fix=. -- python service.py",
     "kreplay serve --store s3://incidents/kreplay --bootstrap kafka:9092 \\",
-    "    --listen 0.0.0.0:8470 --tokens tokens.txt --host kreplay.example.com",
+    "    --listen '[::]:8470' --tokens tokens.txt --host kreplay.example.com",
 )
 @options.store
 @listen

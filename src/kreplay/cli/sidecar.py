@@ -19,7 +19,7 @@ from kreplay.storage.store.objects import Store
 @options.command(
     "sidecar",
     "kreplay sidecar --spool /var/spool/kreplay --journal redis://redis:6379/0 \\",
-    "    --store s3://incidents/kreplay --bootstrap kafka:9092 --metrics 0.0.0.0:9464",
+    "    --store s3://incidents/kreplay --bootstrap kafka:9092 --metrics '[::]:9464'",
 )
 @option(
     "--spool", required=True, type=click.Path(path_type=Path), metavar="DIR", help="The folder shared with the tap."

@@ -1,14 +1,15 @@
 """kreplay's own Kafka clients, which carry triggers, results and the tasks of shadows."""
 
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaException, Producer
 
+from kreplay.infra import environment
 from kreplay.infra.files import read_text
+from kreplay.infra.logs import log
 from kreplay.model.errors import Unreachable, UsageError
 from kreplay.model.text import well_formed
 
@@ -22,15 +23,25 @@ _silent = logging.getLogger("kreplay.librdkafka")
 _silent.disabled = True
 
 
+class _Forward(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log.info("librdkafka", line=record.getMessage())
+
+
+_verbose = logging.Logger("kreplay.librdkafka")  # for whoever sets log_level; librdkafka does the filtering
+_verbose.addHandler(_Forward())
+
+
 def settings_from(bootstrap: str, file: Path | None = None, options: Iterable[str] = ()) -> Settings:
     """Any librdkafka setting: from a file, then variables such as KREPLAY_KAFKA_SASL_PASSWORD, then options."""
     settings: Settings = {}
     for number, line in enumerate(read_text(file).splitlines() if file else (), 1):
         if line.strip() and not line.lstrip().startswith(("#", "!")):
             settings.update([_pair(line, f"line {number} of {file}")])
-    for name, value in os.environ.items():
-        if name.startswith(_VARIABLE_PREFIX) and name.removeprefix(_VARIABLE_PREFIX) not in ("CONFIG", "OPTION"):
-            settings[name.removeprefix(_VARIABLE_PREFIX).lower().replace("_", ".")] = value
+    for name, value in environment.with_prefix(_VARIABLE_PREFIX).items():
+        if name not in ("CONFIG", "OPTION"):
+            # Of the settings that take text, log_level alone has an underscore in place of a dot.
+            settings["log_level" if name == "LOG_LEVEL" else name.lower().replace("_", ".")] = value
     settings.update(_pair(option, "a --kafka-option") for option in options)
     return settings | {"bootstrap.servers": bootstrap.strip()}
 
@@ -49,7 +60,7 @@ def connect(cls: type[Client], settings: dict[str, Any]) -> Client:
         if well_formed((name, value)) != (name, value):
             raise UsageError(f"the Kafka setting {name} is not UTF-8", "Check the Kafka settings.")
     try:
-        return cls({**settings, "logger": _silent})
+        return cls({**settings, "logger": _verbose if "log_level" in settings else _silent})
     except KafkaException as error:
         raise UsageError(f"librdkafka refuses a setting: {error.args[0].str()}", "Check the Kafka settings.") from None
 

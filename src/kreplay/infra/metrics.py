@@ -13,6 +13,7 @@ from prometheus_client import (
     start_http_server,
 )
 
+from kreplay.infra.addresses import host_to_bind
 from kreplay.model.errors import UsageError
 
 Program = Literal["sidecar", "worker", "shadow"]
@@ -100,7 +101,7 @@ class Metrics:
     def serve(self, address: str) -> None:
         host, _, port = address.strip().rpartition(":")
         try:
-            start_http_server(int(port), host.strip("[]") or "127.0.0.1", self.registry)
+            start_http_server(int(port), host_to_bind(host), self.registry)
         except (ValueError, OverflowError):
             raise UsageError(f"{address!r} is not an address for metrics", "Write HOST:PORT.") from None
         except OSError as error:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
+from kreplay.infra.addresses import EVERY_ADDRESS, host_to_bind
 from kreplay.model.errors import UsageError
 from kreplay.replay.builds import Build
 from kreplay.server.jobs.dispatch import ThreadDispatcher, TopicDispatcher
@@ -37,7 +38,7 @@ class Server:
         from kreplay.server.studio.guard import Guard, is_loopback
 
         host, _, port = address.strip().lower().removeprefix("http://").rstrip("/").rpartition(":")
-        host = host.strip("[]") or "127.0.0.1"
+        host = host_to_bind(host)
         if not port.isdecimal() or len(port) > 5 or int(port) > 65535:
             raise UsageError(f"{address[:80]!r} is not an address to listen on", f"Write it as {DEFAULT_ADDRESS}.")
         hosts = [name for text in hosts for name in text.split(",") if name.strip()]
@@ -49,7 +50,7 @@ class Server:
         self._guard = Guard(Tokens(tokens) if tokens else None, [host, *hosts])
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            self._socket = socket.create_server((host, int(port)), family=family)
+            self._socket = socket.create_server((host, int(port)), family=family, dualstack_ipv6=host == EVERY_ADDRESS)
         except OSError as error:
             raise UsageError(f"cannot listen on {address}: {error.strerror}", "Choose another with --listen.") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
