@@ -11,6 +11,7 @@ from kreplay.model.errors import Unreachable, UsageError
 from kreplay.sidecar.spill import SpillingJournal
 from kreplay.storage.journal.base import Entry, RunInfo
 from kreplay.storage.journal.local import LocalJournal
+from kreplay.storage.journal.permissions import COMMANDS, acl_rule
 from kreplay.storage.journal.streams import RedisJournal
 
 KINDS = {
@@ -119,8 +120,9 @@ def test_a_full_redis_is_unreachable_although_it_answers_reads(redis):
             write()
 
 
-def test_the_docs_give_the_acl_rule_that_is_tested():
-    assert journals.ACL in (ROOT / "docs" / "permissions.md").read_text()
+def test_the_docs_give_the_acl_rules_that_are_tested():
+    page = (ROOT / "docs" / "permissions.md").read_text()
+    assert [rule for rule in (journals.ACL, *map(acl_rule, COMMANDS)) if f"`{rule}`" not in page] == []
 
 
 def test_a_wrong_password_or_certificate_is_refused_without_being_shown(lab):

@@ -3,7 +3,10 @@
 import subprocess
 
 import redis
+from msgspec.structs import replace
 
+from kreplay.storage.journal.base import Entry, RunInfo
+from kreplay.storage.journal.streams import RedisJournal
 from support.servers import Redis, free_port, is_listening, program, wait_for
 
 # The rule that docs/permissions.md gives.
@@ -57,3 +60,20 @@ def sentinel(lab):
     lab.start("sentinel", program("redis-server"), settings, "--sentinel").wait_for_line("+slave")
     wait_for("Sentinel", lambda: is_listening(port))
     return f"redis+sentinel://127.0.0.1:{port}/main?sentinel_password=watcher", master
+
+
+def use_as(part, url):
+    """Makes every call that this part of kreplay makes. A sidecar leaves the run "run" for the others."""
+    journal, info = RedisJournal(url, part), RunInfo("run", "tiny", "pod", 1.0, 2.0)
+    if part == "sidecar":
+        journal.remove("run")
+        journal.append("run", [Entry(n, "steps" if n > 1 else "prologue", n, 1, 3.0, b"x") for n in range(1, 50)])
+        journal.trim("run", 3)
+        journal.describe(info)
+        assert journal.lengths("run") == (1, 47)
+    else:
+        assert journal.runs() == [info]
+        assert len(journal.read("run").entries) == 48
+    if part == "worker":
+        journal.describe(replace(info, ended=True))
+    return journal

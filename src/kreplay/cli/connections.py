@@ -21,4 +21,4 @@ journal_or_spool = together(
 
 def open_journal(url: str | None, spool: Path | None) -> Journal:
     """The journal that --journal or --spool names. The caller has checked that one of them was given."""
-    return RedisJournal(url) if url else LocalJournal(Path(str(spool), "journal"))
+    return RedisJournal(url, "reader") if url else LocalJournal(Path(str(spool), "journal"))

@@ -78,7 +78,7 @@ def command(
     Rules(allow)  # reports a malformed rule now, not at the first replay
     stop, measures = daemons.stop_on_signals(), Metrics("worker")
     objects = Store(store, create=True)
-    redis = RedisJournal(journal) if journal else None
+    redis = RedisJournal(journal, "worker") if journal else None
     settings = {"group.id": group} | kafka.settings_from(bootstrap, kafka_config, kafka_option)
     with open_named(build, words, env) as builds:
         handler = TriggerHandler(objects, builds, allow, budget)

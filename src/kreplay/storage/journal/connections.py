@@ -1,5 +1,6 @@
 """Turns a journal's URL into a Redis client: for one server, a cluster, or the master that Sentinel names."""
 
+import os
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,8 +15,9 @@ from kreplay.model.errors import UsageError
 
 FORMS = (
     "redis://[USER:PASSWORD@]HOST:PORT/DB, redis+cluster://HOST:PORT,… or redis+sentinel://HOST:PORT,…/MASTER[/DB]; "
-    "rediss in place of redis for TLS."
+    "rediss in place of redis for TLS. The password may be in KREPLAY_JOURNAL_PASSWORD instead."
 )
+_PASSWORD = "KREPLAY_JOURNAL_PASSWORD"
 _TIMEOUT_SECONDS = 3
 _SCHEMES = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss", "unix": "unix"}
 _PORTS = {"": 6379, "cluster": 6379, "sentinel": 26379}
@@ -57,6 +59,9 @@ class Location:
     def _options(self) -> dict[str, Any]:
         timeouts = {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
         given: Any = parse_url(self._url)  # type: ignore[no-untyped-call]
+        if "password" not in given and (password := os.environ.get(_PASSWORD)):
+            # With the user named, Redis also accepts the password while it does not yet ask for one.
+            given = {"username": "default", **given, "password": password}
         # One retry, for a connection that went stale; every command that a journal sends is safe to repeat.
         return {**timeouts, **given, "retry": Retry(NoBackoff(), 1)}
 

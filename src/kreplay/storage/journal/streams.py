@@ -11,11 +11,12 @@ from redis.exceptions import RedisClusterException
 
 from kreplay.model import limits, text
 from kreplay.model.errors import Unreachable, one_line
+from kreplay.storage.journal import permissions
 from kreplay.storage.journal.base import Entry, RunInfo, Window
 from kreplay.storage.journal.connections import Location
 from kreplay.storage.journal.local import decode_info
 
-_INDEX, _PROBE = "kreplay:runs", "kreplay:probe"
+_INDEX = "kreplay:runs"
 _PAGE = 32  # entries, of up to a chunk each
 
 
@@ -28,8 +29,9 @@ def _keys(run: str) -> list[str]:
 
 
 class RedisJournal:
-    def __init__(self, url: str) -> None:
-        self._location = Location(url)
+    def __init__(self, url: str, part: permissions.Part = "sidecar") -> None:
+        """`part` says whose commands `check` tries."""
+        self._location, self._part = Location(url), part
         self.address = self._location.address
         self._client: Any = None
         self._expected: dict[str, int] = {}  # by stream: how many entries this client has left in it
@@ -51,10 +53,9 @@ class RedisJournal:
             raise Unreachable(f"cannot use Redis at {self.address}: {one_line(error)}", hint) from None
 
     def check(self) -> None:
-        """Raises Unreachable unless Redis takes a write. A full Redis, or a replica, would still answer a read."""
+        """Raises Unreachable unless Redis takes every command of this part. A full Redis, or a replica, does not."""
         with self._as_unreachable():
-            self._redis.set(_PROBE, 1, ex=60)
-            self._redis.scard(_INDEX)
+            permissions.check(self._redis, self.address, self._part)
 
     def describe(self, info: RunInfo) -> None:
         seconds = limits.JOURNAL_ENDED_TTL_SECONDS if info.ended else limits.JOURNAL_TTL_SECONDS

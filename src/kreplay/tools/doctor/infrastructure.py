@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException, Producer
 from kreplay.infra import kafka
 from kreplay.model.errors import Unreachable, one_line
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
-from kreplay.storage.journal.base import RunInfo
+from kreplay.storage.journal.connections import Location
 from kreplay.storage.journal.streams import RedisJournal
 from kreplay.storage.store.objects import Store
 from kreplay.tools.doctor.report import Check
@@ -36,13 +36,10 @@ def _attempt(name: str, flag: str, check: Callable[[Any], list[Check]], target: 
 
 
 def _check_redis(url: str) -> list[Check]:
-    journal, run = RedisJournal(url), f"doctor-{os.urandom(6).hex()}"
-    journal.describe(
-        RunInfo(run, "doctor", "", 0, 0, ended=True)
-    )  # write, because a read would succeed on a replica too
-    journal.remove(run)
+    journal = RedisJournal(url)
+    journal.check()
     try:
-        with redis.Redis.from_url(url, socket_timeout=_TIMEOUT_SECONDS) as client:
+        with Location(url).connect() as client:
             memory: Any = client.info("memory")  # hosted Redis often refuses CONFIG
         policy, limit = memory["maxmemory_policy"], memory.get("maxmemory")
     except (redis.RedisError, KeyError) as error:
