@@ -14,6 +14,8 @@ LABEL org.opencontainers.image.title="kreplay" \
 COPY --from=build /opt/kreplay /opt/kreplay
 # The official images ship no bytecode for the standard library, and a read-only root could never cache it.
 RUN python3 -c "import compileall, os; compileall.compile_dir(os.path.dirname(os.__file__), quiet=2)"
+# For a store in a Docker volume: a new volume takes the owner of the folder that it is mounted on.
+RUN mkdir -p /var/lib/kreplay && chown 65532:65532 /var/lib/kreplay
 ENV PATH=/opt/kreplay/bin:${PATH} PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 65532:65532

@@ -19,6 +19,8 @@ spec:
       app: ledger
   template:
     metadata:
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: kreplay-tap,kreplay-spool,
       labels:
         app: ledger
         kreplay/recorded: "true"
@@ -110,7 +112,7 @@ spec:
         - name: KREPLAY_LINGER
           value: "25"
         - name: KREPLAY_METRICS
-          value: 0.0.0.0:9847
+          value: '[::]:9847'
         - name: KREPLAY_SERVICE
           value: ledger
         envFrom:

@@ -1,5 +1,6 @@
-# kreplay with Apache Kafka, Redis, MinIO, Prometheus, Grafana and the ledger, for a trial on one machine.
-# The tests validate this file with `docker compose config`. It has never been run.
+# kreplay with Apache Kafka, Redis, Prometheus, Grafana and the ledger, for a trial on one machine.
+# The store is a folder in a volume. The tests validate this file with `docker compose config`, and run the commands
+# of kreplay and the ledger as plain processes. It has never been run under Docker.
 #
 #   docker compose up --build --detach
 #   docker compose run --rm feed            # the last event crashes the ledger
@@ -11,14 +12,10 @@ x-kreplay: &kreplay
   build: ../..
   read_only: true
   environment:
-    KREPLAY_STORE: s3://incidents/kreplay
+    KREPLAY_STORE: /var/lib/kreplay
     KREPLAY_BOOTSTRAP: kafka:9092
     KREPLAY_JOURNAL: redis://redis:6379/0
     KREPLAY_METRICS: 0.0.0.0:9847
-    AWS_ENDPOINT: http://minio:9000
-    AWS_REGION: us-east-1
-    AWS_ACCESS_KEY_ID: &user trial-user
-    AWS_SECRET_ACCESS_KEY: &password trial-password
 
 x-ledger: &ledger
   build:
@@ -57,7 +54,7 @@ services:
   sidecar:
     <<: *kreplay
     command: [sidecar, --spool=/kreplay/var/spool, --service=ledger, --start-anyway]
-    volumes: ["spool:/kreplay/var"]
+    volumes: ["spool:/kreplay/var", "store:/var/lib/kreplay"]
     depends_on: *after-setup
 
   host:
@@ -73,7 +70,7 @@ services:
     <<: *kreplay
     command: [worker, --build=ledger=agent:/kreplay/host/socket, --start-anyway]
     tmpfs: [/tmp]
-    volumes: ["socket:/kreplay/host"]
+    volumes: ["socket:/kreplay/host", "store:/var/lib/kreplay"]
     depends_on: [host]
 
   kafka:
@@ -118,14 +115,6 @@ services:
     image: redis:7.4-alpine
     command: [redis-server, --save, ""]
 
-  minio:
-    image: minio/minio:RELEASE.2025-04-22T22-12-26Z
-    entrypoint: [sh, -c, "mkdir -p /data/incidents && exec minio server /data"]
-    environment:
-      MINIO_ROOT_USER: *user
-      MINIO_ROOT_PASSWORD: *password
-    ports: ["127.0.0.1:9000:9000"]
-
   prometheus:
     image: prom/prometheus:v3.5.0
     volumes:
@@ -146,5 +135,6 @@ services:
 volumes:
   tap:
   spool:
+  store:
   socket:
     driver_opts: {type: tmpfs, device: tmpfs, o: "gid=65532,mode=0770"}

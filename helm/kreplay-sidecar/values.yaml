@@ -27,6 +27,16 @@ journal:
   # Redis, for `kreplay capture` and for pods that vanish. A URL with a password belongs in a Secret, as
   # KREPLAY_JOURNAL.
   url: ""
+  # A Secret whose `sidecar-password` holds the password of Redis's default user, such as the bundled Redis's Secret.
+  existingSecret: ""
+# For a set-up with no worker, which would announce the incidents itself.
+webhook:
+  # A Secret whose `webhook-url` holds the URL that each new incident is posted to. Empty for no webhook.
+  existingSecret: ""
+  # json or slack.
+  format: json
+  # Where people reach Studio, for the link.
+  studioUrl: ""
 archive:
   # How long healthy traffic is kept for `kreplay find` and `kreplay shadow`, such as 24h or 7d. Empty to keep none.
   # The sidecar then needs the right to list and delete in the store, and more CPU and memory; see docs/archive.md.

@@ -65,6 +65,13 @@ encryption:
   # A Secret whose `encryption-keys` holds the keys that the sidecars have. Empty for no encryption.
   existingSecret: ""
 
+# The worker posts each new incident and each verdict, with a link to studio.url. With networkPolicy.egress, allow it.
+webhook:
+  # A Secret whose `webhook-url` holds the URL. Empty for no webhook.
+  existingSecret: ""
+  # json or slack.
+  format: json
+
 # Runs `kreplay prune` with the worker's identity, once either limit is set.
 prune:
   # Such as 30d.
@@ -80,7 +87,8 @@ studio:
   enabled: false
   # Required with it. A Secret whose key `tokens` has lines of NAME ROLE SERVICES TOKEN.
   tokensSecret: ""
-  # Where people reach it, through an Ingress of yours: https://kreplay.example.com. Alerts and dashboards link there.
+  # Where people reach it, through an Ingress of yours: https://kreplay.example.com. Alerts, dashboards and the
+  # webhook link there.
   url: ""
   # Who may connect, as a NetworkPolicy's `from`. Empty for anyone with a token.
   from: []
@@ -104,9 +112,14 @@ containerSecurityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# A Redis for trials: one pod, no password, nothing on disk.
+# A Redis for trials: one pod, nothing on disk. Only the worker's password can read records from it.
 redis:
   enabled: false
+  # A Secret with the keys `worker-password` and `sidecar-password`. Empty to generate RELEASE-kreplay-redis, which
+  # `helm upgrade` keeps. Name your own under `helm template` or Argo CD, where each rendering makes new passwords.
+  existingSecret: ""
+  # False lets a sidecar write with no password. Set it once each has that Secret as its journal.existingSecret.
+  requireSidecarPassword: false
   image: redis:7.4-alpine
   # Keep it well under the memory limit.
   maxMemory: 256mb
@@ -118,8 +131,8 @@ networkPolicy:
   enabled: true
   # Who may scrape the worker, as a NetworkPolicy's `from`. Empty for anyone.
   metricsFrom: []
-  # Where the worker's pod may connect, as a NetworkPolicy's `egress`; DNS and the bundled Redis are added.
-  # Empty for anywhere.
+  # Where the worker's pod and its Jobs may connect, as a NetworkPolicy's `egress`; DNS and the bundled
+  # Redis are added. Empty for anywhere.
   egress: []
 
 # These two need the Prometheus Operator. `labels` are those that your Prometheus selects by.

@@ -1,51 +1,16 @@
-"""The charts, the kustomize components and the Compose file, through the real tools."""
+"""The charts and the kustomize components, through the real tools."""
 
 import json
 import shutil
-import subprocess
 
-import kubernetes_validate
 import pytest
 import yaml
-from support.servers import ROOT, program
+from support.charts import CHART, by_name, objects, pod_of, render, render_service, run, variables
+from support.servers import ROOT
 
-from kreplay.cli import sidecar, worker
-
-CHART = ROOT / "helm/kreplay"
 SAMPLES = sorted((CHART / "ci").glob("*-values.yaml"))
+EVICTABLE = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 both_helms = pytest.mark.parametrize("helm", ["helm3", "helm4"])
-
-
-def run(name, *arguments, stdin=""):
-    return subprocess.run([program(name), *map(str, arguments)], input=stdin, capture_output=True, text=True)
-
-
-def objects(done, version="1.34"):
-    assert done.returncode == 0, done.stderr
-    found = [it for it in yaml.safe_load_all(done.stdout) if it]
-    for it in found:
-        if not it["apiVersion"].startswith("monitoring.coreos.com"):
-            kubernetes_validate.validate(it, version, strict=True)
-    return found
-
-
-def pod_of(found):
-    return next(it for it in reversed(found) if it["kind"] == "Deployment")["spec"]["template"]["spec"]
-
-
-def by_name(items):
-    named = {it["name"]: it for it in items}
-    assert len(named) == len(items)
-    return named
-
-
-def variables(container):
-    return {name: it.get("value") for name, it in by_name(container["env"]).items()}
-
-
-def render(helm, sample="trial", values=None):
-    files = ["--values", CHART / f"ci/{sample}-values.yaml", "--values=-"]
-    return run(helm, "template", "r", CHART, *files, stdin=json.dumps(values or {}))
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +20,6 @@ def deploy(tmp_path_factory):
         shutil.copytree(ROOT / name, copy / name)
     assert run("helm4", "dependency", "build", "--skip-refresh", copy / "deploy/helm-example").returncode == 0
     return copy / "deploy"
-
-
-def render_service(deploy, helm="helm4", version="1.34", **values):
-    options = [f"--kube-version={version}.0", "--values=-"]
-    return run(helm, "template", "ledger", deploy / "helm-example", *options, stdin=json.dumps(values))
 
 
 @both_helms
@@ -184,25 +144,71 @@ def test_kustomize_and_helm_add_the_same_containers(deploy):
 def test_the_fallback_component_on_a_stateful_set_with_parts_of_its_own(deploy):
     own = {"name": "app", "image": "app:1", "env": [{"name": "PYTHONPATH", "value": "/app/src"}]}
     pod = {"initContainers": [{"name": "migrate", "image": "app:1"}], "containers": [own]}
-    spec = {"serviceName": "app", "selector": {}, "template": {"spec": pod}}
+    spec = {
+        "serviceName": "app",
+        "selector": {},
+        "template": {"metadata": {"annotations": {EVICTABLE: "own"}}, "spec": pod},
+    }
     workload = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "app"}, "spec": spec}
     (folder := deploy / "kustomize/own").mkdir()
     (folder / "app.yaml").write_text(yaml.dump(workload))
     (folder / "kustomization.yaml").write_text("resources: [app.yaml]\ncomponents: [../sidecar, ../plain-container]")
     [built] = objects(run("kustomize", "build", folder), "1.27")
+    assert built["spec"]["template"]["metadata"]["annotations"][EVICTABLE] == "kreplay-tap,kreplay-spool,own"
     pod = built["spec"]["template"]["spec"]
     assert list(by_name(pod["containers"])) == ["app", "kreplay-sidecar"]
     assert by_name(pod["initContainers"]).keys() == {"migrate", "kreplay-tap", "kreplay-prepare"}
     assert variables(pod["containers"][0])["PYTHONPATH"] == "/kreplay/tap/boot:/app/src:$(PYTHONPATH)"
 
 
-def test_the_compose_file_is_valid_and_its_commands_parse():
-    done = run("docker-compose", "--file", ROOT / "deploy/compose/compose.yaml", "--profile=*", "config")
-    assert done.returncode == 0, done.stderr
-    services = yaml.safe_load(done.stdout)["services"]
-    mounts = [mount for it in services.values() for mount in it.get("volumes", []) if mount["type"] == "bind"]
-    assert mounts and all((ROOT / mount["source"]).exists() for mount in mounts)
-    for name, module in (("sidecar", sidecar), ("worker", worker)):
-        known = {parameter.envvar for parameter in module.command.params}
-        assert {it for it in services[name]["environment"] if it.startswith("KREPLAY_")} <= known
-        module.command.make_context(name, [*services[name]["command"][1:], "--store=s", "--bootstrap=b"])
+def blocks_the_autoscaler(template):
+    """The emptyDirs that the cluster autoscaler would not give up."""
+    safe = template["metadata"].get("annotations", {}).get(EVICTABLE, "").split(",")
+    return [it["name"] for it in template["spec"].get("volumes", []) if "emptyDir" in it and it["name"] not in safe]
+
+
+def test_no_pod_stops_the_autoscaler_or_listens_on_ipv4_alone(deploy):
+    values = {"studio": {"enabled": True, "tokensSecret": "t"}, "worker": {"podAnnotations": {EVICTABLE: "own"}}}
+    values["volumes"] = [{"name": name, "emptyDir": {}} for name in ("own", "precious")]
+    rendered = (
+        render("helm3", values=values),
+        render_service(deploy),
+        run("kustomize", "build", deploy / "kustomize/example"),
+    )
+    templates = [it["spec"]["template"] for done in rendered for it in objects(done) if it["kind"] == "Deployment"]
+    assert sorted(map(blocks_the_autoscaler, templates)) == [[], [], [], ["precious"], ["precious"]]
+    assert (json.dumps(templates).count("[::]:"), "0.0.0.0" in json.dumps(templates)) == (4, False)
+
+
+def test_the_webhooks_url_comes_from_a_secret_and_only_senders_have_it(deploy):
+    def sources(found):
+        pods = [it["spec"]["template"]["spec"] for it in found if it["kind"] == "Deployment"]
+        containers = [it for pod in pods for it in pod["containers"] + pod.get("initContainers", [])]
+        settings = {it["name"]: by_name(it.get("env", [])) for it in containers}
+        return {name: env for name, env in settings.items() if "KREPLAY_WEBHOOK_URL" in env}
+
+    webhook, url = {"existingSecret": "hook", "format": "slack"}, "https://kreplay.example.com"
+    studio = {"enabled": True, "tokensSecret": "t", "url": url}
+    senders = sources(objects(render("helm4", values={"webhook": webhook, "studio": studio})))
+    senders |= sources(objects(render_service(deploy, kreplay={"webhook": webhook | {"studioUrl": url}})))
+    assert list(senders) == ["kreplay-worker", "kreplay-sidecar"]
+    for name, env in senders.items():
+        optional = {"optional": True} if name == "kreplay-sidecar" else {}  # it must never hold up the service
+        assert (
+            env["KREPLAY_WEBHOOK_URL"]["valueFrom"]["secretKeyRef"] == {"name": "hook", "key": "webhook-url"} | optional
+        )
+        assert (env["KREPLAY_WEBHOOK_FORMAT"]["value"], env["KREPLAY_STUDIO_URL"]["value"]) == ("slack", url)
+
+
+@both_helms
+def test_values_kept_from_the_first_release_are_enough(helm):
+    """`helm upgrade --reuse-values` adds none of a newer chart's defaults."""
+    lacking = {"webhook": None, "redis": {"existingSecret": None, "requireSidecarPassword": None}}
+    assert "WEBHOOK" not in json.dumps(objects(render(helm, values=lacking)))
+
+
+def test_log_level_can_be_set_as_a_kafka_option(deploy):
+    kafka = {"options": {"log_level": 7}}
+    own = pod_of(objects(render("helm4", values={"kafka": kafka})))["containers"][-1]
+    sidecar = pod_of(objects(render_service(deploy, kreplay={"kafka": kafka})))["initContainers"][-1]
+    assert [variables(it)["KREPLAY_KAFKA_LOG_LEVEL"] for it in (own, sidecar)] == ["7", "7"]

@@ -7,7 +7,8 @@ components: [../sidecar]
 images:
   - {name: kreplay, newName: registry.example/kreplay, newTag: 0.1.0}
 
-# The sidecar's options. Credentials go in a Secret of the same name.
+# The sidecar's options. Credentials go in a Secret of the same name, as do KREPLAY_JOURNAL_PASSWORD and
+# KREPLAY_WEBHOOK_URL.
 configMapGenerator:
   - name: kreplay
     literals:

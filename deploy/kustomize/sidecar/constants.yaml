@@ -7,4 +7,5 @@ metadata:
 data:
   boot: /kreplay/tap/boot
   spool: /kreplay/var/spool
+  volumes: kreplay-tap,kreplay-spool
   inherited: $(PYTHONPATH) # Kubernetes expands it from envFrom, or else the tap does from the image

@@ -45,3 +45,9 @@ replacements:
       - select: {group: apps}
         fieldPaths: ["spec.template.spec.containers.0.volumeMounts.[name=kreplay-spool].mountPath"]
         options: {create: true}
+  # Or the cluster autoscaler would not drain the node. It goes before any volumes that the pod already names there.
+  - source: {name: kreplay-constants, fieldPath: data.volumes}
+    targets:
+      - select: {group: apps}
+        fieldPaths: ["spec.template.metadata.annotations.[cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes]"]
+        options: {create: true, delimiter: ",", index: -1}

@@ -53,7 +53,7 @@ spec:
           args: [sidecar, --spool=/kreplay/var/spool, --start-anyway]
           env:
             - {name: KREPLAY_LINGER, value: "25"}
-            - {name: KREPLAY_METRICS, value: "0.0.0.0:9847"}
+            - {name: KREPLAY_METRICS, value: "[::]:9847"}
           envFrom:
             - configMapRef: {name: kreplay}
             - secretRef: {name: kreplay, optional: true}

@@ -37,9 +37,12 @@ Takes a pod template (metadata and spec) as YAML, and returns it with the tap an
   {{- end -}}
   {{- $_ := set $spec "initContainers" $init -}}
   {{- $metadata := $pod.metadata | default dict -}}
-  {{- with $values.redaction.rules -}}
-    {{- $_ := set $metadata "annotations" (set ($metadata.annotations | default dict) "kreplay/redact" (toToml .)) -}}
-  {{- end -}}
+  {{- $annotations := $metadata.annotations | default dict -}}
+  {{- with $values.redaction.rules }}{{ $_ := set $annotations "kreplay/redact" (toToml .) }}{{ end -}}
+  {{- /* Or the cluster autoscaler would not drain the node. The pod's own emptyDirs count as they did before. */ -}}
+  {{- $evictable := "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" -}}
+  {{- $_ := set $annotations $evictable (list (get $annotations $evictable) "kreplay-tap" "kreplay-spool" | compact | join ",") -}}
+  {{- $_ := set $metadata "annotations" $annotations -}}
   {{- $_ := set $pod "metadata" (set $metadata "labels" (set ($metadata.labels | default dict) "kreplay/recorded" "true")) -}}
 {{- end -}}
 {{- toYaml $pod -}}
@@ -75,7 +78,7 @@ Takes a pod template (metadata and spec) as YAML, and returns it with the tap an
 {{- define "kreplay.record.containers" -}}
 {{- $values := .values -}}
 {{- $image := print $values.image.repository ":" $values.image.tag -}}
-{{- $env := dict "KREPLAY_STORE" $values.store.url "KREPLAY_SERVICE" .name "KREPLAY_METRICS" (printf "0.0.0.0:%d" (int $values.metricsPort)) -}}
+{{- $env := dict "KREPLAY_STORE" $values.store.url "KREPLAY_SERVICE" .name "KREPLAY_METRICS" (printf "[::]:%d" (int $values.metricsPort)) -}}
 {{- $_ := set $env "KREPLAY_LINGER" (sub (dig "terminationGracePeriodSeconds" 30 .spec) 5 | max 0 | min 3600) -}}
 {{- with $values.kafka.bootstrap }}{{ $_ := set $env "KREPLAY_BOOTSTRAP" . }}{{ end -}}
 {{- with $values.journal.url }}{{ $_ := set $env "KREPLAY_JOURNAL" . }}{{ end -}}
@@ -84,6 +87,15 @@ Takes a pod template (metadata and spec) as YAML, and returns it with the tap an
 {{- end -}}
 {{- range $name, $value := $values.kafka.options }}
 {{- $_ := set $env (print "KREPLAY_KAFKA_" ($name | replace "." "_" | upper)) $value }}
+{{- end -}}
+{{- $references := dict -}}
+{{- with $values.journal.existingSecret -}}
+  {{- $_ := set $references "KREPLAY_JOURNAL_PASSWORD" (dict "name" . "key" "sidecar-password") -}}
+{{- end -}}
+{{- with ($values.webhook).existingSecret -}}
+  {{- $_ := set $references "KREPLAY_WEBHOOK_URL" (dict "name" . "key" "webhook-url") -}}
+  {{- $_ := set $env "KREPLAY_WEBHOOK_FORMAT" ($values.webhook.format | default "json") -}}
+  {{- with $values.webhook.studioUrl }}{{ $_ := set $env "KREPLAY_STUDIO_URL" . }}{{ end -}}
 {{- end -}}
 {{- /* Files, not variables: a missing Secret must neither hold up the pod nor switch encryption off. */ -}}
 {{- $files := list -}}
@@ -144,6 +156,9 @@ sidecar:
   env:
     {{- range $name, $value := $env }}
     - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
+    {{- end }}
+    {{- range $name, $reference := $references }}
+    - {name: {{ $name }}, valueFrom: {secretKeyRef: {{ set $reference "optional" true | toJson }}}}
     {{- end }}
   {{- with $values.existingSecrets }}
   envFrom:

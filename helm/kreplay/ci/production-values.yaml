@@ -11,6 +11,7 @@ kafka:
 store: {url: s3://incidents/kreplay}
 journal: {url: "rediss+cluster://redis-0.cache:6380,redis-1.cache:6380"}
 existingSecrets: [kreplay-kafka]
+webhook: {existingSecret: kreplay-webhook, format: slack}
 env: {AWS_REGION: eu-west-1}
 volumes: [{name: kafka-ca, secret: {secretName: kafka-ca}}]
 volumeMounts: [{name: kafka-ca, mountPath: /etc/kafka, readOnly: true}]

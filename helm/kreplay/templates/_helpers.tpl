@@ -56,6 +56,16 @@ tolerations: {{ toJson .Values.worker.tolerations }}
 affinity: {{ toJson .Values.worker.affinity }}
 {{- end -}}
 
+{{/*
+Takes (list ANNOTATIONS VOLUMES), and returns the annotations with those volumes marked as safe to lose. The cluster
+autoscaler does not otherwise drain a node whose pod has an emptyDir.
+*/}}
+{{- define "kreplay.evictable" -}}
+{{- $key := "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" -}}
+{{- $given := first . | default dict -}}
+{{- set (deepCopy $given) $key (prepend (last .) (get $given $key) | compact | join ",") | toYaml -}}
+{{- end -}}
+
 {{/* What every container of kreplay's image has. */}}
 {{- define "kreplay.container" -}}
 image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
@@ -65,11 +75,57 @@ resources: {{ toJson .Values.worker.resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}
 
-{{/* As variables, so that commands run with `kubectl exec` have them too. */}}
+{{/* The Secret with the bundled Redis's passwords. */}}
+{{- define "kreplay.redisSecret" -}}
+{{- .Values.redis.existingSecret | default (print (include "kreplay.name" .) "-redis") -}}
+{{- end -}}
+
+{{/*
+The data of the generated Secret: what the cluster already has, or else new passwords. They are kept in .Values,
+so that every template of one rendering sees the same.
+*/}}
+{{- define "kreplay.redisPasswords" -}}
+{{- if not .Values.redis.generated -}}
+  {{- $stored := (lookup "v1" "Secret" .Release.Namespace (include "kreplay.redisSecret" .)).data | default dict -}}
+  {{- $data := dict -}}
+  {{- range list "sidecar-password" "worker-password" -}}
+    {{- $_ := set $data . (get $stored . | default (randAlphaNum 32 | b64enc)) -}}
+  {{- end -}}
+  {{- $_ := set .Values.redis "generated" $data -}}
+{{- end -}}
+{{- toJson .Values.redis.generated -}}
+{{- end -}}
+
+{{/* A pod annotation. If the passwords ever change, Redis and the worker restart together. */}}
+{{- define "kreplay.redisChecksum" -}}
+{{- if and .Values.redis.enabled (not .Values.redis.existingSecret) -}}
+checksum/redis-passwords: {{ include "kreplay.redisPasswords" . | sha256sum | quote }}
+{{- end -}}
+{{- end -}}
+
+{{/*
+As variables, so that commands run with `kubectl exec` have them too. Takes (list ROOT COMPONENT): only the worker,
+and the test of its settings, get Redis's password and the webhook's URL.
+*/}}
 {{- define "kreplay.settings" -}}
+{{- $isWorker := has (last .) (list "worker" "check") -}}
+{{- with first . -}}
+{{- $secrets := dict -}}
+{{- with .Values.encryption.existingSecret -}}
+  {{- $_ := set $secrets "KREPLAY_ENCRYPTION_KEYS" (dict "name" . "key" "encryption-keys") -}}
+{{- end -}}
 {{- $env := dict "KREPLAY_STORE" .Values.store.url "KREPLAY_BOOTSTRAP" .Values.kafka.bootstrap -}}
 {{- $_ := merge $env (dict "KREPLAY_GROUP" .Values.worker.group "KREPLAY_RESULT_FORMAT" .Values.worker.resultFormat) -}}
 {{- with include "kreplay.journal" . }}{{ $_ := set $env "KREPLAY_JOURNAL" . }}{{ end -}}
+{{- if and $isWorker .Values.redis.enabled -}}
+  {{- $_ := set $env "KREPLAY_JOURNAL" (replace "://" "://worker@" $env.KREPLAY_JOURNAL) -}}
+  {{- $_ := set $secrets "KREPLAY_JOURNAL_PASSWORD" (dict "name" (include "kreplay.redisSecret" .) "key" "worker-password") -}}
+{{- end -}}
+{{- if and $isWorker (.Values.webhook).existingSecret -}}
+  {{- $_ := set $secrets "KREPLAY_WEBHOOK_URL" (dict "name" .Values.webhook.existingSecret "key" "webhook-url") -}}
+  {{- $_ := set $env "KREPLAY_WEBHOOK_FORMAT" (.Values.webhook.format | default "json") -}}
+{{- end -}}
+{{- if and $isWorker .Values.studio.url }}{{ $_ := set $env "KREPLAY_STUDIO_URL" .Values.studio.url }}{{ end -}}
 {{- range $name, $value := .Values.kafka.options }}
 {{- $_ := set $env (print "KREPLAY_KAFKA_" ($name | replace "." "_" | upper)) $value }}
 {{- end -}}
@@ -78,14 +134,14 @@ env:
   {{- range $name, $value := $env }}
   - {name: {{ quote $name }}, value: {{ include "kreplay.text" $value | quote }}}
   {{- end }}
-  {{- with .Values.encryption.existingSecret }}
-  - name: KREPLAY_ENCRYPTION_KEYS
-    valueFrom: {secretKeyRef: {name: {{ quote . }}, key: encryption-keys}}
+  {{- range $name, $reference := $secrets }}
+  - {name: {{ $name }}, valueFrom: {secretKeyRef: {{ toJson $reference }}}}
   {{- end }}
 {{- with .Values.existingSecrets }}
 envFrom:
   {{- range . }}
   - secretRef: {name: {{ quote . }}}
   {{- end }}
+{{- end }}
 {{- end }}
 {{- end -}}

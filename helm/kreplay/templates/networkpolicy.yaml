@@ -4,9 +4,13 @@ kind: NetworkPolicy
 metadata:
   {{- include "kreplay.metadata" (list . "worker") | nindent 2 }}
 spec:
+  # The worker, and the Jobs that `kreplay job` makes of it.
   podSelector:
     matchLabels:
-      {{- include "kreplay.selector" (list . "worker") | nindent 6 }}
+      app.kubernetes.io/name: kreplay
+      app.kubernetes.io/instance: {{ quote .Release.Name }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [worker, job]}
   policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
   ingress:
     - ports: [{port: 9847}]
@@ -25,7 +29,7 @@ spec:
   {{- end }}
 {{- if .Values.redis.enabled }}
 ---
-# The bundled Redis has no password and holds recorded messages, so it takes recorded pods of this namespace only.
+# The bundled Redis holds recorded messages, so it takes recorded pods of this namespace only.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

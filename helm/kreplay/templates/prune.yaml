@@ -38,7 +38,7 @@ spec:
                 {{- if .dryRun }}
                 - --dry-run
                 {{- end }}
-              {{- include "kreplay.settings" $ | nindent 14 }}
+              {{- include "kreplay.settings" (list $ "prune") | nindent 14 }}
               volumeMounts: {{ toJson $.Values.volumeMounts }}
           volumes: {{ toJson $.Values.volumes }}
 {{- end }}

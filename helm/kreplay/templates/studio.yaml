@@ -14,7 +14,8 @@ spec:
       labels:
         {{- include "kreplay.labels" (list . "studio") | nindent 8 }}
         {{- with .Values.worker.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      annotations: {{ toJson .Values.worker.podAnnotations }}
+      annotations:
+        {{- include "kreplay.evictable" (list .Values.worker.podAnnotations (list "tmp")) | nindent 8 }}
     spec:
       {{- include "kreplay.pod" . | nindent 6 }}
       containers:
@@ -23,12 +24,12 @@ spec:
           args:
             - serve
             - --start-anyway
-            - --listen=0.0.0.0:8470
+            - --listen=[::]:8470
             - --tokens=/kreplay/studio/tokens
             {{- range list $name $service (print $service ".svc") (print $service ".svc.cluster.local") .Values.studio.url | compact }}
             - {{ print "--host=" . | quote }}
             {{- end }}
-          {{- include "kreplay.settings" . | nindent 10 }}
+          {{- include "kreplay.settings" (list . "studio") | nindent 10 }}
           ports:
             - {name: http, containerPort: 8470}
           readinessProbe:

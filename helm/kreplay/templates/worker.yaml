@@ -1,9 +1,16 @@
 {{- $hosts := list }}
-{{- range $name, $_ := .Values.builds }}{{ $hosts = append $hosts (print "host-" $name) }}{{ end }}
+{{- $scratch := list "tap" "tmp" }}
+{{- range $name, $_ := .Values.builds }}
+  {{- $hosts = append $hosts (print "host-" $name) }}
+  {{- $scratch = concat $scratch (list (print "socket-" $name) (print "tmp-" $name)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "kreplay.metadata" (list . "worker") | nindent 2 }}
+  annotations:
+    # `kreplay job` copies this pod. The number says which layout of containers, volumes and labels it will find.
+    kreplay/job-template: "1"
 spec:
   replicas: {{ .Values.worker.replicas }}
   selector:
@@ -19,7 +26,8 @@ spec:
         # The identity webhooks of EKS and AKS would give every container a token.
         eks.amazonaws.com/skip-containers: {{ join "," $hosts }}
         azure.workload.identity/skip-containers: {{ join ";" $hosts }}
-        {{- with .Values.worker.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- include "kreplay.redisChecksum" . | nindent 8 }}
+        {{- include "kreplay.evictable" (list .Values.worker.podAnnotations $scratch) | nindent 8 }}
     spec:
       {{- include "kreplay.pod" . | nindent 6 }}
       initContainers:
@@ -59,11 +67,11 @@ spec:
           args:
             - worker
             - --start-anyway
-            - --metrics=0.0.0.0:9847
+            - --metrics=[::]:9847
             {{- range $name, $_ := .Values.builds }}
             - --build={{ $name }}=agent:/kreplay/hosts/{{ $name }}/socket
             {{- end }}
-          {{- include "kreplay.settings" . | nindent 10 }}
+          {{- include "kreplay.settings" (list . "worker") | nindent 10 }}
           ports:
             - {name: kreplay-metrics, containerPort: 9847}
           # The port opens once every agent has answered. No probe depends on Redis, the store or the broker.

@@ -15,6 +15,6 @@ spec:
     - name: check
       {{- include "kreplay.container" . | nindent 6 }}
       args: [worker, --check]
-      {{- include "kreplay.settings" . | nindent 6 }}
+      {{- include "kreplay.settings" (list . "check") | nindent 6 }}
       volumeMounts: {{ toJson .Values.volumeMounts }}
   volumes: {{ toJson .Values.volumes }}
