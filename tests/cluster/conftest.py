@@ -1,19 +1,26 @@
 """One node for all these tests. Kafka and MinIO run beside it, and pods reach them at the node's address."""
 
+import base64
 import json
 import os
 import shutil
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.lab import Lab
 from support.node import ADDRESS, Node
 from support.servers import ROOT, Minio, wait_for
 
+from kreplay.server.jobs.store import result_key
+from kreplay.storage.store.objects import Store
 from kreplay.tools.demo.broker import MockBroker
 
 collect_ignore_glob = [] if os.environ.get("KREPLAY_TEST_CLUSTER") else ["test_*.py"]
+ENCRYPTION_KEYS = "test=" + base64.b64encode(os.urandom(32)).decode()
 TOPICS = {"wallet.events": 1, "wallet.entries": 1, "wallet.refused": 1, "kreplay.triggers": 4, "kreplay.results": 1}
 
 
@@ -29,11 +36,30 @@ class Cluster(Node):
             lab.broker.create_topic(topic, partitions)
         self.run("kubectl", "label", "namespace/default", "pod-security.kubernetes.io/enforce=restricted")
         keys = self.minio.env | {"AWS_ENDPOINT": f"http://{ADDRESS}:9000"}
-        self.run(
-            "kubectl", "create", "secret", "generic", "kreplay", *(f"--from-literal={k}={v}" for k, v in keys.items())
-        )
+        self.create_secret("kreplay", keys)
+        self.create_secret("keys", {"encryption-keys": ENCRYPTION_KEYS})
+        self.create_secret("webhook", {"webhook-url": self.open_webhook()})
+        # Only for its name: every pod with service links now gets KREPLAY_KAFKA_SERVICE_HOST and the like.
+        self.run("kubectl", "create", "service", "clusterip", "kreplay-kafka", "--tcp=9092")
         for name in ("helm", "deploy"):  # building a chart's dependencies writes into it
             shutil.copytree(ROOT / name, self.folder / name)
+
+    def create_secret(self, name, data):
+        self.run("kubectl", "create", "secret", "generic", name, *(f"--from-literal={k}={v}" for k, v in data.items()))
+
+    def open_webhook(self):
+        """Returns the URL of a server that keeps each body in `posts`."""
+        posts = self.posts = []
+
+        class Receiver(BaseHTTPRequestHandler):
+            def do_POST(self):
+                posts.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+                self.send_response(204)
+                self.end_headers()
+
+        server = ThreadingHTTPServer((ADDRESS, 0), Receiver)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return f"http://{ADDRESS}:{server.server_port}/hook"
 
     def install(self, helm, release, chart, values):
         self.run(helm, "dependency", "build", "--skip-refresh", chart)
@@ -51,8 +77,19 @@ class Cluster(Node):
     def wait_for_line(self, selector, container, text):
         wait_for(f"{text!r} from {container}", lambda: text in self.log(selector, container), 150)
 
+    @property
+    def store_keys(self):
+        return self.minio.env | {"KREPLAY_ENCRYPTION_KEYS": ENCRYPTION_KEYS}
+
+    def ask(self, verb, *arguments):
+        return self.lab.ask(verb, "--store", self.store, *arguments, env=self.store_keys)
+
+    def result(self, replay_id):
+        with mock.patch.dict(os.environ, self.store_keys):
+            return json.loads(Store(self.store).get(result_key(replay_id)))
+
     def incidents(self):
-        return self.lab.ask("list", "--store", self.store, env=self.minio.env)[1]
+        return self.ask("list")[1]
 
     def story(self):
         commands = [["get", "pods"], ["get", "events", "--field-selector=type=Warning"]]

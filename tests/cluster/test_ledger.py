@@ -5,10 +5,12 @@ import time
 
 import pytest
 import yaml
+from support.lab import KREPLAY
 from support.servers import ROOT, http_get, wait_for
 
 IMAGE, LEDGER = {"repository": "localhost/kreplay", "tag": "test"}, "localhost/ledger:test"
 JOURNAL, WORKERS = "redis://kreplay-redis:6379/0", "app.kubernetes.io/component=worker"
+RELEASE, FIX = "app.kubernetes.io/instance=kreplay", "localhost/ledger:fix"
 *HEALTHY, BAD = (ROOT / "examples/ledger/events.jsonl").read_bytes().splitlines()
 
 
@@ -23,6 +25,8 @@ def chart_values(cluster):
         },
         "store": {"url": cluster.store},
         "existingSecrets": ["kreplay"],
+        "encryption": {"existingSecret": "keys"},
+        "webhook": {"existingSecret": "webhook"},
         "redis": {"enabled": True, "image": "localhost/tools:test"},
         "worker": {"replicas": 2},
         "builds": {"fixed": fixed, "live": {"image": LEDGER, "command": command}},
@@ -30,7 +34,8 @@ def chart_values(cluster):
 
 
 def install_ledger(cluster, helm, release="ledger", **more):
-    kreplay = {"image": IMAGE, "kafka": {"bootstrap": cluster.bootstrap}, "journal": {"url": JOURNAL}, **more}
+    kreplay = {"image": IMAGE, "kafka": {"bootstrap": cluster.bootstrap}, "journal": {"url": JOURNAL}}
+    kreplay |= {"encryption": {"existingSecret": "keys"}, **more}
     values = {"image": LEDGER, "env": [{"name": "KAFKA_BOOTSTRAP", "value": cluster.bootstrap}], "kreplay": kreplay}
     cluster.install(helm, release, "deploy/helm-example", values)
     cluster.wait_for_line(f"app={release}", "kreplay-sidecar", "following a run")
@@ -41,12 +46,43 @@ def feed(cluster, topic, *values):
 
 
 def results(cluster, count):
+    """In full, from the store: with encryption, the topic gets only a summary."""
     wait_for(f"{count} results", lambda: len(cluster.lab.read("kreplay.results")) >= count, 150)
-    return [json.loads(message.value()) for message in cluster.lab.read("kreplay.results")]
+    return [cluster.result(json.loads(message.value())["replay_id"]) for message in cluster.lab.read("kreplay.results")]
 
 
 def statuses(pod):
     return {it["name"]: it for kind in ("initContainerStatuses", "containerStatuses") for it in pod["status"][kind]}
+
+
+def redis_cli(cluster, *words, user=None):
+    login = f'--no-auth-warning --user {user} --pass "${user.upper()}_PASSWORD"' if user else ""
+    return cluster.run(
+        "kubectl", "exec", "deployment/kreplay-redis", "--", "sh", "-c", f'redis-cli {login} "$@"', "-", *words
+    )
+
+
+def run_job(cluster, name, *arguments):
+    """Does as `kreplay job` says. Returns how the Job ended, its report and its exit status."""
+    printed = cluster.attempt(*KREPLAY, "job", *arguments, f"--name={name}", "--pull=Never", "--timeout=5m")
+    assert printed.returncode == 0, printed.stderr
+    cluster.run("kubectl", "create", "--filename=-", stdin=printed.stdout)
+    wait, *others = (line for line in printed.stderr.splitlines() if line.startswith("  kubectl"))
+    cluster.run("sh", "-c", wait)
+    report, status = (cluster.attempt("sh", "-c", line).stdout for line in others)
+
+    def ending():
+        conditions = json.loads(cluster.run("kubectl", "get", f"job/{name}", "--output=json"))["status"]["conditions"]
+        return {it["type"] for it in conditions} & {"Complete", "Failed"}
+
+    [ended] = wait_for("the Job's end", ending)
+    assert len(cluster.pods(f"job-name={name}")) == 1
+    return ended, report, status
+
+
+def as_json(log):
+    """A pod's log has standard error too, with lines of progress."""
+    return json.loads("".join(line for line in log.splitlines() if line.startswith((" ", "{", "}"))))
 
 
 def test_a_missing_value_fails_the_install_by_name(cluster):
@@ -57,7 +93,11 @@ def test_a_missing_value_fails_the_install_by_name(cluster):
 
 def test_the_chart_installs_with_helm_3_and_upgrades_and_tests_with_helm_4(cluster):
     assert "fixed, live" in cluster.install("helm3", "kreplay", "helm/kreplay", chart_values(cluster))
+    passwords = ["kubectl", "get", "secret/kreplay-redis", "--output=jsonpath={.data}"]
+    before = cluster.run(*passwords), {pod["metadata"]["name"] for pod in cluster.pods(RELEASE)}
     cluster.install("helm4", "kreplay", "helm/kreplay", chart_values(cluster))
+    cluster.run("helm3", "upgrade", "kreplay", "helm/kreplay", "--reuse-values", "--wait")
+    assert (cluster.run(*passwords), {pod["metadata"]["name"] for pod in cluster.pods(RELEASE)}) == before
     assert "all answered" in cluster.run("helm4", "test", "kreplay", "--logs")
 
 
@@ -75,7 +115,13 @@ def test_a_host_container_has_no_kreplay_and_no_credentials(cluster):
 @pytest.mark.parametrize("native", [False, True], ids=["plain", "native"])
 def test_a_rolling_restart_makes_no_incident(cluster, native):
     release = "ledger" if native else "plain"
-    install_ledger(cluster, "helm4" if native else "helm3", release, native=native)
+    # The plain sidecar has no password for Redis, like one from before the chart made any.
+    more = {"journal": {"url": JOURNAL, "existingSecret": "kreplay-redis"}, "archive": {"duration": "1h"}}
+    install_ledger(cluster, "helm4" if native else "helm3", release, native=native, **(more if native else {}))
+    wait_for("the run in Redis", lambda: redis_cli(cluster, "smembers", "kreplay:runs", user="worker").strip())
+    assert "KREPLAY_KAFKA_SERVICE_HOST" in cluster.run(
+        "kubectl", "exec", f"deployment/{release}", "-c", "kreplay-sidecar", "--", "env"
+    )
     [old] = cluster.pods(f"app={release}")
     assert ("kreplay-sidecar" in [it["name"] for it in old["spec"]["initContainers"]]) == native
     assert cluster.log(f"app={release}", "ledger").count("own sitecustomize") == 1
@@ -87,6 +133,7 @@ def test_a_rolling_restart_makes_no_incident(cluster, native):
     assert "the run has ended" in cluster.daemons["kubectl"].log.rpartition("following a run")[2]
     cluster.wait_for_line(f"app={release}", "kreplay-sidecar", "following a run")
     assert cluster.incidents() == []
+    assert "Redis is unreachable" not in cluster.daemons["kubectl"].log
     if not native:
         cluster.run("helm3", "uninstall", release, "--wait", "--cascade=foreground")
 
@@ -97,7 +144,17 @@ def test_the_bad_message_becomes_a_fixture_and_a_verdict(cluster):
     [pod] = cluster.pods("app=ledger")
     counted = f'kreplay_recorded_messages_total{{service="ledger"}} {len(HEALTHY)}'
     wait_for("the sidecar's count", lambda: counted in http_get(f"http://{pod['status']['podIP']}:9847/metrics"))
-    assert "kreplay:" in cluster.run("kubectl", "exec", "deployment/kreplay-redis", "--", "redis-cli", "keys", "*")
+
+    def records(user):
+        runs = redis_cli(cluster, "smembers", "kreplay:runs", user="worker").split()
+        streams = (f"kreplay:{{{run}}}:steps" for run in runs)
+        return "".join(redis_cli(cluster, "--no-raw", "xrange", it, "-", "+", user=user) for it in streams)
+
+    wait_for("records in Redis", lambda: "entry" in records("worker"))
+    assert "NOPERM" in records(None)
+
+    over_ipv6 = "import socket; socket.create_connection(('::1', 9847), 20)"
+    cluster.run("kubectl", "exec", pod["metadata"]["name"], "-c", "ledger", "--", "python", "-S", "-c", over_ipv6)
 
     feed(cluster, "wallet.events", BAD)
     [incident] = wait_for("an incident", cluster.incidents)
@@ -122,6 +179,58 @@ def test_commands_in_the_workers_pod_reach_the_store_and_the_builds(cluster):
     builds = ["--old=agent:/kreplay/hosts/live/socket", "--new=agent:/kreplay/hosts/fixed/socket"]
     report = cluster.run(*inside, "diff", incident["id"], *builds, "--json")
     assert json.loads(report)["verdict"] == "fixed"
+
+
+def test_a_job_judges_an_image_that_the_worker_does_not_have(cluster):
+    [incident] = cluster.incidents()
+    ended, report, status = run_job(cluster, "fix", "diff", incident["id"], "--old=live", f"--new={FIX}", "--json")
+    answer = as_json(report)
+    assert (ended, status, answer["verdict"]) == ("Complete", "0", "fixed"), report
+    assert "seccomp" in answer["new"]["isolation"]
+    assert (len(cluster.lab.read("wallet.entries")), cluster.lab.read("wallet.refused")) == (len(HEALTHY), [])
+
+
+def test_a_job_fails_once_with_the_verdicts_status(cluster):
+    [incident] = cluster.incidents()
+    images = f"--old={LEDGER}", f"--new={LEDGER}", "--like=live", "--budget=20"
+    ended, report, status = run_job(cluster, "no-fix", "diff", incident["id"], *images)
+    assert (ended, status, "still_failing@" in report) == ("Failed", "1", True), report
+
+
+def test_a_job_shadows_an_image_on_the_archive(cluster):
+    asked = "--service=ledger", "--since=1h"
+    wait_for("the archive", lambda: cluster.ask("find", *asked, "--offset=wallet.events:0:0")[0] == 0, 120)
+    ended, report, status = run_job(cluster, "shadow", "shadow", *asked, "--baseline=live", f"--build={FIX}", "--json")
+    answer = as_json(report)
+    assert (ended, status, answer["verdict"]) == ("Complete", "0", "ok"), report
+    assert answer["outputs"]["compared"] >= len(HEALTHY)
+
+
+def test_a_job_whose_image_lacks_the_command_fails_at_once(cluster):
+    printed = cluster.run(
+        *KREPLAY, "job", "diff", "abcd", "--old=live", "--new=fixed", "--name=typo", "--", "pyhton", "service.py"
+    )
+    cluster.run("kubectl", "create", "--filename=-", stdin=printed)
+    cluster.run("kubectl", "wait", "job/typo", "--for=condition=Failed", "--timeout=120s")
+    assert "this image has no pyhton" in cluster.log("job-name=typo", "check-old")
+
+
+def test_a_job_that_is_evicted_before_its_verdict_starts_again(cluster):
+    # Printed by the worker's own kreplay this time. The node lacks the image, so the pod waits.
+    worker = cluster.run("kubectl", "get", "deployment/kreplay-worker", "--output=json")
+    job = ["job", "diff", "abcd", "--old=live", "--new=localhost/absent:1", "--pull=Never", "--name=evicted"]
+    inside = ["kubectl", "exec", "--stdin", "deployment/kreplay-worker", "--", "kreplay"]
+    cluster.run("kubectl", "create", "--filename=-", stdin=cluster.run(*inside, *job, "--worker-file=-", stdin=worker))
+
+    def names():
+        return {pod["metadata"]["name"] for pod in cluster.pods("job-name=evicted") if "nodeName" in pod["spec"]}
+
+    [first] = wait_for("the Job's pod", names)
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": first}})
+    path = f"/api/v1/namespaces/default/pods/{first}/eviction"
+    cluster.run("kubectl", "create", f"--raw={path}", "--filename=-", stdin=eviction)
+    wait_for("a second pod", lambda: names() - {first}, 150)
+    cluster.run("kubectl", "delete", "job/evicted")
 
 
 def test_with_redis_and_the_store_down_a_pod_starts_and_stays_ready(cluster):

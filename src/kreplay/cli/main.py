@@ -44,6 +44,7 @@ TASKS = {
     "Check a fix": {
         "diff": "Check a fix against the incident and variants of it.",
         "shadow": "Try a build on a service's archived or live traffic, producing nothing.",
+        "job": "Print a Kubernetes Job that runs diff or shadow on two images.",
         "library": "Keep incidents as regression tests, and run them.",
     },
     "Share a fixture": {

@@ -100,6 +100,8 @@ TRIGGER_BYTES = 64 * KIB
 RESULT_MESSAGE_BYTES = 875 * KIB
 # A settings file or a schema. Past it: refused.
 CONFIG_BYTES = 1 * MIB
+# The wait of `kreplay job` for kubectl. Past it: an error.
+KUBECTL_SECONDS = 60
 # A file that holds one message. Past it: refused.
 MESSAGE_FILE_BYTES = 64 * MIB
 # Redaction rules. Past it: refused.
