@@ -219,3 +219,20 @@ def test_a_slow_leak_counts_against_the_memory_limit_across_checkpoints(lab):
     with HostClient(fixture, leaking) as host:
         host.caps = Caps(10, memory_bytes=56 << 20)  # more than any stretch between two checkpoints takes
         assert host.play(fixture, shared=fixture.header.failing_step).failures[-1][1][0].kind == "killed"
+
+
+@pytest.mark.parametrize(("state", "skips"), [("pass", True), ("json.count += 1; number = json.count", False)])
+def test_a_few_large_batches_are_worth_skipping_too(lab, state, skips):
+    body = f"""
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+vars(json).update(count=0)
+while True:
+    for message in consumer.consume(12, 5):
+        if (number := json.loads(message.value())) == "boom":
+            raise Boom("the end")
+        {state}
+        handle(number)
+"""
+    recording = lab.record(HANDLER + body, range(47))
+    with HostClient(recording.fixture, recording.build) as host:
+        assert host.skips_shared_steps(host.caps, pipelined=False) is skips

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 
 from kreplay.diff.editing import common_prefix
 from kreplay.model import failures, limits
@@ -54,6 +55,10 @@ class VariantRunner(ExitStack):
     def __init__(self, fixture: Fixture, host: HostClient, caps: Caps, pipelined: bool) -> None:
         super().__init__()
         self._fixture, self._hosts, self._caps, self._pipelined = fixture, [host], caps, pipelined
+
+    @cached_property
+    def skips_shared_steps(self) -> bool:
+        return self._hosts[0].skips_shared_steps(self._caps, self._pipelined)
 
     def play(self, variant: Fixture, covered: bool = False) -> Trace:
         return self._play(self._hosts[0], variant, covered)

@@ -27,7 +27,7 @@ _LATER_ROUND = 80
 _SLOW_ROUND = 12  # where each failure takes a whole cap of CPU time or memory
 _STACKED_PER_NUMBERED = 7  # once the first numbered variants have been played
 _ENOUGH_TO_EXCUSE = 280
-_STEPS_PER_PLAY = 300
+_MESSAGES_PER_PLAY, _MOST_FOR_MESSAGES = 100, 15
 _BYTES_PER_PLAY = 64 * limits.KIB
 _EXCUSE = "the text is made up, and the fix takes other values in that field"
 
@@ -53,7 +53,7 @@ class Search:
             this_round, round_ends = [], min(budget, spent + size)
             while spent < round_ends and (variant := next(variants, None)):
                 this_round.append(variant)
-                spent += _cost(variant)
+                spent += _cost(variant, self._trial.replays_whole_windows)
             if not this_round:
                 return self._excused()
             if spent < round_ends:
@@ -114,7 +114,9 @@ class Search:
         ]
 
 
-def _cost(variant: Variant) -> int:
-    """Against the budget: 1, but more for a variant with a large message or a long changed history."""
+def _cost(variant: Variant, replays_whole_window: bool) -> int:
+    """Against the budget: 1, but more for a variant with a large message, or with many messages to replay."""
     own = variant.fixture.steps[variant.shared :]
-    return 1 + len(own) // _STEPS_PER_PLAY + max((len(step.for_host) for step in own), default=0) // _BYTES_PER_PLAY
+    messages = sum(step.weight for step in (variant.fixture.steps if replays_whole_window else own))
+    largest_bytes = max((len(step.for_host) for step in own), default=0)
+    return 1 + min(messages // _MESSAGES_PER_PLAY, _MOST_FOR_MESSAGES) + largest_bytes // _BYTES_PER_PLAY

@@ -77,6 +77,10 @@ class Trial:
         self._assessor, self._rules, self._strict = assessor, rules, strict
         self._confirmed_failures: set[object] = set()
 
+    @property
+    def replays_whole_windows(self) -> bool:
+        return not self._new.skips_shared_steps
+
     def run(self, variants: Sequence[Variant], both_builds: bool, played: Callable[[], None]) -> list[Outcome]:
         """Unless `both_builds`, the old build plays only the variants where its result can change the verdict."""
         assessments = [self._assessor.assess(variant.origin) for variant in variants]

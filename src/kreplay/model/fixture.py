@@ -55,6 +55,11 @@ class Step:
     def messages(self) -> tuple[Message, ...]:
         return self.opener.messages if type(self.opener) is Poll else ()
 
+    @property
+    def weight(self) -> int:
+        """How much there is to replay, in messages. A step without any counts as one."""
+        return len(self.messages) or 1
+
     @_StepProperty
     def effects(self) -> list[Effect]:
         found = [record for record in self.records if type(record) is not Read and records.is_effect(record)]

@@ -12,13 +12,12 @@ from kreplay.model.approximate import has_only_inputs
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.payloads import shorten
-from kreplay.model.records import SEAM_FAULT, Call, Omission
+from kreplay.model.records import SEAM_FAULT, Omission, is_commit
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Judgement, Seen, Verdict, failures_seen, recurrence, unsettled_steps
 from kreplay.tap.core import supplied
 
-_COMMITS = ("commit", "store_offsets", "commit_transaction")
 _NAMED_OMISSIONS = 3
 
 
@@ -209,4 +208,4 @@ def _add_notes(judgement: Judgement) -> None:
 
 
 def _commits(records: Iterable[object]) -> bool:
-    return any(isinstance(record, Call) and record.operation in _COMMITS for record in records)
+    return any(map(is_commit, records))

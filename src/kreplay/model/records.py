@@ -196,5 +196,10 @@ def opens_step(record: object) -> bool:
     return isinstance(record, Poll) or (isinstance(record, Callback) and record.in_poll)
 
 
+def is_commit(record: object) -> bool:
+    """Of offsets, or of a Kafka transaction."""
+    return isinstance(record, Call) and record.operation in ("commit", "store_offsets", "commit_transaction")
+
+
 def is_effect(record: object) -> bool:
     return (isinstance(record, Output) and record.error_json is None) or (isinstance(record, Call) and record.effect)

@@ -12,18 +12,30 @@ from kreplay.model.trace import Trace
 from kreplay.replay.host_connection import HostConnection
 from kreplay.tap.core.host_protocol import Plan
 
-WORTH_SKIPPING_STEPS = 4
-# Checkpoints and resume points lie this many steps before the failing one, so that a variant which edits an earlier
+_WORTH_SKIPPING_MESSAGES = 4
+# Checkpoints and resume points lie this many messages before the failing step, so that a variant which edits an earlier
 # message still skips most of the window.
-_DISTANCES = (512, 128, 32, 8, 0)
+_DISTANCES = (0, 8, 32, 128, 512)
 _MOST_CHECKPOINTS = 32
 _MOST_IN_START_UP = 4
 _PREVIEWED_STEPS = 50
 
 
-def positions_before(failing_step: int) -> list[int]:
+def positions_before_failure(fixture: Fixture) -> list[int]:
     """The indexes of the steps that are worth starting a play at, in order."""
-    return [failing_step - distance for distance in _DISTANCES if failing_step - distance >= WORTH_SKIPPING_STEPS]
+    positions, index, messages = set(), fixture.header.failing_step, 0
+    for distance in _DISTANCES:
+        while messages < distance and index > 0:
+            index -= 1
+            messages += fixture.steps[index].weight
+        if _is_worth_skipping(fixture, 0, index):
+            positions.add(index)
+    return sorted(positions)
+
+
+def _is_worth_skipping(fixture: Fixture, start: int, end: int) -> bool:
+    steps = fixture.steps[start : max(start, min(end, start + _WORTH_SKIPPING_MESSAGES))]
+    return sum(step.weight for step in steps) >= _WORTH_SKIPPING_MESSAGES
 
 
 @dataclass(frozen=True)
@@ -86,9 +98,9 @@ class Checkpoints:
         """Add checkpoints up to just before this step. Returns False if the build cannot be forked on the way."""
         if not self.top.trace.started:
             return False
-        for position in [*(it for it in positions_before(fixture.header.failing_step) if it < index), index]:
+        for position in [*(it for it in positions_before_failure(fixture) if it < index), index]:
             restores = self.top.is_in_start_up and fixture.snapshot is not None and position == index
-            is_further = position >= len(self.top.steps) + WORTH_SKIPPING_STEPS
+            is_further = _is_worth_skipping(fixture, len(self.top.steps), position)
             if (restores or is_further) and len(self._stack) < _MOST_CHECKPOINTS:
                 preview = [step.for_host for step in fixture.steps[position : position + _PREVIEWED_STEPS]]
                 plan = self.rest_of(fixture, limits, position)._replace(preview=preview)

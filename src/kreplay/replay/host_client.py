@@ -171,6 +171,14 @@ class HostClient:
         plan = checkpoints.rest_of(fixture, wanted)
         return self._connection.trace_of(plan, self._connection.run(plan), checkpoints.top.trace)
 
+    def skips_shared_steps(self, caps: Caps, pipelined: bool) -> bool:
+        """Whether a variant can start near the failing step, from a fork or a resume point."""
+        self._greet()
+        self._checkpoints.add_in_start_up(self.caps.as_plan())
+        if not pipelined and self._can_fork():
+            return True
+        return bool(self._resume_points(caps.as_plan()._replace(pipelined=pipelined)))
+
     def _advance(self, fixture: Fixture, shared: int) -> None:
         if not self._checkpoints.advance(fixture, shared, self.caps.as_plan()):
             self._can_fork()  # if it cannot, later plays do not try
@@ -188,17 +196,21 @@ class HostClient:
 
     def _resume_point_for(self, fixture: Fixture, shared: int, base: Plan) -> ResumePoint | None:
         """The latest one within the shared steps. None where forking does the job, or the points failed their check."""
-        own, shortcuts = self._fixture, self._shortcuts
         if not base.pipelined and self._can_fork():
             return None
-        with shortcuts.lock:
-            if base.pipelined not in shortcuts.resume_points:
-                shortcuts.resume_points[base.pipelined] = self._resumer.find_points(own, base)
+        points, own = self._resume_points(base), self._fixture
         if fixture.snapshot is own.snapshot:
-            for point in reversed(shortcuts.resume_points[base.pipelined]):
+            for point in reversed(points):
                 if point.index <= shared and fixture.steps[: point.index] == own.steps[: point.index]:
                     return point
         return None
+
+    def _resume_points(self, base: Plan) -> list[ResumePoint]:
+        shortcuts = self._shortcuts
+        with shortcuts.lock:
+            if base.pipelined not in shortcuts.resume_points:
+                shortcuts.resume_points[base.pipelined] = self._resumer.find_points(self._fixture, base)
+            return shortcuts.resume_points[base.pipelined]
 
     def state_before(self, index: int) -> Snapshot | None:
         """Replays this host's fixture up to a step, and saves the build's state there, as the recorder would."""

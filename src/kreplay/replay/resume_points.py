@@ -16,9 +16,9 @@ from dataclasses import dataclass
 
 from kreplay.model import fast_wire
 from kreplay.model.fixture import Fixture
-from kreplay.model.records import Snapshot
+from kreplay.model.records import Snapshot, is_commit
 from kreplay.model.trace import Played, Trace
-from kreplay.replay.checkpoints import Checkpoints, positions_before
+from kreplay.replay.checkpoints import Checkpoints, positions_before_failure
 from kreplay.replay.host_connection import HostConnection
 from kreplay.tap.core import host_protocol, wire
 from kreplay.tap.core.host_protocol import Answer, Plan
@@ -47,7 +47,7 @@ class Resumer:
 
     def find_points(self, fixture: Fixture, limits: Plan) -> list[ResumePoint]:
         """Checked resume points of this fixture, in order. None at all if one fails its check."""
-        positions = positions_before(fixture.header.failing_step)
+        positions = positions_before_failure(fixture)
         if len(positions) < 2:
             return []
         self._checkpoints.go_back_to_start_up()
@@ -117,6 +117,9 @@ def _are_alike(one: Trace, other: Trace, first_step: int) -> bool:
 
 
 def _gist(step: Played) -> Counter[object]:
-    """Without the order, which threads may change, and without a hang's frames, which depend on when it was ended."""
+    """Without the order, which threads may change, and without a hang's frames, which depend on when it was ended.
+
+    Commits are left out too. A framework makes them some steps late, so a resumed replay lacks the first few.
+    """
     failures = [(it.kind, it.type, None if it.kind == "hang" else it.frame) for it in step.failures]
-    return Counter([*step.effects, *step.calls, *failures])
+    return Counter([*step.effects, *(call for call in step.calls if not is_commit(call)), *failures])

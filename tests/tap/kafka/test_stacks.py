@@ -4,6 +4,8 @@ import pytest
 from support.interpreters import python_with
 from support.lab import BARE_PRELUDE
 
+from kreplay.replay.host_client import HostClient
+
 FIXED = 'raise Boom("the end")', "return 0"
 CHECK = """
 def check(value):
@@ -73,10 +75,12 @@ def test_arroyo_from_mid_stream_keeps_the_state_of_its_chain(lab):
         StreamProcessor(KafkaConsumer(SERVERS | settings), Topic(IN), Factory()).run()
     """
     python = python_with("sentry-arroyo")
-    recording = lab.record(body, range(30), "--window", 8, prelude=BARE_PRELUDE + CHECK, python=python)
+    recording = lab.record(body, range(50), "--window", 16, prelude=BARE_PRELUDE + CHECK, python=python)
     assert recording.fixture.start == "snapshot"
     assert recording.check(outputs=7)["omissions"] == []
     assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+    with HostClient(recording.fixture, recording.build) as host:
+        assert host.skips_shared_steps(host.caps, pipelined=False)
 
 
 def record_bytewax(lab, operators):

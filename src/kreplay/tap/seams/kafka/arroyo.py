@@ -47,7 +47,8 @@ def replay(player: Replaying, module: Any) -> None:
     def _(original: Function, processor: object, /, *arguments: object, **keywords: object) -> None:
         original(processor, *arguments, **keywords)
         number = next(numbers)
-        player.state_hooks[_HOOK.format(number)] = tuple, partial(_restore, player, processor)
+        save, restore = partial(_snapshot, player, processor), partial(_restore, player, processor)
+        player.state_hooks[_HOOK.format(number)] = save, restore  # a replay saves too, for its resume points
         player.state_hooks[_WAITING_HOOK.format(number)] = lambda: None, lambda _: None
 
 
