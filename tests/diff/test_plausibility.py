@@ -13,6 +13,7 @@ from kreplay.diff.constants import Constants
 from kreplay.diff.documents import MISSING
 from kreplay.diff.editing import Position
 from kreplay.diff.mutators.catalog import Mutators
+from kreplay.diff.notations import real_notations
 from kreplay.diff.sources import SourceFile
 from kreplay.formats.known import Formats
 
@@ -24,6 +25,11 @@ def order(n):
     return {"id": f"o{n}", "kind": ["sale", "refund"][n % 2], "day": f"2025-03-{1 + n:02}", **amounts} | {
         "name": f"Shop {n}",
         "street": f"{n} Mill Lane",
+        "country": ["de", "fr"][n % 2],
+        "app": f"2.{n % 3}.{n}",
+        "price": f"{100 * n + 1}.50",
+        "geo": {"city": {"name": "Ulm"}, "region": {"code": "BW"}},
+        "payer": {"iban": f"DE{n}"},
     }
 
 
@@ -60,6 +66,20 @@ def assess(cause, edits):
         ({"kind": "Sale"}, {"kind": "other"}, "MALFORMED"),
         ({"kind": "swap"}, {"kind": "other"}, "RELATED"),
         ({"kind": "swap"}, {"kind": MISSING}, "MALFORMED"),
+        ({"kind": "swap"}, {"kind": "sale", "country": "swap"}, "MALFORMED"),
+        ({"geo": None}, {"geo": order(1)["geo"], "payer": None}, "MALFORMED"),
+        ({"name": None}, {"net": -1, "total": 0}, "MALFORMED"),
+        ({"day": "2025-03-31"}, {"day": "2025-01-31"}, "SEEN"),
+        ({"day": "2025-03-31"}, {"day": "9999-03-31"}, "MALFORMED"),
+        ({"day": "2025-03-31"}, {"day": "2025-3-31"}, "MALFORMED"),
+        ({"app": "2.1.0-rc1"}, {"app": "2.1.19+build5"}, "RELATED"),
+        ({"app": "2.1.0-rc1"}, {"app": "2.1.0_rc1"}, "MALFORMED"),
+        ({"app": "[::1]"}, {"app": "unknown"}, "MALFORMED"),
+        ({"price": "12,50"}, {"price": "1.901,50"}, "RELATED"),
+        ({"price": "12,50"}, {"price": "n/a"}, "MALFORMED"),
+        ({"price": "<0.5"}, {"price": "n/a"}, "RELATED"),
+        ({"price": ""}, {"price": "n/a"}, "MALFORMED"),
+        ({"price": ""}, {"price": " "}, "MALFORMED"),
         ({"street": MISSING, "road": "A1"}, {"kind": "refund"}, "SEEN"),
         ({"street": MISSING, "road": "A1"}, {"road": MISSING}, "MALFORMED"),
     ],
@@ -71,3 +91,17 @@ def test_a_variant_is_as_likely_as_its_least_likely_value(cause, edits, expected
 def test_a_date_format_from_the_code_is_a_real_notation_and_garbage_is_not():
     real, garbage = (assess({"day": "21.03.2025"}, {"day": day}) for day in ("03/14/2025", "21..03"))
     assert (real.is_made_up, garbage.is_made_up) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "healthy", "expected"),
+    [
+        ("1,250.00", ["5.50", "1200300.10"], ["5.50", "1,200,300.10"]),
+        ("1.5 kg", ["2 g", "7 kg"], ["1.2 g", "1.7 kg"]),
+        ("\ufeff{}", ["{}"], ["\ufeff{}", "\udcff\udcfe{\0}\0"]),
+        ("unavailable", ["21.4"], []),
+        ("1.5", ["405"], []),
+    ],
+)
+def test_healthy_values_are_rewritten_in_the_causes_notation(text, healthy, expected):
+    assert real_notations(text, healthy) == expected

@@ -1,11 +1,13 @@
 """The cause, the search and the report of `diff`, on tiny services. The planted bugs cover many more kinds of fix."""
 
 import shlex
+import time
 
 import pytest
 
-from kreplay.diff import trial
+from kreplay.diff import search, trial
 from kreplay.diff.diff import diff
+from kreplay.model import limits
 from kreplay.model.rules import Rules
 
 SERVICE = """
@@ -125,3 +127,52 @@ def test_a_payload_that_cannot_be_decoded_is_named_in_the_verdict(lab):
     recording = lab.record(body, [bytes([255, 254, n]) for n in (*range(1, 12), 0)], boom=False)
     report = check(recording, "message.value()[2]", "(max(message.value()[2:], default=0) or 1)", budget=150)
     assert "could not be decoded" in report["meaning"] and "no known format" in report["unchecked"][0]
+
+
+def test_the_search_ends_once_it_finds_no_new_paths(recording, monkeypatch):
+    monkeypatch.setattr(search, "_AT_LEAST", 40)
+    monkeypatch.setattr(search, "_WITHOUT_A_NEW_PATH", 20)
+    monkeypatch.setattr(limits, "VARIANTS", 200)
+    default, larger = (check(recording, *HONEST, budget=budget) for budget in (200, 201))
+    assert default["verdict"] == "fixed" and default["variants"]["more"]
+    assert default["variants"]["generated"] < 200 < larger["variants"]["generated"]
+    assert "only failures are looked for" in default["unchecked"][-1]
+
+
+def test_a_fix_that_fails_in_the_hour_of_the_incident_is_partial_as_in_any_other(lab):
+    hour = time.gmtime().tm_hour
+    body = f"""
+        import time
+        for event in events():
+            out(event["net"] + 1)
+            if time.gmtime(time.time()).tm_hour in ({hour}, {(hour + 1) % 24}):
+                out(event["net"] * 2)
+    """
+    recording = lab.record(body, [*FEED, BAD], boom=False)
+    assert check(recording, *PARTIAL)["verdict"] == "variant_failed"
+
+
+def test_a_fix_may_rely_on_what_came_with_the_cause_but_must_reach_each_handler(lab):
+    body = """
+        for change in events():
+            if change["table"] == "titles":
+                out(change["after"]["title"])
+            elif change["table"] == "copies":
+                out(change["after"]["shelf"])
+    """
+    rows = [("titles", {"id": n, "title": "A"}) if n % 2 else ("copies", {"id": n, "shelf": n}) for n in range(12)]
+    feed = [{"table": table, "before": row if row["id"] > 7 else None, "after": row} for table, row in rows]
+    recording = lab.record(body, [*feed, {"table": "copies", "before": rows[0][1], "after": None}], boom=False)
+    first, guard = 'if change["table"] == "titles"', 'if change["after"] is None{}: out(change["before"]["id"])\n    el'
+    fixes = [guard.format(it) + first for it in ("", ' and change["table"] == "copies"')]
+    assert [check(recording, first, fix, budget=200)["verdict"] for fix in fixes] == ["fixed", "variant_failed"]
+
+
+def test_a_part_of_a_nested_object_is_as_optional_as_its_neighbour(lab):
+    body = 'for event in events():\n    geo = event["geo"]\n    out(geo["land"])\n    out(geo["city"], event["user"])'
+    feed = [{"user": f"u{n}", "geo": {"land": {"code": n}, "city": {"name": f"c{n}"}}} for n in range(13)]
+    del feed[-1]["geo"]["city"]
+    recording = lab.record(body, feed, boom=False)
+    city, land = ('geo["city"]', 'geo.get("city")'), ('geo["land"]', 'geo.get("land")')
+    assert check(recording, *city)["verdict"] == "variant_failed"
+    assert check(recording, *city, *land, budget=80)["verdict"] == "fixed"

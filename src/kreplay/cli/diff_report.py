@@ -11,7 +11,7 @@ from kreplay.diff.finds import Find
 from kreplay.diff.report import Diff
 from kreplay.diff.trial import Outcome
 from kreplay.formats.display import Display
-from kreplay.model import comparison, describe, failures
+from kreplay.model import comparison, describe, failures, limits
 from kreplay.model.payload_text import with_hex_as_text
 from kreplay.model.payloads import shorten
 from kreplay.model.trace import Played
@@ -23,14 +23,14 @@ _SHOWN_FIELDS = 20
 _SHOWN_NOT_COVERED = 12
 _SHOWN_TRACEBACK_LINES = 12
 _SUGGESTED_RULES = 4
-_COUNTS = {
-    Finding.STILL_FAILS: "still fail",
-    Finding.REGRESSES: "fail only on the new build",
-    Finding.PASSES: "break the old build and pass on the new",
-    Finding.OTHER_BUG: "show a nearby weakness",
-    Finding.UNANSWERED: "need an answer that was not recorded",
-    Finding.BEHAVES_OTHERWISE: "give other outputs",
-    Finding.NOTHING: "others pass",
+_COUNTS = {  # of one variant, and of several
+    Finding.STILL_FAILS: ("still fails", "still fail"),
+    Finding.REGRESSES: ("fails only on the new build", "fail only on the new build"),
+    Finding.PASSES: ("breaks the old build and passes on the new", "break the old build and pass on the new"),
+    Finding.OTHER_BUG: ("shows a nearby weakness", "show a nearby weakness"),
+    Finding.UNANSWERED: ("needs an answer that was not recorded", "need an answer that was not recorded"),
+    Finding.BEHAVES_OTHERWISE: ("gives other outputs", "give other outputs"),
+    Finding.NOTHING: ("other passes", "others pass"),
 }
 
 
@@ -94,7 +94,7 @@ def _print_facts(report: Diff) -> None:
 def _counts(report: Diff) -> str:
     """Each variant is in exactly one count."""
     counts = ((len(report.having(finding)), words) for finding, words in _COUNTS.items())
-    parts = ", ".join(f"{count:,} {words}" for count, words in counts if count)
+    parts = ", ".join(f"{count:,} {words[count > 1]}" for count, words in counts if count)
     return f"{len(report.outcomes):,} tried: {parts}" if report.outcomes else ""
 
 
@@ -105,8 +105,11 @@ def _extent(report: Diff) -> str:
         return (
             "stopped once the fix was rejected, so there may be more ways to fail" if report.has_more_variants else ""
         )
+    more = min(2 * max(limits.VARIANTS, len(report.outcomes)), limits.VARIANTS_MOST)
     paths = f"{terminal.count(report.paths, 'distinct path')} through the new build; " if report.paths else ""
-    return paths + ("--budget tries more variants" if report.has_more_variants else "no variants are left to try")
+    return paths + (
+        f"--budget {more} tries more variants" if report.has_more_variants else "no variants are left to try"
+    )
 
 
 def _heading(text: str, style: str = "bold") -> None:
@@ -187,8 +190,8 @@ def _print_not_covered(report: Diff) -> None:
     for line in lines[:_SHOWN_NOT_COVERED]:
         terminal.say(f"  {line}")
     _print_more(len(lines) - _SHOWN_NOT_COVERED)
-    if report.outcomes:
-        terminal.say("  whether the outputs for the incident and its variants are right: only failures are looked for")
+    for line in report.never_covered():
+        terminal.say(f"  {line}")
 
 
 def _print_fields(heading: str, fields: list[ChangedField], sides: tuple[str, str]) -> None:

@@ -77,7 +77,7 @@ budget = option(
     type=click.IntRange(1, limits.VARIANTS_MOST),
     default=limits.VARIANTS,
     metavar="VARIANTS",
-    help="The most variants to try on a fix.",
+    help="The most variants to try on a fix. Up to the default, the search ends once it finds no new paths.",
 )
 schema = option(
     "--schema",

@@ -119,6 +119,13 @@ class Column:
         return 0 < len(self.distinct) <= 12 and 4 * len(self.distinct) <= 3 * len(self.values)
 
     @cached_property
+    def holds_codes(self) -> bool:
+        """Whether a program made the texts, as opposed to a person: "R28", "EUR" and "paid", but not "Oslo"."""
+        texts = [value for value in self.distinct[:20] if isinstance(value, str)]
+        is_one_word = all(re.fullmatch(r"[\w-]+", text) for text in texts)
+        return bool(texts) and is_one_word and not any(text.istitle() and text.isalpha() for text in texts)
+
+    @cached_property
     def usual(self) -> Any:
         """A value that nothing is unusual about; MISSING where the healthy messages have none."""
         ordinary = [value for value in self.values if not plain_traits(value)] or self.values
@@ -130,6 +137,15 @@ class Column:
         templates = set(map(template_of, self._present.texts))
         are_few = len(templates) <= _MOST_TEMPLATES and len(self._present.texts) >= 3 * len(templates)
         return templates if are_few else set()
+
+    @property
+    def holds_figures(self) -> bool:
+        """Whether the texts are several numbers in a fixed pattern, as times, versions and addresses are."""
+        return (
+            bool(self._templates)
+            and all(it.startswith("0") and it.count("0") > 1 for it in self._templates)
+            and not self.numbers
+        )
 
     def breaks_the_template(self, value: Any) -> bool:
         return isinstance(value, str) and bool(self._templates) and template_of(value) not in self._templates

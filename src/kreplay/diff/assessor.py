@@ -26,13 +26,14 @@ from kreplay.diff.inputs import MESSAGE, Input, inputs_of
 from kreplay.diff.mutators.candidate import Candidate
 from kreplay.diff.notations import notations_in_the_code, real_notations
 from kreplay.diff.plausibility import Assessment, Plausibility, by_its_looks, field_name, is_within_reach, typed_like
+from kreplay.diff.siblings import NO_VALUE, in_another_field, is_as_optional
 from kreplay.diff.similarity import (
     decimals_of,
     has_the_same_structure,
     is_damaged_alike,
+    is_garbled,
     is_impossible_date,
     is_respelling,
-    is_sibling,
     type_of,
 )
 from kreplay.formats.calls.base import mapping
@@ -41,7 +42,6 @@ from kreplay.model.records import Call
 
 _PLAUSIBLY_DEEPER = 12
 _COMPARED_OBJECTS = 4
-_NO_VALUE = {"null", "missing"}
 _WELL_FORMED = (ORDINARY, "earlier")  # after such a cause, a garbled text is another problem
 
 
@@ -148,19 +148,27 @@ class Assessor:
                 continue
             if own is not None and isinstance(value, str) and value in self.notations(own):
                 assessment.has_another_notation = True
+            if plain_traits(value) & NO_VALUE and self._is_read_only_by_the_patch(field_name(slot)):
+                assessment.lacks_for_the_patch.add(field_name(slot))
             if plausibility > Plausibility.SUGGESTED:
                 if own is not None:
                     plausibility = self._in_place_of(own, value, plausibility, assessment)
                 elif within and not column.values:  # inside a value of a shape that the window does not have
                     plausibility = plausibility if plain_traits(value) else Plausibility.SEEN
                 else:
-                    plausibility = _elsewhere(causes, found.document, slot, column, plausibility, assessment)
+                    plausibility = in_another_field(causes, found.document, slot, column, plausibility, assessment)
             if plausibility is Plausibility.RELATED:
                 assessment.wrong_fields.add(general(slot))
             is_another_new_field = plausibility is Plausibility.RELATED and not column.values
-            if not (within or is_another_new_field) and (value is MISSING or plausibility > Plausibility.SUGGESTED):
+            is_like_the_cause = is_another_new_field or any(is_as_optional(it, slot, column) for it in causes)
+            is_like_the_cause |= within and not (own and value is MISSING and own.trait not in (*NO_VALUE, "empty"))
+            if not is_like_the_cause and (value is MISSING or plausibility > Plausibility.SUGGESTED):
                 assessment.other_bad_fields.add(field_name(slot))
             assessment.plausibility = max(assessment.plausibility, plausibility)
+
+    def _is_read_only_by_the_patch(self, name: str) -> bool:
+        is_filled = any(not plain_traits(it) & NO_VALUE for it in self._incidents_by_name.get(name, ()))
+        return is_filled and name in self._constants.keys and name not in self._old_constants.keys
 
     def _lacking_from_the_incident(self, found: Input) -> dict[Slot, Any]:
         """The fields that the incident's objects have and this input's lack. The window may not know them."""
@@ -209,9 +217,9 @@ class Assessor:
         ):
             return Plausibility.SEEN  # at another depth
         traits, usual = plain_traits(value), column.usual if column.values else [*in_the_incident, MISSING][0]
-        if traits & _NO_VALUE:
+        if traits & NO_VALUE:
             is_optional = value is MISSING and (field_name(slot) in self._old_constants.optional_keys)
-            is_a_cause = any(it.trait in _NO_VALUE for it in self._cause.fields)  # then `_elsewhere` decides
+            is_a_cause = any(it.trait in NO_VALUE for it in self._cause.fields)  # then `in_another_field` decides
             return Plausibility.SUGGESTED if is_optional and not is_a_cause else Plausibility.MALFORMED
         if usual is MISSING or usual is None:
             is_known = field_name(slot) in self._old_constants.keys or field_name(slot) in self._incidents_by_name
@@ -220,7 +228,7 @@ class Assessor:
             return Plausibility.SUGGESTED if is_read or has_a_schema else Plausibility.ODD
         if not any(type_of(value) == type_of(it) for it in (usual, *column.distinct[:20])):
             return Plausibility.MALFORMED
-        if is_impossible_date(value):
+        if is_garbled(value, [*column.distinct, *in_the_incident]):
             return Plausibility.MALFORMED
         if traits:
             return Plausibility.ODD if is_within_reach(value, column) else Plausibility.MALFORMED
@@ -246,24 +254,37 @@ class Assessor:
     ) -> Plausibility:
         """Of a value that is wrong too, in the cause's own field."""
         traits, usual = plain_traits(value), cause.column.usual
-        if cause.trait in (*_NO_VALUE, "empty"):
-            is_related = bool(traits & _NO_VALUE) or ("empty" in traits and type_of(value) == type_of(usual))
+        if isinstance(value, str) and isinstance(cause.value, str) and self._is_garbage_in_place_of(cause, value):
+            return Plausibility.MALFORMED
+        if cause.trait in (*NO_VALUE, "empty"):
+            is_related = bool(traits & NO_VALUE) or ("empty" in traits and type_of(value) == type_of(usual))
         elif type_of(value) != type_of(cause.value):
             is_related = cause.trait == "extra" and {type(value), type(cause.value)} == {dict, list}
-        elif traits & {*_NO_VALUE, "empty"} and cause.trait != "malformed":
+        elif traits & {*NO_VALUE, "empty"} and cause.trait != "malformed":
             is_related = cause.trait == "type" and isinstance(value, list | dict)
         elif as_number(value) is not None and as_number(cause.value) is not None:
             is_related = is_within_reach(value, cause.column, cause.value)
         elif isinstance(value, str):
-            is_well_formed = cause.trait in _WELL_FORMED and not is_impossible_date(cause.value)
-            if is_well_formed and (is_impossible_date(value) or template_of(value) != template_of(cause.value)):
-                return Plausibility.MALFORMED
             return self._text_in_place_of(cause, value, assessment)
         else:
             is_related = cause.trait != "type" or has_the_same_structure(value, cause.value)
         assessment.is_wrong_otherwise |= is_related and bool(traits - plain_traits(cause.value))
         assessment.replaces_the_cause |= is_related
         return Plausibility.RELATED if is_related else otherwise
+
+    def _is_garbage_in_place_of(self, cause: CauseField, text: str) -> bool:
+        """Where the incident had a valid value that the code could not handle, an invalid one is another problem."""
+        healthy, pattern = cause.column.distinct, template_of(cause.value)
+        if is_impossible_date(cause.value) or text in self.notations(cause):
+            return False
+        if cause.trait == "empty":
+            return cause.column.breaks_the_template(text)
+        if cause.column.holds_figures and "0" in pattern and "0" not in template_of(text):
+            return True
+        is_another_number = cause.trait == "symbol" and "0" in pattern and pattern in map(template_of, healthy)
+        is_valid = cause.trait in _WELL_FORMED or is_another_number or bool(real_notations(cause.value, healthy))
+        is_alike = template_of(text) == pattern or None not in (as_number(text), as_number(cause.value))
+        return is_valid and (not is_alike or is_garbled(text, [*healthy, cause.value]))
 
     def _text_in_place_of(self, cause: CauseField, text: str, assessment: Assessment) -> Plausibility:
         symbols = [
@@ -283,35 +304,10 @@ class Assessor:
         is_plain = not plain_traits(text) - plain_traits(cause.value)
         assessment.has_other_characters |= cause.trait == "characters" and is_plain
         if cause.slot == PAYLOAD:
+            assessment.has_other_characters |= text in self.notations(cause)
             assessment.is_damaged_alike |= is_damaged_alike(text, cause)
         assessment.replaces_the_cause = True
         return Plausibility.RELATED
-
-
-def _elsewhere(
-    causes: list[CauseField],
-    document: Document,
-    slot: Slot,
-    column: Column,
-    otherwise: Plausibility,
-    assessment: Assessment,
-) -> Plausibility:
-    """Of a wrong value in a field that is not the cause's."""
-    value = document.get(slot)
-    traits = plain_traits(value) | set(column.unusual_traits(value))
-    for cause in (it for it in causes if it.trait in traits or (it.trait in _NO_VALUE and traits & _NO_VALUE)):
-        if not is_sibling(cause, slot, column):
-            # A zero can empty a sum or a range from any field, but a null or an overlong text is the field's own fault.
-            return otherwise if cause.trait in ("zero", "empty", "extra") else Plausibility.MALFORMED
-        assessment.moves_the_cause = True
-        is_nullable = value is None and None in document.choices(slot)
-        # A converter that writes a list of one element as that element, or the reverse, does so for every list.
-        is_rewrapped = (
-            cause.trait == "type" and type(value) is type(cause.value) and list in (type(value), type(column.usual))
-        )
-        assessment.move_is_to_be_expected |= is_nullable or is_rewrapped or cause.trait == "characters"
-        return Plausibility.RELATED
-    return otherwise
 
 
 def _answer(call: Call) -> tuple[object, ...]:

@@ -145,9 +145,18 @@ def _content(message: Message) -> object:
 def _field(subject: Subject, slot: Slot, trait: str) -> CauseField:
     source = subject.title if subject.is_answer else MESSAGE
     value, column = subject.document.get(slot), subject.population.column(slot)
-    if trait == ORDINARY and column.breaks_the_template(value):
-        trait = "shape"
-    return CauseField(subject.title, source, subject.at, slot, value, trait, column)
+    return CauseField(subject.title, source, subject.at, slot, value, _what_is_wrong(value, trait, column), column)
+
+
+def _what_is_wrong(value: Any, strongest: str, column: Column) -> str:
+    """The trait that says most about the value. The strongest may say only that a short window lacks it."""
+    if strongest == ORDINARY and column.breaks_the_template(value):
+        return "shape"
+    if strongest == "type" and type(value) is type(column.usual) and "empty" in plain_traits(value):
+        return "empty"
+    if strongest == "symbol" and not column.holds_codes and "characters" in column.unusual_traits(value):
+        return "characters"
+    return strongest
 
 
 def _unusual_fields(subject: Subject, anomaly: Anomaly) -> list[CauseField]:

@@ -100,6 +100,11 @@ def _lacks_another_field(evidence: Evidence) -> bool:
     return is_named and not names_one_of(evidence.incident.message, fields)
 
 
+def _lacks_what_the_patch_reads(evidence: Evidence) -> bool:
+    """A fix may rely on what came with the cause, such as the old row of a deletion."""
+    return names_one_of(failures.source_line(evidence.new.failure), evidence.assessment.lacks_for_the_patch)
+
+
 def _has_the_same_cause(evidence: Evidence) -> bool:
     if not evidence.keeps_the_cause or evidence.assessment.changes_an_answer:
         return False
@@ -109,7 +114,14 @@ def _has_the_same_cause(evidence: Evidence) -> bool:
         is_comparable = evidence.plausibility is Plausibility.ODD and same_words(
             evidence.incident, evidence.new.failure
         )
-    return is_comparable and evidence.new_when_healed() is None
+    if not is_comparable:
+        return False
+    if (healed := evidence.new_when_healed()) is None:
+        return True
+    # A healthy value for the incident's handler may not suit another one. It is enough that the very error is gone.
+    is_the_very_error = evidence.cause_stands_out and same_words(evidence.incident, evidence.new.failure)
+    has_moved_on = healed.step == evidence.new.step and not same_words(evidence.incident, healed.failure)
+    return is_the_very_error and has_moved_on and evidence.plausibility is Plausibility.SEEN
 
 
 def _is_away_from_the_incidents_line(evidence: Evidence) -> bool:
@@ -198,7 +210,8 @@ RULES = (
     Rule(_regresses, Finding.REGRESSES, "the old build gets through"),
     Rule(_is_malformed, Finding.OTHER_BUG, "the input is malformed in a way that the incident's was not"),
     Rule(_lacks_another_field, Finding.OTHER_BUG, "the error is about another field"),
-    Rule(_has_the_same_cause, Finding.STILL_FAILS, "it gets through once the incident's cause is healed"),
+    Rule(_lacks_what_the_patch_reads, Finding.OTHER_BUG, "the fix needs a field that the incident's message has"),
+    Rule(_has_the_same_cause, Finding.STILL_FAILS, "the failure goes away once the incident's cause is healed"),
     Rule(_repeats_the_mistake, Finding.STILL_FAILS, "the old build makes the incident's mistake on another line"),
     Rule(_is_away_from_the_incidents_line, Finding.OTHER_BUG, _UNRELATED),
     Rule(_breaks_the_invariant_in_another_way, Finding.OTHER_BUG, "the invariant breaks in another way"),

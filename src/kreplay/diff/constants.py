@@ -67,6 +67,8 @@ class Constants:
 
     def _groups_in(self, node: ast.AST) -> Iterator[_Group]:
         match node:
+            case ast.Compare(left=ast.Name(id="__name__")):
+                return
             case ast.Compare(left=left, ops=[ast.In() | ast.NotIn()], comparators=[right]) if self._values(left):
                 yield _Group(self._names(right), self._values(left), "part")
             case ast.Compare(left=left, comparators=others):

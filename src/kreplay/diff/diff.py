@@ -15,6 +15,8 @@ from kreplay.diff.classify import REFUSALS, Finding
 from kreplay.diff.constants import Constants
 from kreplay.diff.editing import Steps
 from kreplay.diff.finds import make_finds
+from kreplay.diff.mutators.reads import time_of_day
+from kreplay.diff.mutators.world import zone_named
 from kreplay.diff.report import Diff
 from kreplay.diff.runner import VariantRunner, tight_caps
 from kreplay.diff.search import ENOUGH_REPRODUCING, Search
@@ -78,7 +80,7 @@ def diff(
                 cause = report.cause = experiments.find_cause()
                 if report.changed_fields and experiments.changes_follow_from(cause):
                     is_settled = False
-                if not is_settled and not experiments.loses_healthy_messages():
+                if experiments.fails_only_at_some_times() or not (is_settled or experiments.loses_healthy_messages()):
                     experiments.search(cause, read_sources(fixture, old, new), budget or limits.VARIANTS, progress)
     report.unchecked += report.new.judgement.unchecked()
     if new.answers and report.outcomes and not report.new.judgement.supplied:
@@ -199,6 +201,23 @@ class _Experiments:
         report.unchecked.append("whether the changed outputs are right: they follow from the message with the cause")
         return True
 
+    def fails_only_at_some_times(self) -> bool:
+        """Whether the new build gets further, reads the clock where the recording does not, and fails by that reading.
+
+        Such a fix is partial, as it would be had the incident come at another hour.
+        """
+        fixture, step, new = self._fixture, self._incident.step, self._report.new.judgement
+        if (
+            new.seen is None
+            or new.seen.step != step
+            or not new.trace.improvised_reads
+            or not 0 <= step < len(fixture.steps)
+        ):
+            return False
+        times = time_of_day(fixture.steps, step, zone_named(fixture.process.time_zone))
+        variants = (fixture.derive(it.steps, step, it.change, recorded_steps=step) for it in times)
+        return any(not new_failures(it, self._new.play(it), self._report.rules) for it in variants)
+
     def loses_healthy_messages(self) -> bool:
         """Whether the new build changes or drops the outputs for the other messages of a failing batch."""
         report, fixture, step = self._report, self._fixture, self._incident.step
@@ -234,6 +253,8 @@ class _Experiments:
         report.finds = make_finds(report.failed, self._old, self._new, report.rules)
         in_the_window = self._new.arcs_of_the_window()
         report.sources, report.arcs = sources, None if in_the_window is None else search.arcs | in_the_window
+        if not report.finds and report.new.judgement.seen is not None:
+            return None  # the failure on the incident itself stands
         if not report.finds:
             self._note_what_was_not_covered(sources)
         return report.conclude(*_verdict_of_the_search(report))

@@ -55,6 +55,12 @@ class GuidedMutators:
         """Each field takes the constants that the code has for it."""
         return interleave(_each(message, slot, self._constants_for(message, slot)) for slot in _slots(message))
 
+    def in_other_notations(self, message: EditableMessage) -> Stream:
+        """The cause's text as its producer may write it too."""
+        for field in (it for it in self._cause_fields if isinstance(it.value, str)):
+            for text in self._assessor.notations(field):
+                yield from message.set(field.slot, text, family=KIND)
+
     def combinations(self, message: EditableMessage, choose: random.Random) -> Stream:
         """Two to four fields change at once. Coverage cannot lead to `a and b`, since `a` alone takes no new branch."""
         pools = {slot: [*self._constants_for(message, slot), *self._nearby(message, slot)] for slot in _slots(message)}
@@ -171,7 +177,7 @@ class GuidedMutators:
         values = others_of_its_kind(anomaly, field.column, message.document.choices(field.slot))
         if isinstance(field.value, str):
             text, healthy = field.value, field.column.distinct
-            streams = [values, iter(self._assessor.notations(field)), notations.other_notations(text)]
+            streams = [values, notations.other_notations(text)]
             if field.slot == PAYLOAD:
                 streams += [notations.damaged(healthy), notations.other_bytes(text)]
             values = interleave([*streams, notations.respellings(text, healthy)])

@@ -15,12 +15,18 @@ from kreplay.model.text import decode_exactly, encode_exactly
 
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
 _QUANTITY = re.compile(r"\d+ ?[A-Za-z]{1,3}(?![a-z]) ?")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?")
+_SEPARATED_NUMBER = re.compile(
+    r"-?\d+(?:(?P<group>[.,' ])\d{3}(?:(?P=group)\d{3})*)?(?:(?P<point>[.,])(?P<decimals>\d{1,9}))?"
+)
+_VERSION_SUFFIXES = ("-rc1", "-beta.2", "+build5")  # as Semantic Versioning has them
 _NEXT_LETTERS = str.maketrans(
     string.ascii_letters, "".join(it[1:] + it[0] for it in (string.ascii_lowercase, string.ascii_uppercase))
 )
 _EXAMPLE_TIME = datetime(2025, 3, 14, 10, 30, 15, tzinfo=timezone.utc)
 _LONGEST = 1_000
 _PARTS = 40
+_PATTERNS = 3
 _NUMBERS = 4
 _SYMBOLS = 4
 _EDITED_BYTES = 24
@@ -44,16 +50,60 @@ def other_days(text: str) -> list[str]:
 def real_notations(text: str, healthy: list[Any]) -> list[str]:
     """Notations that a producer of this text may well use too.
 
-    For an ISO 8601 time, those are other zones and precisions. For a text that leaves out one of the quantities that
-    healthy texts have, as "PT12M" does beside "PT30M10S", they are the texts that leave out another.
+    Empty unless the text is a valid value in another notation. If it is, a fix must read it, and need not read garbage.
     """
-    if time := _ISO_TIME.fullmatch(text):
-        seconds = f"{time[1]}T{time[2] or '10:30'}{time[3] or ':00'}"
-        zones = [seconds + end for end in ("Z", "+02:00", "-05:00", "", ".250Z", ".250000", "+00:00")]
-        return [*zones, time[1], seconds.replace("T", " ")]
-    usual = next((it for it in reversed(healthy) if isinstance(it, str) and len(it) <= _LONGEST), "")
+    texts = [it for it in healthy if isinstance(it, str) and 0 < len(it) <= _LONGEST]
+    families = (_times, _encodings, _numbers, _quantities, _affixes) if len(text) <= _LONGEST else ()
+    return next(filter(None, (family(text, texts) for family in families)), [])
+
+
+def _times(text: str, healthy: list[str]) -> list[str]:
+    """An ISO 8601 time in other zones and precisions."""
+    if not (time := _ISO_TIME.fullmatch(text)):
+        return []
+    seconds = f"{time[1]}T{time[2] or '10:30'}{time[3] or ':00'}"
+    zones = [seconds + end for end in ("Z", "+02:00", "-05:00", "", ".250Z", ".250000", "+00:00")]
+    return [*zones, time[1], seconds.replace("T", " ")]
+
+
+def _encodings(text: str, healthy: list[str]) -> list[str]:
+    """A document with a byte order mark, in the other encoding that programs write with one."""
+    is_a_document = text.startswith(("\ufeff{", "\ufeff["))
+    return [text, decode_exactly(text.encode("utf-16-le", "replace"))] if is_a_document else []
+
+
+def _numbers(text: str, healthy: list[str]) -> list[str]:
+    """For "12,50" or "1,250.00": the lowest and the highest healthy number, with the same separators."""
+    numbers = sorted(float(it) for it in healthy if _PLAIN_NUMBER.fullmatch(it))
+    found = _SEPARATED_NUMBER.fullmatch(text)
+    if not found or not numbers or _PLAIN_NUMBER.fullmatch(text):
+        return []
+    point = found["point"] or ("," if found["group"] == "." else ".")
+    separators = str.maketrans({".": point, ",": found["group"] or "."})
+    decimals = len(found["decimals"] or "")
+    return [f"{it:,.{decimals}f}".translate(separators) for it in (numbers[0], numbers[-1])]
+
+
+def _quantities(text: str, healthy: list[str]) -> list[str]:
+    """For a text that leaves out a quantity, as "PT12M" does beside "PT30M10S": those that leave out another."""
+    usual = "".join(healthy[-1:])
     shorter = [(usual[: it.start()] + usual[it.end() :]).strip() for it in _QUANTITY.finditer(usual)]
     return shorter if template_of(text) in map(template_of, shorter) else []
+
+
+def _affixes(text: str, healthy: list[str]) -> list[str]:
+    """For a healthy pattern with more around it, as "2.1.0-rc1" is beside "2.0.3": other healthy texts with as much."""
+    patterns = {template_of(it): it for it in healthy}
+    if len(patterns) > _PATTERNS or not all(it[0] == "0" and not _PLAIN_NUMBER.fullmatch(it) for it in patterns):
+        return []
+    for pattern, example in patterns.items():
+        found = re.search(re.escape(pattern).replace("0", r"\d+"), text)
+        if found and found[0] != text:
+            before, after = text[: found.start()], text[found.end() :]
+            is_a_version = pattern == "0.0.0" and after.startswith(("-", "+"))
+            versions = [before + example + it for it in _VERSION_SUFFIXES if is_a_version]
+            return [before + it + after for it in patterns.values()] + versions
+    return []
 
 
 def notations_in_the_code(text: str, constants: Constants) -> list[str]:

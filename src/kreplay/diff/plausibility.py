@@ -35,13 +35,14 @@ class Assessment:
     is_damaged_alike: bool = False  # the cause is a damaged payload, and the variant's is another such
     has_other_characters: bool = False  # the cause is a special character in a text, and the variant has others
     has_another_notation: bool = False  # of the cause's text, which a real producer may use
-    notations_are_known: bool = False  # for the cause's text, whether or not the variant has one
+    notations_are_known: bool = False  # the code lists others for the cause's text, whether or not the variant has one
     changes_an_answer: bool = False  # a dependency or the Kafka client answers otherwise
     has_an_outage: bool = False
     edited_steps: set[int] = field(default_factory=set)  # those with an input that the window does not have
     wrong_fields: set[Slot] = field(default_factory=set)  # those that are wrong in the way that the cause is
     has_a_reshaped_text: bool = False  # in the cause's field, and it differs from the cause in more than its numbers
     other_bad_fields: set[str] = field(default_factory=set)  # the names of absent or unusual fields, but the cause's
+    lacks_for_the_patch: set[str] = field(default_factory=set)  # absent fields of the incident that only the fix reads
 
     @property
     def is_made_up(self) -> bool:

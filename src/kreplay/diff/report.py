@@ -72,6 +72,11 @@ class Diff:
         branches = (f"{it.file}:{it.line} in the patch: {it.what}" for it in self.untaken_branches)
         return [*branches, *self.unchecked]
 
+    def never_covered(self) -> list[str]:
+        """What no search can check. Unlike `not_covered`, it does not count under `strict`."""
+        outputs = "whether the outputs for the incident and its variants are right: only failures are looked for"
+        return [outputs] if self.outcomes and not self.finds else []
+
     def failing_fixtures(self) -> list[tuple[int, Fixture]]:
         """Each numbered variant that rejects the fix, whole, as a fixture that stands by itself."""
         return [
@@ -112,7 +117,7 @@ class Diff:
             "silently_dropped": [_entry(it) for it in self.outcomes if it.dropped_silently],
             "untaken_branches": [vars(it) for it in self.untaken_branches],
             "rests_on_supplied_answers": self.rests_on_supplied_answers,
-            "unchecked": self.not_covered(),
+            "unchecked": [*self.not_covered(), *self.never_covered()],
             "rules": list(self.rules.used),
             "warnings": self.warnings,
         }

@@ -2,7 +2,8 @@
 
 It goes in rounds. The numbered variants come first; then `Stacker` edits further whatever took a new path through the
 new build. What a round holds depends only on the results of the rounds before it, and the budget counts variants, so
-the same fixture and builds give the same finds on any machine. The search ends with the round that rejects the fix.
+the same fixture and builds give the same finds on any machine. The search ends with the round that rejects the fix,
+or once it has stopped finding new paths.
 """
 
 import itertools
@@ -28,6 +29,8 @@ _SLOW_ROUND = 12  # where each failure takes a whole cap of CPU time or memory
 _STACKED_PER_NUMBERED = 7  # once the first numbered variants have been played
 _ENOUGH_TO_EXCUSE = 280
 _MESSAGES_PER_PLAY, _MOST_FOR_MESSAGES = 100, 15
+_AT_LEAST = 440  # the planted partial fixes all show within 350 variants
+_WITHOUT_A_NEW_PATH = 160
 _BYTES_PER_PLAY = 64 * limits.KIB
 _EXCUSE = "the text is made up, and the fix takes other values in that field"
 
@@ -41,13 +44,14 @@ class Search:
         self._outcomes: list[Outcome] = []
         self.arcs: set[int] = set()  # that any variant took in the new build
         self.has_more = False
+        self._tried_at_the_last_new_path = 0
         self._lacks: set[object] = set()
         self._arcs_of_parents: dict[tuple[bool, Plausibility], set[int]] = defaultdict(set)
 
     def run(self, budget: int, failures_are_slow: bool, progress: Progress) -> list[Outcome]:
         spent, done = 0, itertools.count(1)
         variants = self._variants()
-        while spent < budget and not self._has_rejected(spent):
+        while spent < budget and not self._has_rejected(spent) and not self._has_levelled_off(spent, budget):
             is_early = spent < limits.NUMBERED_VARIANTS_FIRST
             size = (_SLOW_ROUND if failures_are_slow else _ROUND) if is_early else _LATER_ROUND
             this_round, round_ends = [], min(budget, spent + size)
@@ -77,6 +81,8 @@ class Search:
 
     def _learn(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
+        if outcome.assessment.plausibility <= Plausibility.RELATED and not outcome.arcs <= self.arcs:
+            self._tried_at_the_last_new_path = len(self._outcomes)
         self.arcs |= outcome.arcs
         failure = outcome.seen and outcome.seen.failure
         key = re.fullmatch(r"'([\w-]+)'", failure.message) if failure and failure.type == "KeyError" else None
@@ -97,6 +103,12 @@ class Search:
 
     def _reproducing(self) -> int:
         return sum(it.finding in (Finding.PASSES, Finding.STILL_FAILS) for it in self._outcomes)
+
+    def _has_levelled_off(self, spent: int, budget: int) -> bool:
+        """Later variants are ever less like real input. A budget above the default asks for them all the same."""
+        is_stale = len(self._outcomes) - self._tried_at_the_last_new_path >= _WITHOUT_A_NEW_PATH
+        has_evidence = self._reproducing() >= ENOUGH_REPRODUCING
+        return budget <= limits.VARIANTS and spent >= _AT_LEAST and is_stale and has_evidence
 
     def _has_rejected(self, spent: int) -> bool:
         """A made-up text rejects the fix only once the search has had time to find what would excuse it."""

@@ -5,21 +5,19 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from kreplay.diff.anomalies import Column, as_number, plain_traits
+from kreplay.diff.anomalies import as_number, plain_traits, template_of
 from kreplay.diff.cause import CauseField
-from kreplay.diff.documents import KEY, Slot, general
 from kreplay.model import failures
 from kreplay.model.records import Failure
 from kreplay.model.text import encode_exactly
 
-_IDENTIFIER_NAME = re.compile(r"(?:^|[_-])(?:id|uuid|key|ref|sku)$|[a-z](?:Id|ID)$")
-_FREE_TEXT_TRAITS = ("long", "characters", "not UTF-8")
 # Texts, numbers, and names that are not called: what differs between a line and its copy for another field.
 _OPERANDS = re.compile(r"""(["']).*?\1|\b\w+\b(?!\()""")
-_OPERATOR = re.compile(r"unsupported operand type\(s\) for ([^:=\s]+)")
+_OPERATOR = re.compile(r"unsupported operand type\(s\) for ([^:=\s]+)|has no attribute '(\w+)'")
 _OPERATOR_FAMILIES = {"-": "+", "/": "*", "//": "*"}
 _ISO_DATE = re.compile(r"(\d{4,9})-(\d{1,3})-(\d{1,3})(?:[T ](\d{1,3}):(\d{1,3})(?::(\d{1,3}))?)?")
 _EXAMINED = 200
+_YEARS = 50
 
 
 def type_of(value: Any) -> object:
@@ -62,6 +60,21 @@ def is_impossible_date(value: Any) -> bool:
     return False
 
 
+def is_garbled(value: Any, known: list[Any]) -> bool:
+    """Whether a text with the pattern of the known ones has numbers that no producer of those would write: a month 13,
+    a year that is centuries away, or a digit more or less where they all have the same width."""
+    if not isinstance(value, str) or is_impossible_date(value):
+        return isinstance(value, str)
+    alike = [it for it in known[-_EXAMINED:] if isinstance(it, str) and template_of(it) == template_of(value)]
+    if not alike or not re.match(r"\d+[-:/]\d", value):
+        return False
+    date, years = _ISO_DATE.match(value), [int(it[1]) for it in map(_ISO_DATE.match, alike) if it]
+    if date and years and not min(years) - _YEARS <= int(date[1]) <= max(years) + _YEARS:
+        return True
+    widths = {re.sub(r"\d", "0", it) for it in alike}
+    return len(widths) == 1 and re.sub(r"\d", "0", value) not in widths
+
+
 def is_respelling(text: Any, symbols: Iterable[Any]) -> bool:
     """Whether the text is one of the symbols in another case, or with other spaces, dashes or underscores."""
 
@@ -72,30 +85,6 @@ def is_respelling(text: Any, symbols: Iterable[Any]) -> bool:
     return isinstance(text, str) and any(letters(text) == letters(symbol) and text != symbol for symbol in known)
 
 
-def _is_an_identifier(slot: Slot) -> bool:
-    return slot == KEY or bool(_IDENTIFIER_NAME.search(str(slot[-1])))
-
-
-def _is_a_code(column: Column) -> bool:
-    """Whether a program made the field's texts, as opposed to a person: "R28", "EUR" and "paid", but not "Oslo"."""
-    texts = [value for value in column.distinct[:20] if isinstance(value, str)]
-    is_one_word = all(re.fullmatch(r"[\w-]+", text) for text in texts)
-    return bool(texts) and is_one_word and not any(text.istitle() and text.isalpha() for text in texts)
-
-
-def is_sibling(cause: CauseField, slot: Slot, column: Column) -> bool:
-    """Whether whatever put the cause into its field could as well have put it into this one."""
-    if slot[0] != cause.slot[0] or general(cause.slot)[: len(slot)] == general(slot):
-        return False  # a header is no sibling of a field, nor is an object of what it holds
-    if slot[0] == "header":
-        return True
-    if type_of(column.usual) != type_of(cause.column.usual):
-        return False
-    if _is_an_identifier(slot) and not _is_an_identifier(cause.slot):
-        return False
-    return not (cause.trait in _FREE_TEXT_TRAITS and _is_a_code(column) and not _is_a_code(cause.column))
-
-
 def same_words(one: Failure, other: Failure) -> bool:
     """The same exception with the same message, but for numbers and ids."""
     is_alike = failures.same_kind(one, other) and one.type == other.type
@@ -103,9 +92,9 @@ def same_words(one: Failure, other: Failure) -> bool:
 
 
 def same_operation(one: Failure, other: Failure) -> bool:
-    """False for two errors of one line that came from a sum and from a product, as in `price * count - discount`."""
+    """False for two errors of one line from different operators or methods, as in `price * count - discount`."""
     operators = (_OPERATOR.search(failure.message) for failure in (one, other))
-    return len({_OPERATOR_FAMILIES.get(found[1], found[1]) for found in operators if found}) < 2
+    return len({_OPERATOR_FAMILIES.get(found[1], found[1] or found[2]) for found in operators if found}) < 2
 
 
 def on_copied_lines(one: Failure, other: Failure) -> bool:

@@ -51,6 +51,9 @@ class Stacker:
         self._children: list[_Source] = []
         incident = Candidate(KEEP, "", analysis.steps, analysis.failing_step)
         self._add_root(incident, weight=6, least_plausible=Plausibility.MALFORMED)
+        for at in self._places[:1]:  # these are few and likely, so they get a source of their own
+            notations = self._guided.in_other_notations(self._message(incident, at))
+            self._roots.append(_Source(self._stacked(incident, notations), 6, Plausibility.MALFORMED))
         if (steps := cause.healed(analysis.steps)) is not None:
             self._add_root(replace(incident, change="the cause is healed", steps=steps), 2, Plausibility.ODD)
 
