@@ -103,7 +103,10 @@ def command(
 
         target = [reference, *(["--store", store] if store != options.DEFAULT_STORE else [])]
         again = ["kreplay", "diff", *target, "--old", old, "--new", new]
-        again += [word for rule in allow for word in ("--allow", rule)] + (["--", *words] if words else [])
+        given = [("--old-command", old_command), ("--new-command", new_command), ("--answers", answers_file)]
+        given += [*(("--schema", path) for path in schema), *(("--allow", rule) for rule in allow)]
+        again += [str(word) for pair in given if pair[1] for word in pair]
+        again += [*(["--strict"] if strict else []), *(["--", *words] if words else [])]
         # The report is a file to share, so its commands leave out --env, whose values may be secrets.
         commands = {find.name: replay_command(find, with_environment=False) for find in report.finds}
         write_for_user(html, diff_page(report, target, again, commands).encode())

@@ -50,7 +50,9 @@ def print_failure(fixture: Fixture, failure: Failure, step: int, display: Displa
         message = (display or Display(fixture, Path.cwd())).readable(messages[0])
         terminal.say("  ", (describe.message_line(message, _SHOWN_PAYLOAD).partition("  ")[2], "cyan"))
         if fixture.id and render(message.value, _SHOWN_PAYLOAD).is_shortened:
-            terminal.say((f"  shortened; `kreplay inspect --at {fixture.seq_of(step)} --full` shows all of it", "dim"))
+            terminal.say(
+                (f"  shortened; `kreplay inspect FIXTURE --at {fixture.seq_of(step)} --full` shows all of it", "dim")
+            )
     lines = failure.traceback.rstrip().split("\n")[-_SHOWN_TRACEBACK_LINES:] if failure.traceback else []
     ends_with_the_error = (
         bool(lines) and failure.type is not None and lines[-1].partition(":")[0].endswith(failure.type)

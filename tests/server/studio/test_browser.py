@@ -318,6 +318,9 @@ def test_the_archive_shows_its_coverage_over_time(site, page, tmp_path, monkeypa
     expect(page.locator(".with-gap")).to_have_count(len(over_time["gaps"]))
     expect(page.locator("#coverage")).to_contain_text("it has been deleted")
     looked_at(page, "find")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("tbody tr").first).to_contain_text("offset 142")
+    page.go_back()
     page.locator(".chart a").first.click()
     expect(page.locator("tbody tr")).to_have_count(5)
     page.get_by_role("link", name="in[0] offset 2").click()
@@ -327,13 +330,14 @@ def test_the_archive_shows_its_coverage_over_time(site, page, tmp_path, monkeypa
 
 
 def test_a_shadow_shows_its_changed_fields(site, page):
-    store, folder = site.lab.store, shutil.copytree(GOLDEN / "archive", site.lab.store.url, dirs_exist_ok=True)
+    store = site.lab.store
+    shutil.copytree(GOLDEN / "archive", store.url, dirs_exist_ok=True)
     [of_the_first_format] = reports.newest_first(store)
     source = (GOLDEN / "archive/build/service.py").read_text()
     changed = '{"total": total if total % 3 else -total, "currency": "EUR" if total != 171 else 1 / 0}'
     (site.lab.folder / "store/build/service.py").write_text(source.replace('{"total": total}', changed))
     build, settings = (
-        Build("v2", site.lab.folder / folder / "build", [sys.executable, "service.py"]),
+        Build("v2", site.lab.folder / "store/build", [sys.executable, "service.py"]),
         tasks.Settings(0, math.inf),
     )
     request = reports.Request("tiny", "v2", None, settings)
@@ -384,6 +388,8 @@ def test_from_signing_in_to_a_verified_fix_by_keyboard(site, page):
     expect(page.locator(".word")).to_have_text("fixed")
     expect(page.locator("#differences tr", has_text="value.amount")).to_contain_text(re.compile(r"\(absent\)\s*null"))
     expect(page.locator("#next")).to_contain_text("kreplay library add")
+    page.get_by_role("button", name="Copy").click()
+    assert page.evaluate("getSelection().toString()").startswith("kreplay library add")
     looked_at(page, "verified", ".word")
     page.locator("a.cell.good").first.click()
     expect(page.locator("tr:target")).to_be_visible()
@@ -433,6 +439,8 @@ def test_diff_writes_the_same_report_as_one_file(lab, page):
     page.goto((lab.folder / "out/report.html").as_uri())
     expect(page.locator(".word")).to_have_text(report["text"])
     expect(page.locator("td.new").first).to_have_text('"<i id=markup>"')
+    expect(page.locator("#changed-fields dd")).to_have_text(["100", '"<i id=markup>"'])
+    expect(page.locator("#next code")).to_contain_text(f"--new {changed.folder}")
     assert (status, report["verdict"], page.locator("script, link, #markup").count()) == (1, "regressed", 0)
 
 
@@ -457,4 +465,5 @@ def test_the_report_marks_an_untaken_branch_and_shows_text_that_is_not_utf_8(lab
     expect(page.locator("#patch .added", has_text="latin-1").locator(".ran.good")).to_be_visible()
     for text in (page.locator(".cause").text_content(), page.locator("main").text_content(), done.stdout):
         assert r"7;Ren\xe9e" in text and b"7;Ren".hex() not in text
+    expect(page.locator("#next code")).to_contain_text(f"--build {recording.build.folder}")
     looked_at(page, "report", ".word")

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from kreplay.diff import patch
@@ -21,32 +22,35 @@ _MAX_STEPS, _MAX_PER_STEP, _MAX_FIELDS, _MAX_VARIANTS = 20, 10, 40, 1_000
 _MAX_INPUTS, _PAYLOAD_CHARS, _TRACEBACK_CHARS = 3, 600, 8_000
 
 
-def of_execution(execution: Execution) -> dict[str, Any]:
-    """The details of one replay, which compare the recording with the build."""
+def of_execution(execution: Execution, folder: Path | None = None) -> dict[str, Any]:
+    """The details of one replay, which compare the recording with the build. `folder` has its Avro schemas."""
     fixture, judgement = execution.judgement.fixture, execution.judgement
     prologue: Any = [record for record in fixture.prologue if is_effect(record)]
     recorded = [Played(prologue), *(Played(step.effects, failures=[*step.failures]) for step in fixture.steps)]
     if fixture.failure.kind not in failures.NOT_THE_BUILDS:
         recorded[fixture.header.failing_step + 1].failures.append(fixture.failure)
-    steps = _differing(fixture, recorded, judgement.trace.played, judgement.outputs.rules, execution)
+    steps = _differing(
+        fixture, Display(fixture, folder), recorded, judgement.trace.played, judgement.outputs.rules, execution
+    )
     return {"sides": ["the recording", execution.build], **steps, "variants": []}
 
 
-def of_diff(report: Diff) -> dict[str, Any]:
+def of_diff(report: Diff, folder: Path | None = None) -> dict[str, Any]:
     """The details of a diff, which compare the old build with the new one."""
+    display = Display(report.fixture, folder)
     old, new = (side.judgement.trace.played for side in (report.old, report.new))
     return {
         "sides": [report.old.build, report.new.build],
-        **_differing(report.fixture, old, new, report.rules, report.new),
+        **_differing(report.fixture, display, old, new, report.rules, report.new),
         "variants": [_variant(variant) for variant in report.outcomes[:_MAX_VARIANTS]],
-        **_failing(report),
+        **_failing(report, display),
         "patch": report.sources and patch.as_json(report.sources, report.arcs),
     }
 
 
-def _failing(report: Diff) -> dict[str, Any]:
+def _failing(report: Diff, display: Display) -> dict[str, Any]:
     """Each variant that rejects the fix. Most share a traceback, so a variant has an index into `tracebacks`."""
-    display, rows = Display(report.fixture), list[dict[str, Any]]()
+    rows: list[dict[str, Any]] = []
     tracebacks: dict[str, int] = {}
     recorded = {_content(message) for step in report.fixture.steps for message in step.messages}
     for find in report.finds:
@@ -78,7 +82,7 @@ def _lines(display: Display, messages: Sequence[Message]) -> list[str]:
 
 
 def _differing(
-    fixture: Fixture, old: Sequence[Played], new: Sequence[Played], rules: Rules, execution: Execution
+    fixture: Fixture, display: Display, old: Sequence[Played], new: Sequence[Played], rules: Rules, execution: Execution
 ) -> dict[str, Any]:
     found = []
     for index, (one, other) in enumerate(zip(old, new, strict=False), PROLOGUE):
@@ -91,7 +95,6 @@ def _differing(
         if differences or one.failures or other.failures:
             found.append((index, differences, one, other))
     shown = found if len(found) <= _MAX_STEPS else [*found[: _MAX_STEPS - 1], found[-1]]
-    display = Display(fixture)
     return {"steps": [_step(fixture, display, *step) for step in shown], "differing_steps": len(found)}
 
 

@@ -120,7 +120,7 @@ class _Attempt:
         # A diff also starts with a plain replay, so that all scorecards are measured in the same way, and a cancelled
         # job has some evidence to keep.
         replayed = execution.replay(fixture, build, Rules(frozen.rules))
-        self._evidence = replayed.as_json() | {"details": details.of_execution(replayed)}
+        self._evidence = replayed.as_json() | {"details": details.of_execution(replayed, build.folder)}
         self._evidence |= scoring.score(self._job_store, spec, fixture, build, replayed.judgement.trace)
         self._require_ownership()
         self._job_store.save_evidence(self._job, self._evidence)
@@ -129,7 +129,7 @@ class _Attempt:
         if old:
             compared = diff(fixture, old[0], build, Rules(frozen.rules), self._runner.budget, progress=self._progress)
             report = compared.as_json() | {name: report[name] for name in ("scorecard", "drift")}
-            report["details"] = details.of_diff(compared)
+            report["details"] = details.of_diff(compared, build.folder)
             report["details"]["downloads"] = downloads.save(self._job_store, self._job, compared)
         for frozen_build in frozen.builds:  # a build's folder may have been edited during the replay
             registry.check(frozen_build, frozen.evaluator)

@@ -30,8 +30,13 @@ class Advice:
         return [word for rule in self.rules for word in ("--allow", rule)]
 
     @property
+    def _old(self) -> str:
+        """A build's name in Studio means nothing to a command line, so there the last commit stands for it."""
+        return str(self.result["details"]["sides"][0]) if self.diff_command else "git:HEAD"
+
+    @property
     def _diff(self) -> str:
-        return shlex.join(self.diff_command) or self._command("diff", *self._allow)
+        return shlex.join(self.diff_command) or self._command("diff", "--old", self._old, "--new", ".", *self._allow)
 
     def download_name(self, find: dict[str, Any]) -> str:
         """Empty if the find was not stored."""
@@ -52,7 +57,7 @@ class Advice:
     def steps(self) -> list[Step]:
         verdict, is_diff = self.result["verdict"], "old" in self.result
         new = self.result.get("new") or self.result
-        check = Step("Then check the fix again, against the build that failed.", self._diff)
+        check = Step("Then check the fix again. --old is the build that failed.", self._diff)
         if failed := self.result.get("finds") or (self.result.get("variants") or {}).get("failed"):
             first = failed[0]
             command = self.replay_find(first) if "name" in first else self.replay_variant(first["number"])
@@ -62,7 +67,7 @@ class Advice:
         if verdict == "fixed" and not is_diff:
             return [Step("A partial fix gets through this too. Check it against the build that failed.", self._diff)]
         if verdict == "fixed":
-            keep = self._command("library add", "--build", "git:HEAD", "--why", "REASON", "--owner", "TEAM")
+            keep = self._command("library add", "--build", self._old, "--why", "REASON", "--owner", "TEAM")
             return [Step("Before you commit the fix, keep the incident as a regression test.", keep)]
         if verdict in ("still_failing", "new_failure", "invariant_violated"):
             seq = str(new["failure"]["at"]["seq"]) if new.get("failure") else ""

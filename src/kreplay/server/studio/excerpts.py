@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-_FRAME = re.compile(r'^[ |]*File "(.*)", line (\d+)', re.MULTILINE)
-_UNINDENTED = re.compile(r"^(?!(?: *\|)? {4})", re.MULTILINE)
+# A frame's own line, and the source lines below it, which are indented further.
+_FRAME = re.compile(r'^(?P<indent>[ |]*)File "(?P<file>.*)", line (?P<line>\d+).*\n(?:(?P=indent) .*\n)*', re.MULTILINE)
 _UNFOLDED_LINES = 6
 
 
@@ -22,26 +22,18 @@ class Change(NamedTuple):
 
 
 def split_traceback(text: str, where: str | None = None) -> Traceback:
-    """`where` is "FILE:LINE …" of the service's own failing frame. Without it, that is the last frame."""
+    """`where` is "FILE:LINE in FUNCTION" of the service's own failing frame. Without it, that is the last frame."""
     text = text.strip("\n") + "\n"
     frames = list(_FRAME.finditer(text))
     if not frames:
         return Traceback("", "", "", text)
-    own = [frame for frame in frames if (place := re.match(r"(.+?):(\d+)", where or "")) and _is_at(frame, place)]
-    failing = (own or frames)[-1]
-    ends = [_end_of(frame, text) for frame in (failing, frames[-1])]
-    return Traceback(text[: failing.start()], text[failing.start() : ends[0]], text[ends[0] : ends[1]], text[ends[1] :])
+    own = [frame for frame in frames if where and _is_at(frame, where)]
+    start, end = (own or frames)[-1].span()
+    return Traceback(text[:start], text[start:end], text[end : frames[-1].end()], text[frames[-1].end() :])
 
 
-def _is_at(frame: re.Match[str], place: re.Match[str]) -> bool:
-    return frame[2] == place[2] and f"/{frame[1]}".endswith(f"/{place[1].lstrip('/')}")
-
-
-def _end_of(frame: re.Match[str], text: str) -> int:
-    """A frame's source lines are indented further than its own line."""
-    following = _UNINDENTED.search(text, text.index("\n", frame.end()) + 1)
-    next_frame = _FRAME.search(text, frame.end())
-    return min(match.start() for match in (following, next_frame) if match)
+def _is_at(frame: re.Match[str], where: str) -> bool:
+    return f"/{frame['file']}:{frame['line']}".endswith("/" + where.rpartition(" in ")[0].lstrip("/"))
 
 
 def is_long(lines: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 from starlette.responses import HTMLResponse, Response
 
 from kreplay.model.drift import Mark
@@ -139,7 +139,13 @@ def _find(context: RequestContext) -> Response:
         found = context.service.find(query) if query.service else None
     except (UsageError, NotFound) as refusal:  # shown beside the form, so that it can be corrected
         error = refusal
-    return _page(context, "find.html", query=query, found=found, error=error, services=services)
+    older = None
+    # The next page ends at this one's oldest time, which leads nowhere if one poll gave all of its messages.
+    if found and found["has_more"] and (until := found["items"][0]["time"]) != found["items"][-1]["time"]:
+        older = "?" + urlencode(
+            {name: value for name, value in structs.asdict(query).items() if value} | {"until": until}
+        )
+    return _page(context, "find.html", older=older, query=query, found=found, error=error, services=services)
 
 
 def _shadows(context: RequestContext) -> Response:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -100,7 +101,7 @@ def diff_page(
     report: Diff, target: Sequence[str], diff_command: Sequence[str], find_commands: dict[str, list[str]]
 ) -> str:
     """The report of `kreplay diff --html`: one self-contained file with no script. For the commands, see `Advice`."""
-    fixture, result = report.fixture, report.as_json() | {"details": details.of_diff(report)}
+    fixture, result = report.fixture, report.as_json() | {"details": details.of_diff(report, Path.cwd())}
     return render(
         "report_file.html",
         result=result,
