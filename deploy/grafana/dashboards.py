@@ -129,6 +129,9 @@ def recording() -> list:
             {"{{service}}: {{cause}}": events(m.ARCHIVE_DROPPED, recent, "service, cause") + " or on () vector(0)"},
         ),
         graph(
+            "Idle redaction rules", m.UNMATCHED_RULES.help, "short", {"worst pod": f"max({series(m.UNMATCHED_RULES)})"}
+        ),
+        graph(
             "Sidecar CPU",
             "The busiest sidecar, as a share of one core.",
             "percentunit",
@@ -174,6 +177,14 @@ def incidents() -> list:
         graph("Outbox", m.OUTBOX.help, "short", {"waiting": f"sum({series(m.OUTBOX)})"}),
         graph("Triggers", m.TRIGGERS.help, "short", {"{{outcome}}": events(m.TRIGGERS, recent, "outcome")}),
         graph("Trigger lag", "Triggers with no answer yet.", "short", {"waiting": f"sum({series(m.TRIGGER_LAG)})"}),
+        graph(
+            "Workers",
+            "Workers that are in their consumer group.",
+            "short",
+            {"in it": f"sum({series(m.WORKER_IN_GROUP)})"},
+        ),
+        graph("Results", m.RESULTS.help, "short", {"{{form}}": events(m.RESULTS, recent, "form")}),
+        graph("Webhook", m.WEBHOOKS.help, "short", {"{{outcome}}": events(m.WEBHOOKS, recent, "outcome")}),
         graph("Time to a verdict", m.REPLAY_SECONDS.help, "s", quantiles(m.REPLAY_SECONDS)),
         graph("Shadow tasks", m.SHADOW_TASKS.help, "short", {"{{outcome}}": events(m.SHADOW_TASKS, recent, "outcome")}),
         graph("Shadow lag", m.SHADOW_TASK_LAG.help, "short", {"waiting": f"sum({series(m.SHADOW_TASK_LAG)})"}),

@@ -1,7 +1,8 @@
 """An incident from before kreplay was installed."""
 
 import pytest
-from confluent_kafka import OFFSET_INVALID, Consumer, TopicPartition
+from confluent_kafka import OFFSET_INVALID, Consumer, KafkaError, TopicPartition
+from support.broker_faults import FETCH, FIND_COORDINATOR, refuse
 from support.lab import CLIENT_PRELUDE
 
 from kreplay.diff.diff import diff
@@ -53,6 +54,15 @@ def test_capture_commits_nothing_and_keeps_messages_as_they_are(lab):
     ):
         with pytest.raises(NotFound, match=words):
             read_range(settings, wanted)
+
+
+def test_capture_needs_no_right_to_a_group(own_broker_lab):
+    lab = own_broker_lab
+    lab.feed([1, 2, 3], False)
+    refuse(lab.broker, FIND_COORDINATOR, KafkaError.GROUP_AUTHORIZATION_FAILED)
+    refuse(lab.broker, FETCH, KafkaError.NOT_LEADER_FOR_PARTITION, times=1)  # so that the denial comes first
+    messages = read_range(settings_from(lab.broker.address), OffsetRange(lab.into, 0, None, None))
+    assert [it.value() for it in messages] == [b"1", b"2", b"3"]
 
 
 def test_the_steps_go_to_the_consumer_whichever_client_it_is(lab):

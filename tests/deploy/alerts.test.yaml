@@ -108,6 +108,27 @@ tests:
         eval_time: 45m
         exp_samples: [{labels: '{alertname="KreplayWorkerDown"}', value: 1}]
 
+  - name: a worker is kept out of its group, and another only rebalances
+    interval: 1m
+    input_series:
+      - {series: 'kreplay_worker_in_group{namespace="a", pod="denied"}', values: 0x20}
+      - {series: 'kreplay_worker_in_group{namespace="a", pod="rebalancing"}', values: 1x12 0 0 0 1x5}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="KreplayWorkerCannotConsume", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{pod="denied"}', value: 1}]
+
+  - name: a notice is given up, and another gets through after retries
+    interval: 1m
+    input_series:
+      - {series: 'kreplay_webhooks_total{namespace="a", pod="lost", outcome="failed"}', values: 0x5 1x15}
+      - {series: 'kreplay_webhooks_total{namespace="a", pod="late", outcome="retried"}', values: 0x5 3x15}
+      - {series: 'kreplay_webhooks_total{namespace="a", pod="late", outcome="failed"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (pod) (ALERTS{alertname="KreplayWebhookFailing", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{pod="lost"}', value: 1}]
+
   - name: the archive loses traffic, and an old loss is over
     interval: 1m
     input_series:

@@ -14,14 +14,20 @@ import fastavro
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from structlog.testing import capture_logs
 from support.made import saved
 from support.samples import fixture_of, message
+from support.taps import metric
 
 from kreplay.model.errors import NotReplayable, UsageError
 from kreplay.model.records import Call, Output, Snapshot
 from kreplay.privacy import RedactionRules, read_rules, redact
 from kreplay.privacy.pseudonyms import Pseudonyms
+from kreplay.privacy.redaction import redaction_of
+from kreplay.privacy.settings import RulesRedactor
+from kreplay.sidecar.main import Sidecar
 from kreplay.storage.store import fixtures
+from kreplay.storage.store.objects import Store
 
 KEY = b"a key for the tests only"
 NAME = "Ingrid Vanterpool"
@@ -212,6 +218,34 @@ def test_a_rule_that_would_be_ignored_is_an_error(tmp_path, text, words):
     with pytest.raises(UsageError) as raised:
         read_rules(tmp_path / "rules.toml")
     assert words in raised.value.message + raised.value.hint
+
+
+@pytest.mark.parametrize("typed", ['"email, phone"', '["email,phone,"]', '"email; phone"', '"""\nemail\nphone\n"""'])
+def test_several_rules_in_one_string(tmp_path, typed):
+    (tmp_path / "rules.toml").write_text(f'fields = {typed}\nheaders = "x-a, x-user"')
+    person = {"email": "ingrid@example.com", "phone": "555 0100 200"}
+    fixture = fixture_of([message(person | {"n": 1}, headers={"x-user": NAME.encode()})])
+    done = redaction_of(fixture, read_rules(tmp_path / "rules.toml"), KEY)
+    [after] = done.fixture.steps[0].messages
+    assert json.loads(after.value) == {name: pseudonyms.text(value) for name, value in person.items()} | {"n": 1}
+    assert (after.headers[0].value, done.unused) == (ALIAS.encode(), ["headers = x-a"])
+
+
+def test_a_field_with_a_comma_in_its_name_is_still_covered():
+    done = redaction_of(fixture_of([{"last, first": NAME}]), RedactionRules(fields=("last, first",)), KEY)
+    assert (json.loads(done.fixture.steps[0].messages[0].value), done.unused) == ({"last, first": ALIAS}, [])
+
+
+def test_a_sidecar_reports_the_rules_that_have_never_matched(tmp_path):
+    redactor = RulesRedactor(RedactionRules(fields=("name", "emial", "phone"), keys=("in", "inn"), omit=("kyc",)), KEY)
+    sidecar = Sidecar(tmp_path / "spool", Store(str(tmp_path)), redact=redactor)
+    with capture_logs() as logged:
+        for item in ({"name": NAME}, {"phone": "555 0100 200"}, {"name": NAME}):
+            redactor(fixture_of([item]))
+    warned = [entry["rule"] for entry in logged if entry["log_level"] == "warning"]
+    assert warned == ["emial", "phone", "keys = inn", "omit = kyc"]
+    assert redactor.unmatched == ["emial", "keys = inn", "omit = kyc"]
+    assert metric(sidecar, "unmatched_redaction_rules") == 3
 
 
 def test_the_command(lab):

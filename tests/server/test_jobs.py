@@ -82,6 +82,15 @@ def test_a_plain_trigger_has_the_whole_lifecycle(rig):
         assert json.loads(rig.store.get(key))["fixture"] == rig.fixture.id
 
 
+def test_a_triggers_unknown_fields_are_named_in_its_own_result(rig):
+    mistyped = rig.answer(build="fix", baseline="live", **{"\x1b[2J": 1})
+    guesses = [{"name": "baseline", "did_you_mean": "baseline_build"}, {"name": "\\x1b[2J", "did_you_mean": None}]
+    assert mistyped["unknown_fields"] == guesses and "Did you mean baseline_build?" in mistyped["warnings"][0]
+    plain = rig.answer(build="fix")
+    assert plain["replay_id"] == mistyped["replay_id"] and "unknown_fields" not in plain
+    assert rig.answer(biuld="fix")["unknown_fields"] == [{"name": "biuld", "did_you_mean": "build"}]
+
+
 def test_a_dry_run_reserves_nothing_and_a_key_binds_one_request(rig):
     before = rig.store.keys("")
     tried = rig.create("live", dry_run=True, idempotency_key="k")

@@ -277,7 +277,7 @@ def test_the_commands_on_s3(lab, s3, server):
 
     old, before = keep(s3, "a", 40), everything(s3)
     status, planned = lab.ask("prune", *where, "--older-than", "30 Days", "--dry-run", env=env)
-    assert (status, [it["id"] for it in planned["fixtures"]], planned["results"]) == (0, [old], 2)
+    assert (status, [it["id"] for it in planned["fixtures"]], planned["results"]) == (0, [old], 1)
     assert everything(s3) == before
     assert lab.ask("prune", *where, "--older-than=30d", "--max-size=1GiB", env=env) == (0, planned | {"dry_run": False})
     assert "Removed 1 fixture, 1 whole incident" in lab.kreplay("delete", row["id"][:8], *where, env=env).stdout

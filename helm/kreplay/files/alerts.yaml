@@ -93,6 +93,21 @@ groups:
           summary: "The worker in {{ $labels.namespace }} has had triggers waiting for 15 minutes."
           description: Verdicts come late. Triggers are kept on their topic meanwhile.
 
+      - alert: KreplayWorkerCannotConsume
+        expr: max by (namespace, pod) (kreplay_worker_in_group) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The worker {{ $labels.namespace }}/{{ $labels.pod }} cannot join its consumer group."
+          description: It answers no triggers. They are kept on their topic meanwhile.
+
+      - alert: KreplayWebhookFailing
+        expr: sum by (namespace, pod) (increase(kreplay_webhooks_total{outcome="failed"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} gave up on a notice to the webhook."
+          description: Nobody may have heard of an incident or a verdict. Studio and `kreplay list` have them.
+
       - alert: KreplayWorkerDown
         expr: absent(kreplay_trigger_lag)
         for: 15m

@@ -6,6 +6,7 @@ import click
 
 from kreplay.cli import connections, options, terminal
 from kreplay.cli.options import option
+from kreplay.infra import logs
 from kreplay.infra.kafka import settings_from
 from kreplay.model.approximate import is_approximate
 from kreplay.model.errors import UsageError
@@ -56,6 +57,7 @@ def command(
     With --topic, make a fixture from a range of offsets, without joining a group or committing. Such a fixture is
     approximate: it has no clock reads, random values, state or outputs. COMMAND is not run, but saved for `replay`.
     """
+    logs.configure()
     objects = Store(store, create=True)
     if topic or offsets or words:
         if not (topic and bootstrap and offsets):

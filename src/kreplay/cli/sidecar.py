@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kreplay.cli import archiving, daemons, options
+from kreplay.cli import archiving, daemons, options, webhooks
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.model.triggers import RECORDED_BUILD
@@ -40,6 +40,7 @@ from kreplay.storage.store.objects import Store
     "--redaction-key-file", type=click.Path(path_type=Path), metavar="FILE", help="[default: KREPLAY_REDACTION_KEY]"
 )
 @archiving.options
+@webhooks.options
 @daemons.options
 def command(
     spool: Path,
@@ -53,6 +54,9 @@ def command(
     archive: str | None,
     archive_size: str,
     archive_sample: float,
+    webhook_file: Path | None,
+    webhook_format: str,
+    studio_url: str | None,
     journal: str | None,
     kafka_config: Path | None,
     kafka_option: tuple[str, ...],
@@ -67,6 +71,7 @@ def command(
     """
     archive_settings = archiving.settings_from(archive, archive_size, archive_sample)
     logs.configure(log_format)
+    notices = webhooks.settings_from(webhook_file, webhook_format, studio_url, start_anyway)
     tune_process()
     stop = daemons.stop_on_signals()
     protection = load_protection(redact, redaction_key_file, stop, keep_trying=start_anyway)
@@ -76,7 +81,7 @@ def command(
     objects = Store(store, create=True)
     redis = RedisJournal(journal) if journal else None
     sender = kafka.Sender(kafka.settings_from(bootstrap, kafka_config, kafka_option)) if bootstrap else None
-    sidecar = Sidecar(spool, objects, redis, redaction, archive_settings)
+    sidecar = Sidecar(spool, objects, redis, redaction, archive_settings, notices)
     check_connections(start_anyway, objects, redis, sender)
     if sender:
         sidecar.sender.send_triggers(sender, trigger_build)

@@ -1,16 +1,18 @@
 """`kreplay worker`: consume triggers and replay the fixtures that they name."""
 
 from pathlib import Path
+from secrets import token_hex
 
 import click
 
-from kreplay.cli import daemons, options
+from kreplay.cli import daemons, options, webhooks
 from kreplay.cli.builds import open_named
 from kreplay.cli.options import option
 from kreplay.infra import kafka, logs
 from kreplay.infra.metrics import Metrics
 from kreplay.model.errors import UsageError
 from kreplay.model.rules import Rules
+from kreplay.notify.notifier import Notifier, export_metrics
 from kreplay.server.worker import lost
 from kreplay.server.worker.consumer import DEFAULT_GROUP, Worker
 from kreplay.server.worker.daemon import WorkerDaemon
@@ -34,7 +36,7 @@ from kreplay.storage.store.objects import Store
     metavar="NAME=DIR",
     help="A build that triggers may name: a folder, or agent:SOCKET for one in another container. Repeatable.",
 )
-@option("--check", is_flag=True, help="Only check the store, Redis, the broker and the builds, then exit.")
+@option("--check", is_flag=True, help="Only check the store, Redis, the topics, the group and the builds.")
 @option("--group", default=DEFAULT_GROUP, metavar="NAME", help="Workers of one group share the triggers.")
 @option("--result-format", type=click.Choice(["json", "avro"], case_sensitive=False), default="json")
 @option(
@@ -47,6 +49,7 @@ from kreplay.storage.store.objects import Store
 @options.budget
 @options.allow
 @options.environment
+@webhooks.options
 @daemons.options
 @options.words
 def command(
@@ -60,6 +63,9 @@ def command(
     budget: int,
     allow: tuple[str, ...],
     env: tuple[str, ...],
+    webhook_file: Path | None,
+    webhook_format: str,
+    studio_url: str | None,
     journal: str | None,
     kafka_config: Path | None,
     kafka_option: tuple[str, ...],
@@ -78,17 +84,21 @@ def command(
     Rules(allow)  # reports a malformed rule now, not at the first replay
     stop, measures = daemons.stop_on_signals(), Metrics("worker")
     objects = Store(store, create=True)
+    notices = webhooks.settings_from(webhook_file, webhook_format, studio_url, start_anyway and not check)
+    notifier = Notifier(notices, objects, measures, f"worker-{token_hex(8)}") if notices else None
+    export_metrics(measures)
     redis = RedisJournal(journal, "worker") if journal else None
     settings = {"group.id": group} | kafka.settings_from(bootstrap, kafka_config, kafka_option)
     with open_named(build, words, env) as builds:
-        handler = TriggerHandler(objects, builds, allow, budget)
+        handler = TriggerHandler(objects, builds, allow, budget, notifier)
         worker = Worker(settings, handler, measures, result_format == "avro")
         check_connections(start_anyway and not check, objects, redis, worker.sender)
         if check:
+            worker.check_access()
             logs.log.info("all answered", store=objects.url, journal=redis and redis.address, broker=bootstrap)
             return
         if metrics:
             measures.serve(metrics)
         logs.log.info("waiting for triggers", group=settings["group.id"], builds=list(builds), store=objects.url)
         shadows = shadow_loop(settings, handler.answer_shadow_task, measures)
-        WorkerDaemon(worker, handler, objects, measures, redis, lost_after, shadows).serve(stop)
+        WorkerDaemon(worker, handler, objects, measures, redis, lost_after, shadows, notifier).serve(stop)

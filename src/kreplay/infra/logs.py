@@ -20,6 +20,12 @@ def configure(style: str = "text", level: int = logging.INFO) -> None:
     )
 
 
+def warn_at_any_level(event: str, **fields: object) -> None:
+    """For a likely mistake in the user's input, which commands that keep their log quiet must report too."""
+    logger: Any = structlog.wrap_logger(structlog.PrintLogger(sys.stderr), wrapper_class=structlog.BoundLogger)
+    logger.warning(event, **fields)
+
+
 class Outage:
     """Logs once when a dependency goes away and once when it is back, however often it is tried in between."""
 

@@ -16,7 +16,7 @@ from prometheus_client import (
 from kreplay.infra.addresses import host_to_bind
 from kreplay.model.errors import UsageError
 
-Program = Literal["sidecar", "worker", "shadow"]
+Program = Literal["sidecar", "worker", "sidecar, worker", "shadow"]
 _BUCKETS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
@@ -66,7 +66,15 @@ ARCHIVE_DROPPED = _metric(
     "sidecar", "archive_dropped_bytes_total", "counter", "service cause", "Bytes of records that the archive lost."
 )
 ARCHIVE_BACKLOG = _metric("sidecar", "archive_backlog_bytes", "gauge", "", "Traffic that waits in the spool.")
+UNMATCHED_RULES = _metric(
+    "sidecar", "unmatched_redaction_rules", "gauge", "", "Redaction rules that have matched nothing so far."
+)
+WEBHOOKS = _metric(
+    "sidecar, worker", "webhooks_total", "counter", "event outcome", "Notices: sent, retried, or failed for good."
+)
 TRIGGER_LAG = _metric("worker", "trigger_lag", "gauge", "", "Triggers that this worker has yet to answer.")
+WORKER_IN_GROUP = _metric("worker", "worker_in_group", "gauge", "", "1 while the worker is in its consumer group.")
+RESULTS = _metric("worker", "results_total", "counter", "form", "Results published: whole, summary or none.")
 REPLAYS = _metric("worker", "replays_total", "counter", "service verdict", "Answered triggers, by verdict or error.")
 REPLAY_SECONDS = _metric("worker", "replay_duration_seconds", "histogram", "", "Time to answer a trigger.")
 LOST_RUNS = _metric("worker", "lost_runs_total", "counter", "service", "Runs whose heartbeat stopped with no end.")
@@ -86,7 +94,7 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double every pod's series
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self._collectors = {metric: self._make(metric) for metric in TABLE if metric.program == program}
+        self._collectors = {metric: self._make(metric) for metric in TABLE if program in metric.program}
 
     def _make(self, metric: Metric) -> Any:
         if metric.kind == "histogram":

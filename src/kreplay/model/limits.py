@@ -55,6 +55,31 @@ OUTBOX_COUNTS = 1_000
 SPILL_BYTES = 32 * MIB
 # Values of the label `seam` in one sidecar's metrics. Past it: the label is `other`.
 FAULT_METRIC_SEAMS = 32
+# An object that counts as small. Past it: it travels in parts of 5 MiB, four at a time.
+STORE_SMALL_OBJECT_BYTES = 2 * MIB
+# A request to a cloud's store (`AWS_TIMEOUT`, `GOOGLE_TIMEOUT`, `AZURE_TIMEOUT`). Past it: the store is unreachable.
+STORE_REQUEST_SECONDS = 30
+# A request for one part of a large object (the same variables). Past it: the store is unreachable.
+STORE_PART_SECONDS = 300
+# Attempts at a write that the store refuses with 429, 1 to 2 s apart. Past it: the store is unreachable.
+STORE_THROTTLED_ATTEMPTS = 6
+
+# --- The webhook
+
+# Silence while connecting to the webhook, or waiting for its answer. Past it: the attempt has failed.
+WEBHOOK_REQUEST_SECONDS = 10
+# One process's attempts at a notice, 2 to 60 s apart. Past it: counted as `failed`.
+WEBHOOK_ATTEMPTS = 6
+# How long a notice is left to the process that claimed it. Past it: another that has the notice may claim it.
+WEBHOOK_CLAIM_SECONDS = 420
+# Claims on one notice. Past it: counted as `failed`.
+WEBHOOK_CLAIMS = 3
+# Notices waiting in one process. Past it: a new one is counted as `failed`.
+WEBHOOK_WAITING = 200
+# The age of an incident or a verdict when a process first meets it. Past it: it is not announced.
+WEBHOOK_NEWS_SECONDS = 86_400
+# The webhook's URL. Past it: refused.
+WEBHOOK_URL_CHARACTERS = 4_096
 
 # --- The archive
 

@@ -33,6 +33,7 @@ class Payloads:
         self._rules, self._formats, self.visitor = rules, formats, visitor
         self.inside = lru_cache(maxsize=65_536)(self._inside)
         self.used: set[str] = set()  # the field rules that matched something
+        self.header_names: set[str] = set()
         self.unread: set[str] = set()  # the scopes in which a payload had to be replaced whole
 
     def _inside(self, location: Location, name: str) -> Location:
@@ -43,6 +44,7 @@ class Payloads:
         return inner.covered() if rules else inner
 
     def header(self, name: str, location: Location) -> Location:
+        self.header_names.add(name)
         return location.covered() if self._rules.covers_header(name) else self.inside(location, name)
 
     def payload(self, payload: bytes | None, location: Location, headers: Headers, strict: bool = True) -> bytes | None:

@@ -20,7 +20,7 @@ FEWEST_KEY_BYTES = 16
 class Redaction:
     fixture: Fixture
     values: int  # how many different values the rules matched
-    unused: list[str]  # field rules that matched nothing, as when one is mistyped
+    unused: list[str]  # rules that matched nothing, as when one is mistyped
     unread: list[str]  # where payloads could not be decoded, and were replaced whole
     left_out: list[str]
     warnings: list[str]  # sentences about a missing extra, an unusable schema or a broken plug-in
@@ -57,7 +57,7 @@ def redaction_of(fixture: Fixture, rules: RedactionRules, key: bytes) -> Redacti
     if collector.has_matched_any:
         omissions.append(Omission(KIND, "the values that the redaction rules cover", "pseudonyms stand for them"))
     redacted = replace(redacted, prologue=(*redacted.prologue, *omissions))
-    unused = [rule for rule in rules.fields if rule not in traversal.payloads.used]
+    unused = rules.unmatched(traversal.payloads.used, traversal.payloads.header_names, traversal.topics)
     warnings = [*formats.warnings, *([NEEDS_SQLGLOT] if traversal.calls.sql.lacked_the_parser else [])]
     return Redaction(redacted, len(collector.values) + len(collector.short_numbers), unused, unread, left_out, warnings)
 

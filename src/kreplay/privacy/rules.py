@@ -20,7 +20,9 @@ else:
     import tomli as tomllib
 
 ANY_ITEM = "*"  # in a path: an item of a list, or an entry of a table
-_KEYS = ("fields", "headers", "keys", "topics", "omit", "schemas")
+_GLOB_KEYS = ("headers", "keys", "topics", "omit")
+_KEYS = ("fields", *_GLOB_KEYS, "schemas")
+_SEPARATOR = re.compile(r"[,;\n](?![^\[]*\])")  # but not inside a glob's brackets
 _POSITION = re.compile(r"(field|column)\d+")
 _EXAMPLE = 'Write, for example: fields = ["email"]'
 
@@ -32,6 +34,16 @@ def _plain(name: str) -> str:
 
 def _matches(name: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(name.lower(), glob.lower()) for glob in globs)
+
+
+def _split(text: str) -> list[str]:
+    """The rules in a text such as "email, phone"."""
+    return [part.strip() for part in _SEPARATOR.split(text) if part.strip()] or [text]
+
+
+def _readings(texts: Iterable[str]) -> list[str]:
+    """Each text both split and whole, since a field's own name may have a comma in it."""
+    return list(dict.fromkeys(reading for text in texts for reading in (*_split(text), text)))
 
 
 @dataclass(frozen=True)
@@ -62,24 +74,28 @@ class RedactionRules:
         return cls(**lists, schemas=schemas).checked(f"{source}: ")
 
     def checked(self, prefix: str = "") -> "RedactionRules":
-        count = len(self.fields + self.headers + self.keys + self.topics + self.omit)
+        count = sum(len(_split(text)) for text in self.fields + self.headers + self.keys + self.topics + self.omit)
         if not count:
             raise UsageError(f"{prefix}there is no redaction rule", _EXAMPLE)
         if count > limits.REDACTION_RULES:
             message = f"{prefix}there are more than {limits.REDACTION_RULES:,} redaction rules"
             raise UsageError(message, "Join some with globs.")
-        for text, (_, segments) in zip(self.fields, self._fields, strict=True):
+        for text, (_, segments) in self._fields.items():
             if not segments:
                 raise UsageError(f"{prefix}the rule {text[:80]!r} names no field", "Write PATH or TOPIC:PATH.")
         return self
 
     @cached_property
-    def _fields(self) -> list[tuple[str, list[str]]]:
-        parsed = []
-        for text in self.fields:
+    def _globs(self) -> dict[str, list[str]]:
+        return {kind: _readings(getattr(self, kind)) for kind in _GLOB_KEYS}
+
+    @cached_property
+    def _fields(self) -> dict[str, tuple[str, list[str]]]:
+        parsed = {}
+        for text in _readings(self.fields):
             scope, _, path = text.rpartition(":")
             names = re.sub(r"\[[\d*]*\]", ".", path).split(".")
-            parsed.append((scope.strip() or "*", [name for name in map(_plain, names) if name not in ("", "$")]))
+            parsed[text] = scope.strip() or "*", [name for name in map(_plain, names) if name not in ("", "$")]
         return parsed
 
     def rules_covering(self, scope: str, path: tuple[str, ...]) -> list[str]:
@@ -87,28 +103,38 @@ class RedactionRules:
         names = [_plain(part) for name in path if name != ANY_ITEM for part in name.split(".")]
         return [
             text
-            for text, (glob, wanted) in zip(self.fields, self._fields, strict=True)
+            for text, (glob, wanted) in self._fields.items()
             if _matches(scope, [glob]) and _contains(names, wanted)
         ]
 
     def has_field_rule_for(self, scope: str) -> bool:
-        return any(_matches(scope, [glob]) for glob, _ in self._fields)
+        return any(_matches(scope, [glob]) for glob, _ in self._fields.values())
 
     def has_numbered_rule_for(self, scope: str) -> bool:
         """Whether the user has said which fields matter in payloads whose fields have only numbers."""
-        return any(_matches(scope, [glob]) and _POSITION.fullmatch(path[0]) for glob, path in self._fields)
+        return any(_matches(scope, [glob]) and _POSITION.fullmatch(path[0]) for glob, path in self._fields.values())
 
     def covers_header(self, name: str) -> bool:
-        return _matches(name, self.headers)
+        return _matches(name, self._globs["headers"])
 
     def covers_key(self, topic: str) -> bool:
-        return _matches(topic, self.keys)
+        return _matches(topic, self._globs["keys"])
 
     def covers_topic(self, topic: str) -> bool:
-        return _matches(topic, self.topics)
+        return _matches(topic, self._globs["topics"])
 
     def omits(self, topic: str) -> bool:
-        return _matches(topic, self.omit)
+        return _matches(topic, self._globs["omit"])
+
+    def unmatched(self, used_fields: set[str], headers: set[str], topics: set[str]) -> list[str]:
+        """The rules that matched nothing, given the field rules that did, and the headers and topics that were met."""
+        found = [rule for text in self.fields for rule in _split(text) if not {rule, text} & used_fields]
+        for kind in _GLOB_KEYS:
+            met = headers if kind == "headers" else topics
+            for text in getattr(self, kind):
+                idle = (rule for rule in _split(text) if not any(_matches(name, (rule, text)) for name in met))
+                found += [f"{kind} = {rule}" for rule in idle]
+        return list(dict.fromkeys(found))
 
 
 def _contains(names: list[str], wanted: list[str]) -> bool:

@@ -1,22 +1,50 @@
 """Makes the function that redacts, from the rules file and the key that options or variables name."""
 
 import os
+import threading
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from kreplay.formats.known import Formats
 from kreplay.infra.files import read_text
+from kreplay.infra.logs import log
 from kreplay.model.errors import UsageError
 from kreplay.model.fixture import Fixture
 from kreplay.model.records import Failure, Header, Process
 from kreplay.model.text import encode_exactly
-from kreplay.privacy.redaction import check_key, redact
-from kreplay.privacy.rules import read_rules
+from kreplay.privacy.redaction import check_key, redaction_of
+from kreplay.privacy.rules import RedactionRules, read_rules
 
 Redactor = Callable[[Fixture], Fixture]
 RULES, KEY, KEY_FILE = "KREPLAY_REDACT", "KREPLAY_REDACTION_KEY", "KREPLAY_REDACTION_KEY_FILE"
 _MARK = "redacted"
+
+
+class RulesRedactor:
+    """Redacts fixtures, and logs each rule that has matched nothing in any: its values may be going out as they are."""
+
+    def __init__(self, rules: RedactionRules, key: bytes) -> None:
+        self._rules, self._key = rules, key
+        self._lock = threading.Lock()
+        self._has_seen_messages = False
+        self.unmatched: list[str] = []
+
+    def __call__(self, fixture: Fixture) -> Fixture:
+        redaction = redaction_of(fixture, self._rules, self._key)
+        if fixture.message_count:
+            with self._lock:
+                self._note(redaction.unused)
+        return redaction.fixture
+
+    def _note(self, unused: list[str]) -> None:
+        if not self._has_seen_messages:
+            self._has_seen_messages, self.unmatched = True, unused
+            for rule in unused:
+                log.warning("a redaction rule has matched nothing so far; check its spelling", rule=rule)
+        for rule in self.unmatched:
+            if rule not in unused:
+                log.info("a redaction rule has now matched", rule=rule)
+        self.unmatched = [rule for rule in self.unmatched if rule in unused]
 
 
 def read_key(key_file: Path | None) -> bytes | None:
@@ -35,7 +63,7 @@ def redactor(rules_file: Path | None, key_file: Path | None) -> Redactor | None:
     if key is None:
         raise UsageError("redaction needs a key", f"Set {KEY_FILE} or {KEY}; `openssl rand -base64 32` makes one.")
     Formats(Fixture(Header("", 0, Failure("manual"), -1), Process(""), (), None, ()), rules.schemas)
-    return partial(redact, rules=rules, key=key)
+    return RulesRedactor(rules, key)
 
 
 def redactor_from_environment() -> Redactor | None:

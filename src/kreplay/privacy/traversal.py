@@ -25,6 +25,7 @@ class Traversal:
         self._values = Values(self.payloads)
         self.calls = Calls(self.payloads, self._values)
         self.left_out: set[str] = set()
+        self.topics: set[str] = set()
 
     def fixture(self, fixture: Fixture) -> Fixture:
         snapshot = fixture.snapshot and structs.replace(
@@ -62,6 +63,7 @@ class Traversal:
     def _message(self, item: _WithPayload) -> _WithPayload:
         rules, topic, payload = self._rules, item.topic or "", self.payloads.payload
         location = Location(topic, from_service=isinstance(item, Output))
+        self.topics.add(topic)
         if rules.omits(topic):
             self.left_out.add(topic)
             if (

@@ -12,7 +12,8 @@ from kreplay.infra import metrics as table
 from kreplay.infra.logs import Outage, log
 from kreplay.infra.metrics import Metrics
 from kreplay.model.errors import NotReplayable, Unreachable, UsageError
-from kreplay.privacy.settings import Redactor, mark_spool
+from kreplay.notify import notifier
+from kreplay.privacy.settings import Redactor, RulesRedactor, mark_spool
 from kreplay.sidecar import rings
 from kreplay.sidecar.archive.archiver import Archiver
 from kreplay.sidecar.archive.settings import ArchiveSettings
@@ -36,6 +37,7 @@ _MEASURE_SECONDS = 0.5
 _SWEEP_SECONDS = 30.0
 _SHUTDOWN_SECONDS = 10.0
 _ARCHIVE_SHUTDOWN_SECONDS = 40.0
+_WEBHOOK_SHUTDOWN_SECONDS = 3.0
 _REMEMBERED_ENDS = 32
 
 
@@ -47,6 +49,7 @@ class Sidecar:
         redis: RedisJournal | None = None,
         redact: Redactor | None = None,
         archive: ArchiveSettings | None = None,
+        notices: notifier.NoticeSettings | None = None,
     ) -> None:
         self._spool = spool
         self.metrics = Metrics("sidecar")
@@ -63,6 +66,12 @@ class Sidecar:
         self._ends = LocalJournal(spool / "ended") if redis else None
         self._mirror = Mirror(self._journal, redis, self.metrics, redact)
         self.sender = OutboxSender(self._outbox, store, source, self.metrics, redact)
+        self._notifier = notifier.Notifier(notices, store, self.metrics, source, spool / "outbox") if notices else None
+        if self._notifier:
+            self.sender.on_new_incident = self._notifier.new_incident
+        notifier.export_metrics(self.metrics)
+        if isinstance(redact, RulesRedactor):
+            self.metrics.of(table.UNMATCHED_RULES).set_function(lambda: len(redact.unmatched))
         self._unsupported = UnsupportedClients(spool, self.metrics)
         self._faults = TapFaults(self.metrics)
         self._runs: dict[Path, Run] = {}
@@ -122,6 +131,8 @@ class Sidecar:
         """Runs until `stop` is set. Then waits up to `linger_seconds` for the runs to end, and drains once more."""
         self._mirror.start()
         self.sender.start()
+        if self._notifier:
+            self._notifier.start()
         self.take_over()
         if self.archiver:
             self.archiver.start(lambda: bool(self._outbox.waiting(FAILURE)))
@@ -138,6 +149,8 @@ class Sidecar:
                 self._mirror.ended(run.info)
         self.sender.finish(_SHUTDOWN_SECONDS)
         self._mirror.finish(2)
+        if self._notifier:
+            self._notifier.finish(_WEBHOOK_SHUTDOWN_SECONDS)
         if self.archiver:
             self.archiver.finish(_ARCHIVE_SHUTDOWN_SECONDS)
 

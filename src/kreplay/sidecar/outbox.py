@@ -2,7 +2,8 @@
 
 import shutil
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -103,18 +104,28 @@ class Outbox:
             self._counts.seen_keys = [*self._counts.seen_keys, key][-_REMEMBERED_KEYS:]
             self._write(_COUNTS, msgspec.json.encode(self._counts))
 
-    def take_count(self) -> Occurrence | None:
-        """The next count to deliver. Calling again confirms that the last one was stored, unless it was put back."""
+    def take_counts(self) -> Iterator[Occurrence]:
+        """The counts to deliver. Asking for the next confirms that the last one was stored, unless it was put back.
+
+        Repeats that come in meanwhile wait for the next call. In a crash loop they would otherwise rewrite one tally
+        without a pause, and keep new incidents waiting.
+        """
+        with self._lock:
+            incidents = deque(self._counts.pending)
+        while (occurrence := self._take_count(incidents)) is not None:
+            yield occurrence
+
+    def _take_count(self, incidents: deque[str]) -> Occurrence | None:
         with self._lock:
             counts = self._counts
-            if self._count_is_out or (counts.in_flight is None and counts.pending):
-                counts.in_flight = counts.pending.pop(next(iter(counts.pending))) if counts.pending else None
+            if self._count_is_out or (counts.in_flight is None and incidents):
+                counts.in_flight = counts.pending.pop(incidents.popleft()) if incidents else None
                 self._write(_COUNTS, msgspec.json.encode(counts))
             self._count_is_out = counts.in_flight is not None
             return counts.in_flight
 
     def add_count(self, occurrence: Occurrence) -> None:
-        """Put back what `take_count` gave."""
+        """Put back what `take_counts` gave."""
         with self._lock:
             self._counts.in_flight, self._count_is_out = occurrence, False
 

@@ -42,6 +42,7 @@ class OutboxSender:
         self._has_trigger = threading.Event()
         # The time and bytes of each upload, apart for new incidents (True) and repeats (False).
         self._recent_uploads: dict[bool, deque[tuple[float, int]]] = {True: deque(), False: deque()}
+        self.on_new_incident: Callable[[Fixture], None] = lambda fixture: None
         self.on_stored: Callable[[Fixture, str], None] = lambda fixture, uri: None
 
     def send_triggers(self, producer: TriggerProducer, build: str) -> None:
@@ -88,7 +89,7 @@ class OutboxSender:
                 cause = error.message if isinstance(error, NotReplayable) else type(error).__name__
                 log.error("a failure could not be made a fixture", case=path.name, cause=cause)
             self._outbox.remove(path)
-        while (occurrence := self._outbox.take_count()) is not None:
+        for occurrence in self._outbox.take_counts():
             try:
                 incident, _ = incidents.add(self._store, self._source, occurrence)
             except Unreachable:
@@ -127,6 +128,7 @@ class OutboxSender:
             if self._producer is not None:
                 self._outbox.add_trigger(Trigger.for_incident(fixture.id, self._build))
                 self._has_trigger.set()
+            self.on_new_incident(fixture)
 
         incident, stored = incidents.add(self._store, self._source, occurrence, cut_if_wanted, on_new)
         if stored is not None:  # counted only now, so that attempts during an outage do not use up the limit

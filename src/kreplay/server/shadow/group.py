@@ -24,6 +24,7 @@ from kreplay.server.jobs.builds import BuildRegistry
 from kreplay.server.shadow.tally import Tally
 from kreplay.server.shadow.tasks import Settings, Task, play_task
 from kreplay.storage.archive import index as indexes
+from kreplay.storage.store.best_effort import REWRITE_SECONDS, BestEffort
 from kreplay.storage.store.objects import Listed, Store, in_parallel
 
 TOPIC = "kreplay.shadows"
@@ -128,11 +129,13 @@ def answer_task(store: Store, registry: BuildRegistry, data: bytes | None) -> st
     folder = _folder(announced.service, announced.shadow)
     answer_key = f"{folder}answers/{announced.task}{_ANSWER}"
 
+    progress_writes = BestEffort(REWRITE_SECONDS)
+
     def after_segment() -> None:
         if store.size(folder + _JOB) is None:
             raise _Cancelled
         if job is not None and job.settings.continuous:  # such a task is long, so the command is told that it moves
-            store.put(f"{folder}answers/{announced.task}{_PROGRESS}", b"")
+            progress_writes.run_if_due(lambda: store.put(f"{folder}answers/{announced.task}{_PROGRESS}", b""))
 
     try:
         job = indexes.fetch(store, folder + _JOB, Job)

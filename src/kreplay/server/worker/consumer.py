@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 
 from kreplay.infra import kafka
 from kreplay.infra import metrics as definitions
@@ -18,8 +20,9 @@ from kreplay.storage import encryption
 
 DEFAULT_GROUP = "kreplay-worker"
 _RETRY_SECONDS = 1.0
-_SUMMARY_FIELDS = {"format", "replay_id", "fixture", "service", "build", "baseline_build", "idempotency_key", "reason"}
-_SUMMARY_FIELDS |= {"verdict", "text", "messages", "time"}
+_ESSENTIAL_FIELDS = {"format", "replay_id", "fixture", "service", "build", "baseline_build", "idempotency_key"}
+_ESSENTIAL_FIELDS |= {"verdict", "text", "messages", "time"}
+_SUMMARY_FIELDS = _ESSENTIAL_FIELDS | {"reason", "unknown_fields"}
 
 
 class Worker:
@@ -29,10 +32,18 @@ class Worker:
         self.sender = kafka.Sender(settings)
         self._handler, self._metrics, self._as_avro = handler, metrics, as_avro
         on_lag = metrics.of(definitions.TRIGGER_LAG).set
-        self._loop = TopicLoop(
-            {"group.id": DEFAULT_GROUP, **settings}, TRIGGERS_TOPIC, self._handle_and_publish, on_lag
-        )
+        self._settings = {"group.id": DEFAULT_GROUP, **settings}
+        self._loop = TopicLoop(self._settings, TRIGGERS_TOPIC, self._handle_and_publish, on_lag)
+        metrics.of(definitions.WORKER_IN_GROUP).set_function(lambda: self._loop.is_in_group)
+        for form in ("whole", "summary", "none"):
+            metrics.of(definitions.RESULTS, form)
         self._loop.on_assigned = lambda partitions: log.info("assigned trigger partitions", partitions=partitions)
+
+    def check_access(self) -> None:
+        """Raises Unreachable unless both topics are there, and the worker may read triggers in its group."""
+        for topic in (TRIGGERS_TOPIC, RESULTS_TOPIC):
+            self.sender.check_topic(topic)
+        kafka.check_group(self._settings, TRIGGERS_TOPIC)
 
     def serve(self, stop: threading.Event) -> None:
         self._loop.serve(stop)
@@ -42,7 +53,7 @@ class Worker:
         while True:
             try:
                 result = self._handler.handle(data, origin)
-                self.sender.send(RESULTS_TOPIC, result["replay_id"], self._encoded(result))
+                self._metrics.of(definitions.RESULTS, self._publish(result)).inc()
                 break
             except Unreachable as error:
                 outage.note(error.message)
@@ -57,10 +68,20 @@ class Worker:
         verdict = result["error"]["code"] if "error" in result else result["text"]
         log.info("answered a trigger", replay_id=result["replay_id"], fixture=result["fixture"], verdict=verdict)
 
-    def _encoded(self, result: JsonObject) -> bytes:
-        data = encode_result(result, self._as_avro)
-        # The store has the full result. Topics are not encrypted, so when the store is, no recorded data is published.
-        if len(data) > limits.RESULT_MESSAGE_BYTES or encryption.keyring():
-            summary = {name: value for name, value in result.items() if name in _SUMMARY_FIELDS}
-            data = encode_result(summary | {"truncated": True}, self._as_avro)
-        return data
+    def _publish(self, result: JsonObject) -> str:
+        """Sends the longest form of the result that the topic takes, and says which. The store has all of it."""
+        for form, data in self._forms(result):
+            with suppress(kafka.MessageTooLarge):
+                self.sender.send(RESULTS_TOPIC, result["replay_id"], data)
+                return form
+        log.error("even a result's summary is too large for the topic", replay_id=result["replay_id"])
+        return "none"
+
+    def _forms(self, result: JsonObject) -> Iterator[tuple[str, bytes]]:
+        whole = encode_result(result, self._as_avro)
+        # Topics are not encrypted, so when the store is, no recorded data is published.
+        if len(whole) <= limits.RESULT_MESSAGE_BYTES and not encryption.keyring():
+            yield "whole", whole
+        for fields in (_SUMMARY_FIELDS, _ESSENTIAL_FIELDS):
+            summary = {name: value for name, value in result.items() if name in fields}
+            yield "summary", encode_result(summary | {"truncated": True}, self._as_avro)

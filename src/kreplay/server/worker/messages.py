@@ -1,5 +1,6 @@
 """Decodes triggers and encodes results. Both are JSON, or Avro in Avro's single-object encoding."""
 
+import difflib
 import io
 import json
 from typing import Any
@@ -11,6 +12,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from kreplay.infra.files import decode_text
 from kreplay.model import limits
 from kreplay.model.errors import UsageError
+from kreplay.model.payloads import printable, shorten
 from kreplay.model.triggers import AVRO_FIELDS, Result, Trigger
 from kreplay.storage.store import catalog
 from kreplay.storage.store.schemas import schema_of
@@ -22,6 +24,7 @@ TRIGGER_SCHEMA, RESULT_SCHEMA = (
     schema_of(msgspec.defstruct("Trigger", _AVRO_TRIGGER_FIELDS), defaults=True),
     schema_of(Result),
 )
+_NAMED_UNKNOWN_FIELDS = 20
 _AVRO_MARKER = b"\xc3\x01"
 _EXAMPLE = 'Send {"fixture": "ID", "build": "NAME"}.'
 
@@ -55,6 +58,24 @@ def parse_trigger(data: bytes | None) -> Trigger:
     if len(data or b"") > limits.TRIGGER_BYTES:
         raise UsageError(f"the trigger is larger than {limits.TRIGGER_BYTES // limits.KIB} KiB", _EXAMPLE)
     return as_trigger(_fields(data or b""), "trigger")
+
+
+def unknown_fields(data: bytes | None) -> list[dict[str, str | None]]:
+    """The fields that `parse_trigger` ignores, each with the one that may have been meant.
+
+    They are no error, since a later release may add fields.
+    """
+    try:
+        fields = _fields(data) if data and len(data) <= limits.TRIGGER_BYTES else None
+    except UsageError:
+        return []
+    names = [name for name in fields if field_named(name) is None] if isinstance(fields, dict) else []
+    shown = [printable(shorten(name, 60)) for name in names[:_NAMED_UNKNOWN_FIELDS]]
+    return [{"name": name, "did_you_mean": _closest_field(name)} for name in shown]
+
+
+def _closest_field(name: str) -> str | None:
+    return next(iter(difflib.get_close_matches(name.strip().lower(), Trigger.__struct_fields__, 1)), None)
 
 
 def field_named(spelling: str) -> str | None:

@@ -54,7 +54,7 @@ class OffsetRange:
 def read_range(
     settings: Settings, wanted: OffsetRange, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> list[Any]:
-    """Returns confluent-kafka's messages. Joins no group and commits nothing."""
+    """Returns confluent-kafka's messages. Joins no group, needs no right to one, and commits nothing."""
     defaults = {"group.id": "kreplay-capture", "fetch.wait.max.ms": 50}
     with closing(connect(Consumer, {**defaults, **settings, **_READ_ONLY})) as consumer:
         try:
@@ -96,6 +96,8 @@ def _until(consumer: Consumer, last: int) -> Iterator[Any]:
     while True:
         message: Any = consumer.poll(_TIMEOUT_SECONDS)
         error = KafkaError(KafkaError._TIMED_OUT) if message is None else message.error()
+        if error is not None and error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            continue  # librdkafka looks for the group's coordinator in any case, but fetches without one
         if error is not None and error.code() != KafkaError._PARTITION_EOF:
             raise KafkaException(error)
         if error is not None or message.offset() > last:

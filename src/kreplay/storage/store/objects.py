@@ -10,23 +10,29 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
-from obstore.store import LocalStore, from_url
+from obstore.store import LocalStore
 
+from kreplay.model import limits
 from kreplay.model.errors import NotFound, Unreachable, UsageError, one_line
 from kreplay.storage import encryption
+from kreplay.storage.store import aws_profiles, clouds
 
-_CLOUDS = ("s3", "gs", "az")
-_RETRIES: Any = {"max_retries": 2, "retry_timeout": timedelta(seconds=10)}
+_PART_BYTES, _PARTS_AT_ONCE = 5 * limits.MIB, 4  # S3 takes no smaller parts
+_THROTTLED = re.compile(r"429 Too Many Requests|<Code>(SlowDown|ServerBusy)</Code>")
+_THROTTLED_PAUSE_SECONDS = 1.0, 2.0  # at least, and at most
 _CONFLICTS = 12
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+
+
+class StoreUnreachable(Unreachable):
+    """It is the store that failed, and not a broker or a build."""
 
 
 class Listed(NamedTuple):
@@ -42,7 +48,7 @@ def local_path(url: str) -> Path | None:
     parts = urlsplit(url)
     if parts.scheme == "file":
         return Path(unquote(parts.path if parts.netloc in ("", "localhost") else parts.netloc + parts.path))
-    if parts.scheme not in _CLOUDS:
+    if parts.scheme not in clouds.VARIABLE_PREFIXES:
         raise UsageError(f"kreplay has no store for {parts.scheme}://", "Use s3://, gs://, az://, file:// or a path.")
     return None
 
@@ -54,21 +60,23 @@ class Store:
         folder = local_path(url)
         self.url = url.rstrip("/") if folder is None else str(folder.absolute())
         self._folder, self._create = folder, create
-        self._opened: Any = None
+        self._clients: dict[float, Any] = {}  # by time-out
         if folder is not None and not create and not folder.is_dir():
             raise NotFound(f"there is no store at {folder}", "Name one with --store.")
 
     @property
     def _objects(self) -> Any:
-        if self._opened is None and self._folder is not None:
-            self._opened = LocalStore(self._folder, mkdir=self._create)
-        elif self._opened is None:
-            endpoints = (value for name, value in os.environ.items() if "ENDPOINT" in name)
-            options: Any = {"connect_timeout": "3s"}
-            if any(endpoint.startswith("http://") for endpoint in endpoints):
-                options["allow_http"] = True
-            self._opened = from_url(self.url, client_options=options, retry_config=_RETRIES)
-        return self._opened
+        return self._client_for(0)
+
+    def _client_for(self, size: int) -> Any:
+        """Large objects get more time. The others do not, so that a store that has stopped answering shows soon."""
+        is_large = size > limits.STORE_SMALL_OBJECT_BYTES
+        seconds = limits.STORE_PART_SECONDS if is_large else limits.STORE_REQUEST_SECONDS
+        if seconds not in self._clients:
+            self._clients[seconds] = (
+                LocalStore(self._folder, mkdir=self._create) if self._folder else clouds.connect(self.url, seconds)
+            )
+        return self._clients[seconds]
 
     @contextmanager
     def _as_unreachable(self) -> Iterator[None]:
@@ -76,7 +84,8 @@ class Store:
             yield
         except (BaseError, OSError, ValueError) as error:
             hint = "Check the path and its permissions." if self._folder else "Check the URL, endpoint and credentials."
-            raise Unreachable(f"cannot use the store {self.url}: {_cause(error)}", hint) from None
+            note = aws_profiles.unread_files_note() if self.url.startswith("s3:") and self._clients else ""
+            raise StoreUnreachable(f"cannot use the store {self.url}: {_cause(error)}{note}", hint) from None
 
     def uri(self, key: str) -> str:
         return f"{self.url}/{key}"
@@ -91,7 +100,19 @@ class Store:
     def put(self, key: str, data: bytes) -> None:
         data = encryption.encrypt(data)
         with self._as_unreachable():
-            obstore.put(self._objects, key, data)
+            self._write(key, data, "overwrite")
+
+    def _write(self, key: str, data: bytes, mode: Any) -> None:
+        """Waits out a limit on the rate of writes. obstore's own retries are over in less than GCS's one second."""
+        client = self._client_for(len(data))
+        for attempts_left in reversed(range(limits.STORE_THROTTLED_ATTEMPTS)):
+            try:
+                obstore.put(client, key, data, mode=mode, chunk_size=_PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
+                return
+            except BaseError as error:
+                if not attempts_left or not _THROTTLED.search(str(error)):
+                    raise
+            time.sleep(random.uniform(*_THROTTLED_PAUSE_SECONDS))
 
     def put_once(self, key: str, data: bytes) -> bytes:
         """Write unless the key is taken; return what it holds now."""
@@ -99,7 +120,7 @@ class Store:
         for _ in self._attempts(key):
             with self._as_unreachable():
                 try:
-                    obstore.put(self._objects, key, stored, mode="create")
+                    self._write(key, stored, "create")
                     return data
                 except (AlreadyExistsError, PreconditionError):
                     pass
@@ -118,7 +139,7 @@ class Store:
             unchanged: Any = {name: found[1][name] for name in ("e_tag", "version") if found[1][name]}
             with self._as_unreachable():
                 try:
-                    obstore.put(self._objects, key, data, mode="overwrite" if self._folder else unchanged)
+                    self._write(key, data, "overwrite" if self._folder else unchanged)
                     return
                 except (AlreadyExistsError, PreconditionError):
                     pass
@@ -127,7 +148,7 @@ class Store:
         for attempt in range(_CONFLICTS):
             time.sleep(random.uniform(0, 0.05 * attempt))
             yield
-        raise Unreachable(f"cannot write {self.uri(key)}: other writes keep getting in between", "Try again.")
+        raise StoreUnreachable(f"cannot write {self.uri(key)}: other writes keep getting in between", "Try again.")
 
     def get(self, key: str, most_bytes: int | None = None) -> bytes | None:
         """None when there is no such object. Past `most_bytes`, raises OverflowError with the size."""
@@ -145,7 +166,21 @@ class Store:
             meta = found.meta
             if most_bytes is not None and meta["size"] > most_bytes + encryption.OVERHEAD_BYTES:
                 raise OverflowError(meta["size"])
-            return bytes(found.bytes()), meta
+            if self._folder is not None or meta["size"] <= limits.STORE_SMALL_OBJECT_BYTES:
+                return bytes(found.bytes()), meta
+            del found  # closes its connection
+            return self._read_in_parts(key, meta), meta
+
+    def _read_in_parts(self, key: str, meta: Any) -> bytes:
+        """A time-out covers a whole request, so each part is one. It fails if the object is replaced meanwhile."""
+        client, size = self._client_for(meta["size"]), meta["size"]
+        unchanged = {"if_match": meta["e_tag"]} if meta["e_tag"] else {}
+
+        def read(start: int) -> Any:
+            options: Any = {"range": (start, min(start + _PART_BYTES, size)), **unchanged}
+            return obstore.get(client, key, options=options).bytes()
+
+        return b"".join(in_parallel(read, range(0, size, _PART_BYTES), threads=_PARTS_AT_ONCE))
 
     def size(self, key: str) -> int | None:
         """The bytes of an object as stored, or None if there is no such object."""
@@ -189,6 +224,8 @@ def _cause(error: Exception) -> str:
     text = str(error).partition("\n\nDebug source")[0]
     if said := re.search(r"<Code>(\w+)</Code>\s*<Message>([^<]*)", text):
         return one_line(f"{said[1]}: {said[2].rstrip('.')}")
+    if denied := re.search(r"lacked the necessary privileges to complete for path (\S+):", text):
+        return one_line(f"it denies access to {denied[1]}")
     if root := re.search(r'kind: \w+,\s*message: "([^"]+)"|(TimedOut)', str(error)):
         return one_line(root[1] or "it does not answer in time")
     return one_line(text)

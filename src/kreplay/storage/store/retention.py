@@ -17,7 +17,8 @@ from kreplay.storage.store import catalog, fixtures, incidents
 from kreplay.storage.store.incidents import Tally
 from kreplay.storage.store.objects import Listed, Store, in_parallel
 
-_RESULT_FOLDERS = ("results/", "replays/")
+NOTICES_FOLDER = "notices/"
+_RESULT_FOLDERS = ("results/", "replays/", NOTICES_FOLDER)
 _FIXTURE_KEY = re.compile(rf"{catalog.FOLDER}([0-9a-f]{{{fixtures.ID_LENGTH}}}){re.escape(fixtures.SUFFIX)}")
 _RESULT_BYTES = 64 * limits.MIB
 Progress = Callable[[int, int], None]
