@@ -212,6 +212,17 @@ def test_the_services_own_at_fork_hooks_do_not_run(lab):
     assert max(steps_replayed(record(lab, body))) <= 9
 
 
+def test_libraries_do_not_notice_a_checkpoints_fork(lab):
+    body = """
+import multiprocessing
+worker = multiprocessing.Process(target=print)
+for number in events():
+    assert not worker.is_alive()  # which checks that this process made it
+    handle(number)
+"""
+    assert max(steps_replayed(record(lab, body))) <= 9
+
+
 def test_a_slow_leak_counts_against_the_memory_limit_across_checkpoints(lab):
     recording = record(lab, "leaked = []\nfor number in events():\n    handle(number)")
     leaking = recording.edited("    handle(number)", "    leaked.append(b'x' * (2 << 20)); sum(range(1_000_000))")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ..core import channel, limits, settings
 from ..core.build import describe_environment
 from ..core.host_protocol import ProbeSettings, Setup
+from ..core.real import getpid
 from .fork_server import ForkServer
 from .observer import Observer
 from .player import Player
@@ -27,6 +28,7 @@ def run(install_seams: Callable[[Player], None]) -> None:
         player.reporter.observer = _make_probe(player, setup.probe)
     install_seams(player)
     player.playback.load(server.serve())
+    player.process_id = getpid()
     player.reporter.observer.starts()
 
 

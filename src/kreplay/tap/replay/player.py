@@ -10,12 +10,14 @@ import json
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..core import host_protocol, patching, recorded, records, wire
 from ..core.base import BaseTap, Mark, Request
 from ..core.build import OwnCode
 from ..core.host_protocol import Setup
+from ..core.real import getpid
 from ..core.recorded import Call, Callback, Output, as_text
 from ..core.supplied import SuppliedAnswer, missing_answer
 from ..core.values.decoding import Decoder, Unrestorable
@@ -47,6 +49,7 @@ class Player(BaseTap):
         self.lineage = [(kind, number) for kind, number in process["lineage"]]
         self.given_environment = setup.environment
         self.decoder = Decoder(self.code)
+        self.process_id = getpid()
 
         turns, self._steps = Turns(), StepQueue(setup.approximate)
         self.reporter = Reporter(self, server, turns, self._steps)
@@ -81,6 +84,8 @@ class Player(BaseTap):
         # The real function runs too, so that bad arguments raise as ever. But making a uuid may ask a daemon, and
         # with a `size` the arguments are the seam's own.
         checks_arguments = source != "uuid" and not size
+        if source == "getpid":
+            real = partial(self._process_id_at_start, real)
 
         def read(*arguments: Any, **keywords: Any) -> Any:
             try:
@@ -91,6 +96,11 @@ class Player(BaseTap):
             return self.reads.serve(source, site.decode(), arguments, live) if site else live
 
         return read
+
+    def _process_id_at_start(self, original: Callable[..., int], *arguments: object, **keywords: object) -> int:
+        """Libraries watch the id to notice a fork, and must not notice a checkpoint's."""
+        original(*arguments, **keywords)
+        return self.process_id
 
     # Kafka
 

@@ -183,6 +183,7 @@ class Replaying(Tap, Protocol):
     """Any thread may call these methods."""
 
     given_environment: dict[str, str]  # variables that the user set for this replay
+    process_id: int  # the real one when the build started; a checkpoint's fork does not change it
     lineage: list[tuple[str, int]]  # the forks and child programs still to follow to reach the recorded process
     scratch_files: str  # the one folder that the build may write to; each play starts with it as it was
     at_step_end: list[Callable[[], object]]  # called in the polling thread, before the invariants are checked

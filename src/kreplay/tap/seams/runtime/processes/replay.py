@@ -54,7 +54,7 @@ class _ProcessPlayer:
 
     def kill(self, original: Callable[[int, int], None], pid: int, number: int) -> None:
         # `os.getpid` gives the build the recorded id, which on this machine belongs to some other process.
-        if pid not in (getpid(), *self._player.reads.process_ids):
+        if pid not in (getpid(), self._player.process_id, *self._player.reads.process_ids):
             self._player.incomplete(f"to signal process {pid}")
         original(getpid(), number)
 
