@@ -26,7 +26,6 @@ def chart_values(cluster):
         "store": {"url": cluster.store},
         "existingSecrets": ["kreplay"],
         "encryption": {"existingSecret": "keys"},
-        "webhook": {"existingSecret": "webhook"},
         "redis": {"enabled": True, "image": "localhost/tools:test"},
         "worker": {"replicas": 2},
         "builds": {"fixed": fixed, "live": {"image": LEDGER, "command": command}},

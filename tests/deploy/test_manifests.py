@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from importlib import import_module
 
 import pytest
 import yaml
 from support.charts import CHART, by_name, objects, pod_of, render, render_service, run, variables
 from support.servers import ROOT
+
+from kreplay.notify.webhook import URL_VARIABLE
 
 SAMPLES = sorted((CHART / "ci").glob("*-values.yaml"))
 EVICTABLE = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
@@ -193,6 +196,8 @@ def test_the_webhooks_url_comes_from_a_secret_and_only_senders_have_it(deploy):
     senders |= sources(objects(render_service(deploy, kreplay={"webhook": webhook | {"studioUrl": url}})))
     assert list(senders) == ["kreplay-worker", "kreplay-sidecar"]
     for name, env in senders.items():
+        read = {it.envvar for it in import_module(name.replace("-", ".cli.")).command.params}
+        assert {it for it in env if "WEBHOOK" in it or "STUDIO" in it} - read == {URL_VARIABLE}
         optional = {"optional": True} if name == "kreplay-sidecar" else {}  # it must never hold up the service
         assert (
             env["KREPLAY_WEBHOOK_URL"]["valueFrom"]["secretKeyRef"] == {"name": "hook", "key": "webhook-url"} | optional
