@@ -290,3 +290,14 @@ def test_format_1_is_still_read(tmp_path):
         store.put(key, json.dumps(value).encode())
         assert claims.take_turn() is turn
     assert notice.incident.type == "TypeError"
+
+
+@pytest.mark.parametrize("is_valid", [True, False])
+def test_run_tells_the_webhook_and_keeps_its_url_from_the_service(lab, receiver, is_valid):
+    build = lab.build("import os\nprint('KREPLAY_WEBHOOK_URL' in os.environ)\n" + PAYMENTS)
+    lab.feed(EVENTS, boom=False)
+    env = lab.env | {"KREPLAY_WEBHOOK_URL": receiver.url if is_valid else receiver.SECRET}
+    done = lab.kreplay("run", "--store", lab.store.url, "--", *build.command, cwd=build.folder, env=env)
+    assert "False" in done.stdout and "recorded the failure" in done.stderr and receiver.SECRET not in done.stderr
+    assert [notice["event"] for notice in receiver.accepted] == (["incident"] if is_valid else [])
+    assert ("the webhook will not be told" in done.stderr) != is_valid

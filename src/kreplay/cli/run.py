@@ -1,7 +1,7 @@
 """`kreplay run`: start a service with recording switched on."""
 
 import os
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 from click.core import ParameterSource
@@ -13,6 +13,9 @@ from kreplay.model.errors import UsageError
 from kreplay.tap.core import boundaries, settings
 from kreplay.tap.record import launcher
 
+if TYPE_CHECKING:
+    from kreplay.notify.notifier import NoticeSettings
+
 
 def check_boundaries(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
     texts = tuple(text for value in given for text in value.replace(",", " ").split())
@@ -22,6 +25,19 @@ def check_boundaries(_context: click.Context, _option: click.Parameter, given: t
         except ValueError as problem:
             raise click.BadParameter(f"{text!r}: {problem}.") from None
     return texts
+
+
+def _load_notices() -> "NoticeSettings | None":
+    """Runs in the sidecar's process, so that the service does not wait for these imports."""
+    from kreplay.cli import webhooks
+    from kreplay.notify.webhook import FORMATS, Webhook
+
+    if not Webhook.is_configured(None):
+        return None
+    format = os.environ.get("KREPLAY_WEBHOOK_FORMAT", "").strip().lower() or "json"
+    if format not in FORMATS:
+        raise UsageError("KREPLAY_WEBHOOK_FORMAT names no format", f"Give {' or '.join(FORMATS)}.")
+    return webhooks.settings_from(None, format, os.environ.get("KREPLAY_STUDIO_URL"), start_anyway=False)
 
 
 @options.command(
@@ -102,6 +118,7 @@ def command(
 
     from kreplay.sidecar.forked import forked_sidecar  # deferred: with --spool, this process should stay small
 
-    with forked_sidecar(store, archive_settings) as spool:
+    environment.pop("KREPLAY_WEBHOOK_URL", None)  # a secret that only the sidecar needs
+    with forked_sidecar(store, archive_settings, _load_notices) as spool:
         status = launcher.launch(list(words), environment | {"KREPLAY_SPOOL": spool})
     launcher.end_as(status)

@@ -160,9 +160,10 @@ def print_report(report: Report, given: ArchiveOptions) -> None:
     if fields := report["fields"]:
         print_fields(fields)
         terminal.say()
-        rule = f"--allow {shlex.quote(fields[0]['rule'])}" if fields[0]["rule"] else ""
+        rules = dict.fromkeys(row["rule"] for row in fields[:_SHOWN_FIELDS] if row["rule"])
+        allow = " ".join(f"--allow {shlex.quote(rule)}" for rule in rules)
         terminal.facts(
-            [("see the first", f"kreplay inspect {step(fields[0]['example']['at'])}"), ("if intended", rule)]
+            [("see the first", f"kreplay inspect {step(fields[0]['example']['at'])}"), ("if intended", allow)]
         )
     reports.print_notes(report["notes"])
 

@@ -25,7 +25,7 @@ from kreplay.storage.store import catalog
 from kreplay.storage.store.incidents import iso_time
 from kreplay.storage.store.objects import Store, in_parallel
 
-_AS_IN_REPORTS = re.compile(r"\[([0-9]+)\]@")  # reports write a place as payments[3]@18204
+_AS_IN_REPORTS = re.compile(r"\[([0-9]+)\](?:@|\s*offset)", re.IGNORECASE)  # payments[3]@182, or payments[3] offset 182
 _PLACE = re.compile(r"\s*([^\s:]{1,249})\s*:\s*([0-9]{1,9})\s*:\s*([0-9]{1,18})\s*")
 _PLAIN_WORD = re.compile(r"[\w-]+", re.ASCII)
 _TABLES_AT_ONCE = 8

@@ -3,10 +3,13 @@
 import logging
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from kreplay.infra import logs
+from kreplay.model.errors import KreplayError
 from kreplay.model.fixture import Fixture
+from kreplay.notify.notifier import NoticeSettings
 from kreplay.privacy.settings import redactor_from_environment
 from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.sidecar.main import Sidecar
@@ -17,7 +20,13 @@ from kreplay.storage.store.objects import Store
 from kreplay.tap.core.settings import warn
 
 
-def serve_until_closed(spool: str, store_url: str, pipe: int, archive: ArchiveSettings | None) -> bool:
+def serve_until_closed(
+    spool: str,
+    store_url: str,
+    pipe: int,
+    archive: ArchiveSettings | None,
+    load_notices: Callable[[], NoticeSettings | None],
+) -> bool:
     """Runs until the other end of `pipe` closes. Returns whether everything reached the store."""
 
     def announce(fixture: Fixture, uri: str) -> None:
@@ -30,11 +39,19 @@ def serve_until_closed(spool: str, store_url: str, pipe: int, archive: ArchiveSe
     logs.configure(level=logging.WARNING)
     tune_process()
     encryption.check()
-    sidecar = Sidecar(Path(spool), Store(store_url, create=True), redact=redactor_from_environment(), archive=archive)
+    try:
+        notices = load_notices()
+    except KreplayError as error:  # no reason not to record
+        notices = None
+        warn(f"the webhook will not be told of incidents: {error.message}. {error.hint}")
+    store = Store(store_url, create=True)
+    sidecar = Sidecar(Path(spool), store, redact=redactor_from_environment(), archive=archive, notices=notices)
     stop = threading.Event()
     sidecar.sender.on_stored = announce
     threading.Thread(target=stop_when_closed, daemon=True).start()
     sidecar.serve(stop)
+    if any(Path(spool, "outbox").glob("*.notice")):
+        warn("the webhook was not told of an incident before the service ended")
     command = f"kreplay sidecar --spool {spool} --store URL" + (
         f" --archive {archive.keep_seconds:.0f}s" if archive else ""
     )

@@ -5,16 +5,23 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.tap.core import ring, settings
 
+if TYPE_CHECKING:
+    from kreplay.notify.notifier import NoticeSettings
+
+LoadNotices = Callable[[], "NoticeSettings | None"]
+
 
 @contextmanager
-def forked_sidecar(store_url: str, archive: ArchiveSettings | None = None) -> Iterator[str]:
+def forked_sidecar(
+    store_url: str, archive: ArchiveSettings | None = None, load_notices: LoadNotices = lambda: None
+) -> Iterator[str]:
     """Yields a temporary spool that a child process drains. On exit, waits until the child has stored everything."""
     spool = tempfile.mkdtemp(prefix="kreplay-spool-")
     # Each pipe signals by being closed, which also happens if the process at its writing end dies.
@@ -23,7 +30,7 @@ def forked_sidecar(store_url: str, archive: ArchiveSettings | None = None) -> It
     pid = os.fork()
     if pid == 0:
         os.close(stop_writer)
-        _run_child(spool, store_url, archive, stop_reader, ready_writer)
+        _run_child(spool, store_url, archive, load_notices, stop_reader, ready_writer)
     os.close(ready_writer)
     os.read(ready_reader, 1)
     try:
@@ -35,7 +42,12 @@ def forked_sidecar(store_url: str, archive: ArchiveSettings | None = None) -> It
 
 
 def _run_child(
-    spool: str, store_url: str, archive: ArchiveSettings | None, stop_reader: int, ready_writer: int
+    spool: str,
+    store_url: str,
+    archive: ArchiveSettings | None,
+    load_notices: LoadNotices,
+    stop_reader: int,
+    ready_writer: int,
 ) -> NoReturn:
     try:
         os.setsid()  # Ctrl-C should reach only the service
@@ -44,7 +56,7 @@ def _run_child(
         os.close(ready_writer)
         from kreplay.sidecar.embedded import serve_until_closed
 
-        if serve_until_closed(spool, store_url, stop_reader, archive):
+        if serve_until_closed(spool, store_url, stop_reader, archive, load_notices):
             shutil.rmtree(spool, ignore_errors=True)
     except Exception as error:
         settings.warn(f"no fixture will be stored: {error}")

@@ -112,6 +112,26 @@ def test_a_partial_fix_is_rejected_by_default_and_leads_on(site, page):
     assert site.api.get(f"/replays/{result['replay_id']}/variant?name=../replay").status == 404
 
 
+def test_a_pass_says_what_it_leaves_open(site, page):
+    site.open(page, f"/replays/{site.run(site.create('full', baseline_build='live'))}")
+    expect(page.locator("#not-covered")).to_contain_text("only failures are looked for")
+    kinds = site.api.get(f"/replays/{page.url.rpartition('/')[2]}/result").json["other_bugs"]
+    assert page.locator("#weaknesses .field").count() == len(kinds) > 0
+    assert "other bug" not in page.locator("#variants").text_content()
+    expect(page.locator("#variants")).to_contain_text("repeated, dropped or reordered")
+    looked_at(page, "passed", "#drift td.wide")
+
+
+def test_an_old_build_that_is_not_the_recorded_one_is_named_as_the_cause(site, page):
+    site.open(page, f"/replays/{site.run(site.create('deposits-only', baseline_build='full'))}")
+    expect(page.get_by_text("Is full the build that failed?")).to_be_visible()
+    expect(page.locator("#next")).to_contain_text("The old build, full, is not the one that was recorded")
+    expect(page.locator("#missing-build")).to_have_count(0)
+    site.open(page, f"/fixtures/{crash_on(site, 'elsewhere', b'{}')}")
+    page.get_by_role("button", name="New replay").click()
+    expect(page.locator("#missing-build")).to_contain_text("--build live=git:RECORDED_COMMIT")
+
+
 def test_a_plain_replay_does_not_look_like_a_verified_fix(site, page):
     site.open(page, f"/fixtures/{site.fixture}")
     page.keyboard.press("n")
@@ -313,8 +333,9 @@ def test_the_archive_shows_its_coverage_over_time(site, page, tmp_path, monkeypa
     site.open(page, "/find")
     over_time = site.api.get("/messages?service=orders&since=24h").json["coverage"]["over_time"]
     middle = int((lost.since + lost.until) / 2 - archive.epoch) // over_time["seconds"]
-    assert over_time["messages"][middle] == 0 < over_time["messages"][0] and middle in over_time["gaps"]
-    expect(page.locator(".chart a")).to_have_count(48)
+    assert over_time["messages"][middle] < over_time["messages"][0] and middle in over_time["gaps"]
+    assert sum(over_time["messages"]) == 192 - lost.messages
+    expect(page.locator(".chart a")).to_have_count(len(over_time["messages"]))
     expect(page.locator(".with-gap")).to_have_count(len(over_time["gaps"]))
     expect(page.locator("#coverage")).to_contain_text("it has been deleted")
     looked_at(page, "find")
@@ -322,8 +343,19 @@ def test_the_archive_shows_its_coverage_over_time(site, page, tmp_path, monkeypa
     expect(page.locator("tbody tr").first).to_contain_text("offset 142")
     page.go_back()
     page.locator(".chart a").first.click()
-    expect(page.locator("tbody tr")).to_have_count(5)
+    expect(page.get_by_role("link", name="in[0] offset 0")).to_be_visible()
+    assert page.locator("tbody tr").count() >= over_time["messages"][0]
+    page.get_by_label("Since").fill("soon")
+    page.keyboard.press("Enter")
+    expect(page.locator("main > .notice")).to_contain_text("“Since” takes")
+    page.get_by_label("Since").fill("")
+    page.get_by_label("Offset").fill("in[0] offset 2")
+    page.keyboard.press("Enter")
+    expect(page.locator("tbody .command")).to_contain_text(re.compile(r"kreplay debug \w{20} --at \d+ --store"))
+    command = page.locator("tbody .command code").inner_text()
+    looked_at(page, "hit")
     page.get_by_role("link", name="in[0] offset 2").click()
+    expect(page.locator("#debug .command code")).to_have_text(command)
     expect(page.locator("h1")).to_have_text("Archived traffic of orders")
     expect(page.locator("li:target .payload").first).to_have_text(re.compile('"n": 2'))
     looked_at(page, "segment")
@@ -340,11 +372,11 @@ def test_a_shadow_shows_its_changed_fields(site, page):
         Build("v2", site.lab.folder / "store/build", [sys.executable, "service.py"]),
         tasks.Settings(0, math.inf),
     )
-    request = reports.Request("tiny", "v2", None, settings)
+    request = reports.Request("tiny", ".", None, settings)
     reports.save(store, reports.run(store, request, partial(tasks.on_cores, store, settings, build, None, 1)))
     site.open(page, "/shadows")
     looked_at(page, "shadows", ".outcome .badge")
-    page.get_by_role("link", name="v2").click()
+    page.get_by_role("link", name="working tree").click()
     field = page.locator(".field", has_text="value.total")
     expect(field.locator("dd")).to_have_text(["3", "-3"])
     expect(field).to_contain_text("--allow field:total")

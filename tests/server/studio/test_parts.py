@@ -7,17 +7,20 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.samples import GOLDEN, fixture_of
+from support.samples import GOLDEN, fixture_of, message
 
+from kreplay.model.records import Process
 from kreplay.model.triggers import Trigger
 from kreplay.replay.builds import Build
 from kreplay.server.jobs import downloads
 from kreplay.server.jobs.builds import BuildRegistry
 from kreplay.server.jobs.service import open_without_builds
+from kreplay.server.studio.advice import Advice, recorded_revision
 from kreplay.server.studio.excerpts import split_change, split_traceback
 from kreplay.storage.archive import coverage
 from kreplay.storage.archive.index import Index
 from kreplay.storage.store import catalog, fixtures
+from kreplay.storage.store.incidents import iso_time
 from kreplay.storage.store.objects import Store
 from kreplay.storage.store.retention import Inventory
 
@@ -71,7 +74,28 @@ def test_the_coverage_over_time_accounts_for_every_message(segments):
     ]
     covered = coverage.summary(found)
     bars = covered["over_time"]["messages"]
-    assert len(bars) <= 48 and sum(bars) == pytest.approx(covered["messages"], abs=len(bars))
+    assert len(bars) <= 48 and sum(bars) == covered["messages"]
+    assert covered["over_time"]["seconds"] >= max(index.until - index.since for index in found)
+    for messages, (since, until) in zip(bars, covered["over_time"]["spans"], strict=True):
+        within = [it for it in found if since <= iso_time(it.since) and iso_time(it.until) <= until]
+        assert messages <= sum(index.messages for index in within)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "changed", "commit", "command"),
+    [
+        ("not_reproduced", ["app.py"], "ab" * 20, "--build live=git:abababababab"),
+        ("not_reproduced", ["app.py"], "unknown", "--build live=git:RECORDED_COMMIT"),
+        ("not_reproduced", ["the environment"], "ab" * 20, "kreplay replay ID --runs 20"),
+        ("fixed", [], "ab" * 20, "kreplay library add ID --build git:abababababab --why REASON --owner TEAM"),
+        ("regressed", [], "ab" * 20, "kreplay diff ID --old git:abababababab --new ."),
+        ("regressed", [], "", "kreplay diff ID --old git:HEAD --new ."),
+    ],
+)
+def test_the_next_command_names_the_recorded_commit(verdict, changed, commit, command):
+    result = {"verdict": verdict, "old": {"changed": changed}, "details": {"sides": ["live", "fix"]}}
+    fixture = replace(fixture_of([message(b"{}")]), process=Process("tiny", git_commit=commit))
+    assert Advice(result, ["ID"], revision=recorded_revision(fixture)).steps()[-1].command == command
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ from kreplay.tap.core.build import file_digest
 ADVERTISE_EVERY_SECONDS = 30.0
 _ADVERTISEMENT_LASTS_SECONDS = 300.0
 _RECENT_JOBS = 8
-_HARMLESS_CHANGES = {"the environment", "the arguments"}
+HARMLESS_CHANGES = {"the environment", "the arguments"}
 
 
 class AdvertisedBuild(msgspec.Struct, frozen=True):
@@ -119,7 +119,7 @@ class BuildRegistry:
         for job in filter(None, map(self._job_store.find, dict.fromkeys([*ids[:_RECENT_JOBS], *ids[-1:]]))):
             result, frozen = self._job_store.result(job.id) or {}, job.spec.configuration
             for build, replayed in zip(frozen.builds, (result.get("new", result), result.get("old", {})), strict=False):
-                if "changed" in replayed and {*replayed["changed"]} <= _HARMLESS_CHANGES:
+                if "changed" in replayed and {*replayed["changed"]} <= HARMLESS_CHANGES:
                     with suppress(KreplayError):
                         yield self.check(build, EVALUATOR).name
 
@@ -158,6 +158,6 @@ def _is_recorded(fixture: Fixture, build: Build) -> bool:
     """Whether the build has the same files and packages as the run that the fixture was recorded from."""
     try:
         with HostClient(fixture, build) as client:
-            return {*client.changes()} <= _HARMLESS_CHANGES
+            return {*client.changes()} <= HARMLESS_CHANGES
     except KreplayError:
         return False

@@ -16,6 +16,7 @@ def coverage_bars(over_time: dict[str, Any]) -> list[dict[str, Any]]:
         {
             "since": iso_time(start + index * seconds)[:19] + "Z",
             "until": iso_time(start + (index + 1) * seconds)[:19] + "Z",
+            "span": over_time["spans"][index],
             "messages": messages,
             "height": max(_LOWEST_BAR, round(HEIGHT * messages / highest)) if messages else 0,
             "has_gap": index in over_time["gaps"],

@@ -1,5 +1,6 @@
 """Studio's HTML pages. They only read; their forms change things by calling the REST API from `studio.js`."""
 
+import re
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from kreplay.model.scorecards import PRIMARY
 from kreplay.server.jobs.history import history
 from kreplay.server.studio import graph, rendering, timeline
 from kreplay.server.studio.access import LOCAL, Caller
-from kreplay.server.studio.advice import Advice
+from kreplay.server.studio.advice import Advice, recorded_revision
 from kreplay.server.studio.api import RequestContext
 from kreplay.server.studio.schemas import FindQuery, IncidentQuery, Paging, PayloadQuery, ReplayQuery, ShadowQuery
 from kreplay.server.studio.service import StudioService
@@ -25,6 +26,7 @@ from kreplay.server.studio.service import StudioService
 _RECENT_REPLAYS = 8
 _ID_DIGITS = 8
 _DEFAULT_PERIOD = "24h"
+_FIND_LABELS = {"--offset": "Offset", "--output": "A field of an output", "--since": "Since", "--until": "Until"}
 
 
 class _FixtureQuery(Struct):
@@ -43,9 +45,12 @@ def _replay_form(service: StudioService, fixture: str, parent: dict[str, Any] | 
     """What the dialog for a new replay starts with: the parent's settings, and the recorded build as the old one."""
     if not service.caller.operates:
         return None
-    builds, recorded = [build["name"] for build in service.builds()["items"]], service.recorded_build(fixture)
+    builds, failed = [build["name"] for build in service.builds()["items"]], service.failed_fixture(fixture)
+    recorded = service.studio.jobs.registry.likely_recorded(failed) if failed else None
     form: dict[str, Any] = {"fixture": fixture, "builds": builds, "recorded": recorded, "baseline_build": recorded}
     form["build"] = next((name for name in builds if name != recorded), recorded)
+    if failed and builds and not recorded:
+        form["missing_build"] = recorded_revision(failed) or "git:RECORDED_COMMIT"
     if parent is not None:
         frozen = parent["configuration"]
         form["parent"], form["rules"] = parent["replay_id"], frozen["rules"]
@@ -92,6 +97,8 @@ def _fixture(context: RequestContext) -> Response:
         timeline=timeline.page_of_steps(service.open(fixture["id"]), seq),
         replays=service.replays(ReplayQuery(limit=_RECENT_REPLAYS, fixture=fixture["id"])),
         form=_replay_form(service, fixture["id"]),
+        store=service.studio.store.url,
+        revision=recorded_revision(service.open(fixture["id"]).fixture),
         is_segment=service.open(fixture["id"]).fixture.is_segment,
     )
 
@@ -113,13 +120,15 @@ def _replay(context: RequestContext) -> Response:
     replay = context.service.replay(context.id)
     result = context.service.result(context.id) if replay["verdict"] else None
     target = replay["fixture"][:_ID_DIGITS], "--store", context.service.studio.store.url
+    failed = context.service.failed_fixture(replay["fixture"])
     return _page(
         context,
         "replay.html",
         replay=replay,
         history=history(replay),
         result=result and result.get("evidence", result),
-        advice=result and Advice(result, target, replay["configuration"]["rules"]),
+        advice=result
+        and Advice(result, target, replay["configuration"]["rules"], recorded_revision(failed) if failed else ""),
         refusal=context.service.refusal_to_submit(context.id) if "submit" in MOVES[replay["state"]] else None,
         under_way=replay["state"] in ACTIVE_STATES,
         moves=MOVES[replay["state"]],
@@ -138,14 +147,18 @@ def _find(context: RequestContext) -> Response:
     try:
         found = context.service.find(query) if query.service else None
     except (UsageError, NotFound) as refusal:  # shown beside the form, so that it can be corrected
-        error = refusal
+        words = f"{refusal.message}. {refusal.hint}"
+        error = re.sub("|".join(_FIND_LABELS), lambda flag: f"“{_FIND_LABELS[flag[0]]}”", words)
     older = None
     # The next page ends at this one's oldest time, which leads nowhere if one poll gave all of its messages.
     if found and found["has_more"] and (until := found["items"][0]["time"]) != found["items"][-1]["time"]:
         older = "?" + urlencode(
             {name: value for name, value in structs.asdict(query).items() if value} | {"until": until}
         )
-    return _page(context, "find.html", older=older, query=query, found=found, error=error, services=services)
+    store = context.service.studio.store.url
+    return _page(
+        context, "find.html", older=older, query=query, found=found, error=error, services=services, store=store
+    )
 
 
 def _shadows(context: RequestContext) -> Response:

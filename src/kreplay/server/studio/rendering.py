@@ -12,6 +12,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from kreplay.diff.classify import Finding
+from kreplay.diff.mutators import candidate
 from kreplay.diff.report import Diff
 from kreplay.model import describe, verdicts
 from kreplay.model.comparison import ABSENT
@@ -20,7 +21,7 @@ from kreplay.model.payloads import printable, shorten
 from kreplay.server.jobs import details
 from kreplay.server.jobs.history import is_unchecked_fix
 from kreplay.server.studio import charts, excerpts
-from kreplay.server.studio.advice import Advice
+from kreplay.server.studio.advice import Advice, recorded_revision
 from kreplay.storage.archive import coverage
 from kreplay.storage.store.incidents import iso_time
 
@@ -41,6 +42,13 @@ _TONES = {
     "busy": ("queued", "running", "comparing", "new", "behaves_otherwise"),
     "calm": ("ready", "cancelled", "unchanged", "none", "manual", "nothing", "unanswered", None),
 }
+_FAMILIES = {
+    candidate.KEEP: "the suspect value stays, and something else changes",
+    candidate.MOVE: "the suspect value goes to another field or topic",
+    candidate.KIND: "other unusual values take its place",
+    candidate.HISTORY: "messages are repeated, dropped or reordered",
+    candidate.WORLD: "the clock, random numbers or a dependency's answers differ",
+}
 
 
 def _tone(word: str | None) -> str:
@@ -57,6 +65,10 @@ def _with_marked_spaces(text: str) -> Markup:
     """For recorded text, where a space that is not the usual one may be the cause of a failure."""
     mark = '<span class="space" title="U+{:04X}">{}</span>'
     return Markup(re.sub(f"[{_SPACES}]", lambda space: mark.format(ord(space[0]), space[0]), escape(_as_text(text))))
+
+
+def _build_title(name: str) -> str:
+    return "working tree" if name == "." else name
 
 
 def _figure(value: float | None) -> str:
@@ -80,11 +92,12 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "coverage_bars": charts.coverage_bars,
         "duration": charts.duration,
+        "build_title": _build_title,
         "shell_word": shlex.quote,
     }
     environment.tests |= {"long": excerpts.is_long, "unchecked_fix": is_unchecked_fix}
     findings = {finding.name.lower(): finding.value for finding in Finding}
-    environment.globals.update(MEANINGS=verdicts.MEANINGS, FINDINGS=findings, ABSENT=ABSENT)
+    environment.globals.update(MEANINGS=verdicts.MEANINGS, FINDINGS=findings, FAMILIES=_FAMILIES, ABSENT=ABSENT)
     return environment
 
 
@@ -105,7 +118,7 @@ def diff_page(
     return render(
         "report_file.html",
         result=result,
-        advice=Advice(result, target, diff_command=diff_command, find_commands=find_commands),
+        advice=Advice(result, target, (), recorded_revision(fixture), diff_command, find_commands),
         service=fixture.process.service,
         failure=fixture.describe_failure(),
         time=iso_time(fixture.header.time),

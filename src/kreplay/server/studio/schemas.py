@@ -229,12 +229,16 @@ class ArchiveGap(Struct):
 
 
 class CoverageOverTime(Struct):
-    """Equal periods of `seconds` each, from `since` on. `gaps` has the indexes of those with a gap."""
+    """Equal periods of `seconds` each, from `since` on. `gaps` has the indexes of those with a gap.
+
+    `messages` are estimates that add up to the total. `spans` has, for each, the times between which they were polled.
+    """
 
     since: str
     seconds: int
     messages: list[int]
     gaps: list[int]
+    spans: list[list[str]] = []
 
 
 class Coverage(Struct):

@@ -14,6 +14,7 @@ import msgspec
 from kreplay.model import limits
 from kreplay.model.errors import KreplayError, NotFound, NotReplayable, UsageError
 from kreplay.model.failures import NOT_THE_BUILDS
+from kreplay.model.fixture import Fixture
 from kreplay.model.lifecycle import ReplayJob
 from kreplay.model.records import Message, Output, Poll
 from kreplay.model.triggers import Trigger
@@ -179,13 +180,13 @@ class StudioService:
         audit.record(job_store, self.caller.name, "download", spec.service, spec.fixture, job.id, f"variant {name}")
         return downloads.file_name(spec.fixture, name), data
 
-    def recorded_build(self, reference: str) -> str | None:
-        """The build to check a fix against. None if that is not known, if nothing failed, or if the fixture is gone."""
+    def failed_fixture(self, reference: str) -> Fixture | None:
+        """None if no build failed in it, so that there is no fix to check, or if it is gone."""
         try:
             fixture = self.open(reference).fixture
         except (NotFound, NotReplayable):
             return None
-        return None if fixture.failure.kind in NOT_THE_BUILDS else self.studio.jobs.registry.likely_recorded(fixture)
+        return None if fixture.failure.kind in NOT_THE_BUILDS else fixture
 
     def builds(self) -> JsonObject:
         return {"items": [{"name": name} for name in self.studio.jobs.registry.names()], "next_cursor": None}

@@ -1,5 +1,6 @@
 """Reads the indexes of a period, and sums up what the archive holds of it and what it lacks."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -92,14 +93,18 @@ def summary(found: list[Index]) -> dict[str, Any]:
 def _over_time(segments: list[Index], gaps: list[Index]) -> dict[str, Any] | None:
     """Equal periods of whole seconds, with the messages of each and which have a gap.
 
-    An index has no time for each message, so a segment's messages are spread evenly over its time.
+    An index has no time for each message, so a segment's messages are spread evenly over its time, and no period is
+    shorter than a segment. A period's span is widened to the segments that it counts, so a search of it finds them.
     """
     if not segments and not gaps:
         return None
     start = math.floor(min(index.since for index in [*segments, *gaps]))
     length = math.floor(max(index.until for index in [*segments, *gaps])) + 1 - start
-    seconds = max(1, math.ceil(length / _PERIODS))
+    segments = [segment for segment in segments if segment.messages]
+    longest = max((math.floor(it.until) + 1 - math.floor(it.since) for it in segments), default=1)
+    seconds = max(1, longest, math.ceil(length / _PERIODS))
     messages = [0.0] * max(1, math.ceil(length / seconds))
+    spans = [(start + period * seconds, start + (period + 1) * seconds) for period in range(len(messages))]
 
     def shares(index: Index) -> Iterable[tuple[int, float]]:
         first, last = ((max(time, start) - start) / seconds for time in sorted((index.since, index.until)))
@@ -109,8 +114,17 @@ def _over_time(segments: list[Index], gaps: list[Index]) -> dict[str, Any] | Non
     for segment in segments:
         for period, share in shares(segment):
             messages[period] += share * segment.messages
+            since, until = spans[period]
+            spans[period] = min(since, math.floor(segment.since)), max(until, math.floor(segment.until) + 1)
+    totals = [0, *map(round, itertools.accumulate(messages))]  # rounding each period by itself would not add up
     with_gaps = sorted({period for gap in gaps for period, share in shares(gap) if share})
-    return {"since": iso_time(start), "seconds": seconds, "messages": [*map(math.ceil, messages)], "gaps": with_gaps}
+    return {
+        "since": iso_time(start),
+        "seconds": seconds,
+        "messages": [after - before for before, after in itertools.pairwise(totals)],
+        "gaps": with_gaps,
+        "spans": [[*map(iso_time, span)] for span in spans],
+    }
 
 
 def gap_text(gap: dict[str, Any]) -> str:
