@@ -7,6 +7,7 @@ import click
 
 from kreplay.cli import terminal
 from kreplay.cli.options import option
+from kreplay.formats.calls import kind_of
 from kreplay.model import describe
 from kreplay.model.comparison import destination
 from kreplay.model.payloads import shorten
@@ -42,6 +43,9 @@ def print_unanswered(judgement: Judgement, path: Path | None, stub_written: bool
         return
     terminal.say()
     terminal.say(("no recorded answer", "bold"), " to ", (destination(missing.asked), "cyan"))
+    if missing.nearest is not None and missing.asked.seam == "mongodb":  # a filter's operators are stored under tags
+        readable = kind_of(missing.asked).readable
+        missing = replace(missing, asked=readable(missing.asked), nearest=readable(missing.nearest))
     if missing.nearest is None:
         terminal.say("  The recording has no similar call.")
     else:

@@ -6,16 +6,20 @@ from typing import Any
 from kreplay.model import text
 from kreplay.model.comparison import destination
 from kreplay.model.payloads import shorten
+from kreplay.model.records import Call
+from kreplay.replay.answers import mongodb
 from kreplay.replay.answers.forms import BLANK, SEAMS
 from kreplay.replay.answers.unanswered import Unanswered
 from kreplay.tap.core import selects
 
 _QUOTED_BODY_BYTES = 4096  # the stub for a larger body matches any body
 _ANY_VALUE = "A key that you remove from request matches any value."
+_ANY_BODY = "The body is text, or any other JSON value."
+_AWS_ERROR = 'An error is written {"error": "NoSuchKey", "status": 404}.'
 
 
 def stub_for(missing: Unanswered) -> dict[str, Any] | None:
-    asked, nearest = missing.asked, missing.nearest
+    asked = missing.asked
     if asked.seam not in SEAMS:
         return None
     entry: dict[str, Any] = {"call": destination(asked), "request": json.loads(asked.request_json)}
@@ -23,13 +27,29 @@ def stub_for(missing: Unanswered) -> dict[str, Any] | None:
         entry["request_body"] = text.decode_exactly(asked.sent)
     if asked.seam in selects.PLACEHOLDERS:
         return entry | _for_sql(missing)
-    if asked.seam == "http":
-        note = f"The body is text, or any other JSON value. {_ANY_VALUE}"
-        return entry | {"answer": {"status": 200, "headers": {}, "body": BLANK}, "note": note}
+    answer, note = _blank_answer(asked, missing.nearest)
+    return entry | {"answer": answer, "note": note}
+
+
+def _blank_answer(asked: Call, nearest: Call | None) -> tuple[object, str]:
+    """The answer with its blanks, and a note on how to fill them in."""
+    match asked.seam:
+        case "http":
+            return {"status": 200, "headers": {}, "body": BLANK}, f"{_ANY_BODY} {_ANY_VALUE}"
+        case "mongodb":
+            answer, note = mongodb.stub(asked.operation)
+            return answer, f"{note} {_ANY_VALUE}"
+        case "aws" if asked.operation == "s3.GetObject":
+            return {"body": BLANK}, f"{_ANY_BODY} {_AWS_ERROR} {_ANY_VALUE}"
+        case "aws":
+            return {"response": BLANK}, f"The dict that boto3's low-level client returns. {_AWS_ERROR} {_ANY_VALUE}"
+        case "grpc":
+            note = "A message is an object in Protobuf's JSON form. For an error, write its code and no messages."
+            return {"code": "OK", "messages": [BLANK]}, f"{note} Without request_body, any request matches."
     note = 'The value that the call returns, as JSON. Write bytes as {"$bytes": "text"}.'
     if nearest is not None and nearest.error_json is None and nearest.received is None:
         note += f" A similar call returned {shorten(nearest.answer_json, 400)}"
-    return entry | {"answer": BLANK, "note": note}
+    return BLANK, note
 
 
 def _for_sql(missing: Unanswered) -> dict[str, Any]:

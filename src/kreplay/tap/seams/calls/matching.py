@@ -154,14 +154,14 @@ class Matcher:
         return [call for call in self.player.calls.history[: -limits.CALLS_SEARCHED : -1] if call.seam == seam]
 
     def _borrow_for_read(self, asked: Call) -> tuple[Call | None, str]:
-        calls, why_not = self.player.calls, ""
+        calls, why_not, is_outdated = self.player.calls, "", False
         for call in self._past(asked.seam):
             if call.key == asked.key:
-                if not why_not:
+                if not is_outdated:
                     return call, "this step did not record it; the last answer to the same request was used"
-                break
-            if call.effect and not why_not and self.disturbs(call, asked):
                 why_not = " since the last write there"
+                break
+            is_outdated = is_outdated or (call.effect and self.disturbs(call, asked))
         if calls.in_variant:
             shape = self.shape(asked)
             alike = calls.claim(lambda call: self._is_like(call, asked, shape) and self.outcome(call) != REFUSED)

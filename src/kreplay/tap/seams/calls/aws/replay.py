@@ -68,6 +68,9 @@ class _AwsReplayer(BoundaryReplayer):
     def result_of(self, call: Invocation, recorded: Call) -> Any:
         answer, data = self.value_of(recorded), recorded.received or b""
         response, cut = answer["response"], answer.get("cut")
+        model = call.arguments[1]
+        if "body" not in answer and answer["status"] < 300 and model.has_streaming_output:  # a supplied answer
+            answer["body"], response["ContentLength"] = model.output_shape.serialization["payload"], len(data)
         if "body" in answer:
             body = _Body(data, lambda: self.read_past_the_end(recorded, cut))
             response[answer["body"]] = sys.modules["botocore.response"].StreamingBody(body, None if cut else len(data))

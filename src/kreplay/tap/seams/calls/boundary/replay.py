@@ -97,6 +97,10 @@ class BoundaryReplayer(Matcher):
             recorded = recorded._replace(answer=json.dumps(json.loads(recorded.answer).get("value")))
         return self.result_of(call, recorded)
 
+    def supplied(self, asked: Call) -> Call | None:
+        found = super().supplied(asked)
+        return found._replace(answer=f'{{"value":{found.answer}}}') if found and asked.lasting else found
+
     def refused(self, call: Invocation) -> None:
         """The library refuses the call. It was recorded all the same, so it is reported too."""
         self.player.look_up(call.request)

@@ -27,6 +27,7 @@ class GrpcAnswer(TypedDict, total=False):
     trailing: list[list[object]]
     messages: list[object]  # the serialized responses of a streaming call
     cut: str  # why those stop short, UNREAD or LARGE; then there is no status
+    supplied: str  # only from `--answers`: the responses as a JSON list, not yet serialized
     cancelled: bool  # by the service, as `asyncio.wait_for` does
 
 

@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -16,7 +17,7 @@ from ....core.patching import Function
 from ....core.recorded import Call
 from ..boundary.replay import BoundaryReplayer
 from ..matching import ACCEPTED, REFUSED, UNAVAILABLE, await_cancellation
-from .common import SERIALIZER, Grpc, GrpcAnswer, serialize
+from .common import DESERIALIZER, SERIALIZER, Grpc, GrpcAnswer, serialize
 
 if TYPE_CHECKING:
     from ....core.interfaces.replaying import Replaying
@@ -34,6 +35,7 @@ class _Reply:
         self.details, self.debug = answer.get("details", ""), answer.get("debug")
         self.initial, self.trailing = (tuple(map(tuple, answer.get(name, ()))) for name in ("initial", "trailing"))
         self.was_cancelled, self.check_cut = answer.get("cancelled", False), check_cut
+        self.is_supplied = "supplied" in answer
 
 
 class _GrpcReplayer(BoundaryReplayer):
@@ -54,12 +56,28 @@ class _GrpcReplayer(BoundaryReplayer):
     def is_telemetry(self) -> bool:
         return callers.caller(self.player.code) is callers.TELEMETRY
 
-    def reply_to(self, method: bytes, sent: bytes, is_telemetry: bool) -> _Reply:
+    def reply_to(self, method: bytes, sent: bytes, is_telemetry: bool, deserializer: Any) -> _Reply:
         if is_telemetry:
             return _Reply(_NO_NETWORK, None, lambda: None)
         recorded = self.find(self.boundary.describe_rpc(method, sent))
         answer = self.value_of(recorded)
+        if "supplied" in answer:
+            answer["messages"] = [self._serialized(message, deserializer) for message in json.loads(answer["supplied"])]
         return _Reply(answer, recorded.received, partial(self.read_past_the_end, recorded, answer.get("cut")))
+
+    def _serialized(self, message: object, deserializer: Any) -> bytes:
+        """A message that the user has supplied: text as it is, or the fields of the method's Protobuf response."""
+        if isinstance(message, str):
+            return message.encode(errors="surrogateescape")
+        try:
+            filled = import_module("google.protobuf.json_format").ParseDict(message, deserializer(b""))
+            return bytes(filled.SerializeToString())
+        except Exception as error:
+            self.player.incomplete(f"a supplied gRPC message that fits the method's Protobuf type: {str(error)[:300]}")
+
+    def check_unary(self, reply: _Reply) -> None:
+        if reply.is_supplied and len(reply.messages) != int(reply.code.name == "OK"):
+            self.player.incomplete("a supplied answer to a unary gRPC call with either one message or an error's code")
 
     def streams_requests(self, *_: object, **__: object) -> NoReturn:
         self.player.incomplete("a gRPC call that streams its requests, which kreplay does not record")
@@ -98,7 +116,7 @@ def _replay_sync(grpc: _GrpcReplayer, channel: ModuleType) -> None:
         _, sent, error = channel._start_unary_request(request, None, serializer)
         if sent is None:
             raise error
-        reply = grpc.reply_to(callable_._method, sent, grpc.is_telemetry())
+        reply = grpc.reply_to(callable_._method, sent, grpc.is_telemetry(), callable_._response_deserializer)
         state = channel._RPCState((), reply.initial, reply.trailing, reply.code, reply.details)
         state.debug_error_string, state.callbacks = reply.debug, None
         return state, reply
@@ -114,6 +132,7 @@ def _replay_sync(grpc: _GrpcReplayer, channel: ModuleType) -> None:
     def blocking(_: object, callable_: Any, request: object, *__: object, **___: object) -> tuple[Any, None]:
         state, reply = start(callable_, request)
         reply.check_cut()
+        grpc.check_unary(reply)
         if reply.messages:
             state.response = take_message(state, reply, callable_._response_deserializer)
         return state, None
@@ -147,6 +166,8 @@ def _replay_sync(grpc: _GrpcReplayer, channel: ModuleType) -> None:
 class _AioCall:
     """Stands in for the core's call in `grpc.aio`."""
 
+    deserializer: object = None
+
     def __init__(self, grpc: _GrpcReplayer, method: bytes) -> None:
         self._grpc, self._method, self._is_telemetry = grpc, method, grpc.is_telemetry()
         self._core = sys.modules["grpc._cython.cygrpc"]
@@ -159,12 +180,13 @@ class _AioCall:
     async def initiate_unary_stream(self, sent: bytes, *_: object) -> None:
         if not self._is_telemetry:
             await self._grpc.await_turn(self._grpc.boundary.describe_rpc(self._method, sent))
-        self._reply = self._grpc.reply_to(self._method, sent, self._is_telemetry)
+        self._reply = self._grpc.reply_to(self._method, sent, self._is_telemetry, self.deserializer)
         self._initial_metadata = self._reply.initial
         self._answered.set()
 
     async def unary_unary(self, sent: bytes, *_: object) -> bytes | None:
         await self.initiate_unary_stream(sent)
+        self._grpc.check_unary(self._reply)
         message = self._reply.messages.popleft() if self._reply.messages else None
         await self._end()
         return message
@@ -224,10 +246,11 @@ class _AioCall:
 
 
 def _replay_aio(grpc: _GrpcReplayer, calls: ModuleType) -> None:
-    def init(original: Function, call: object, /, *given: Any, **keywords: Any) -> None:
+    def init(original: Function, call: Any, /, *given: Any, **keywords: Any) -> None:
         arguments = list(given)
         arguments[SERIALIZER] = partial(serialize, real_serializer=given[SERIALIZER])
         original(call, *arguments, **keywords)
+        call._cython_call.deserializer = given[DESERIALIZER]
 
     for cls in (calls.UnaryUnaryCall, calls.UnaryStreamCall):
         patching.wrap(cls, "__init__")(init)

@@ -55,7 +55,8 @@ class _MongoDbReplayer(BoundaryReplayer):
         if name == "create_collection":
             return instance[call.by_name()["name"]]
         if name == "insert_one":
-            return type(value)(self._set_ids(call, [call.by_name()["document"]], [value.inserted_id])[0], True)
+            ids = [] if value.inserted_id is None else [value.inserted_id]  # a supplied answer has none
+            return type(value)(self._set_ids(call, [call.by_name()["document"]], ids)[0], True)
         if name == "insert_many":
             return type(value)(self._set_ids(call, list(call.by_name()["documents"]), value.inserted_ids), True)
         if name in _ENDS_A_TRANSACTION:
