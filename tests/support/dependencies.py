@@ -250,6 +250,8 @@ def get(request, context):
     context.set_trailing_metadata([("x-number", str(next(numbers))), ("x-raw-bin", b"\\xff")])
     if request == b"slow":
         time.sleep(1)
+    if request == b"late":
+        time.sleep(0.1)
     if request == b"missing":
         context.abort(grpc.StatusCode.NOT_FOUND, f"no such thing ({next(numbers)})")
     return json.dumps({"number": next(numbers)}).encode()

@@ -76,3 +76,12 @@ def test_calls_replay_without_a_server(lab, body, start):
     if start == "genesis":
         other = recording.replay(recording.edited("put(str(n))", "put(str(-n))")).as_json()
         assert other["difference"]["destination"] == "grpc /tiny.Things/Put"
+
+
+def test_futures_that_end_out_of_order_are_compared_as_they_began(lab):
+    body = """
+put = stubs(grpc.insecure_channel(ADDRESS))[1]
+for n in events():
+    out([future.result() for future in [put.future("late"), put.future("soon")]])
+"""
+    lab.record(COMMON + body, env={"ADDRESS": grpc_server(lab)}, python=python_with_drivers()).check(outputs=9)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import sys
+from _thread import RLock
 from collections.abc import Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ....core import callers, limits, patching
+from ....core.guard import Guard
 from ....core.masking import MASK
 from ....core.patching import Function
+from ....core.real import get_ident
 from ....core.values.leaves import encode_bytes
 from ..boundary.record import BoundaryRecorder
 from ..common import LARGE, UNREAD
@@ -28,6 +31,7 @@ class _Rpc:
     def __init__(self, writer: _GrpcRecorder, method: bytes, serializer: Any, deserializer: Any, streams: bool) -> None:
         self._writer, self.guard, self._method, self._streams = writer, writer.guard, method, streams
         self._real_serializer, self._real_deserializer = serializer, deserializer
+        self.key = get_ident(), method
         self._sent: object = None
         self._messages: list[bytes] = []
         self._size = 0
@@ -101,6 +105,39 @@ class _Rpc:
         self._writer.write(request, answer, None, received)
 
 
+def _has_ended(state: Any) -> bool:
+    with state.condition:  # gRPC's thread sets the code before the rest of the status
+        return state.code is not None
+
+
+class _Futures:
+    """Writes a thread's futures of one method in the order in which they began, since a replay makes them in it."""
+
+    def __init__(self, guard: Guard) -> None:
+        self.guard, self._lock = guard, RLock()
+        self._waiting: dict[object, dict[_Rpc, Any]] = {}  # by thread and method: each call, and gRPC's state of it
+
+    def follow(self, rpc: _Rpc, call: Any) -> None:
+        state = call._state
+        with self._lock:
+            waiting = self._waiting.setdefault(rpc.key, {})
+            if len(waiting) < limits.UNFINISHED_CALLS:
+                waiting[rpc] = state
+        call.add_done_callback(lambda _: self.end(rpc, state, is_awaited=False))
+
+    @guarded
+    def end(self, rpc: _Rpc, state: Any, is_awaited: bool) -> None:
+        """A call that the service has waited for is written at once, because its step may end next."""
+        with self._lock:
+            waiting = self._waiting.get(rpc.key, {})
+            while waiting and _has_ended(waiting[first := next(iter(waiting))]):
+                first.end_with_state(waiting.pop(first))
+            if is_awaited or rpc not in waiting:
+                rpc.end_with_state(state)
+            if not waiting:
+                self._waiting.pop(rpc.key, None)
+
+
 class _GrpcRecorder(BoundaryRecorder):
     boundary: Grpc
 
@@ -125,7 +162,7 @@ class _GrpcRecorder(BoundaryRecorder):
 
 
 def _record_sync(grpc: _GrpcRecorder, channel: ModuleType) -> None:
-    guard = grpc.guard
+    guard, futures = grpc.guard, _Futures(grpc.guard)
 
     @patching.wrap(channel._UnaryUnaryMultiCallable, "_blocking", guard)
     def _(original: Function, callable_: object, /, *arguments: Any, **keywords: Any) -> Any:
@@ -141,8 +178,7 @@ def _record_sync(grpc: _GrpcRecorder, channel: ModuleType) -> None:
             call = original(callable_, *arguments, **keywords)
             call._kreplay = rpc
             if rpc is not None and not streams:
-                state = call._state
-                call.add_done_callback(lambda _: rpc.end_with_state(state))
+                futures.follow(rpc, call)
             return call
 
         return replacement
@@ -150,7 +186,7 @@ def _record_sync(grpc: _GrpcRecorder, channel: ModuleType) -> None:
     def after_waiting(_: object, error: object, call: Any, /, *__: object, **___: object) -> None:
         """gRPC's own thread also sees the call end, but by then the service may be in its next step."""
         if (rpc := getattr(call, "_kreplay", None)) is not None:
-            rpc.end_with_state(call._state)
+            futures.end(rpc, call._state, is_awaited=True)
 
     def after_next(_: object, error: object, call: Any) -> None:
         if error is not None:  # also StopIteration
