@@ -22,6 +22,12 @@ def record(lab, python, body, count=40, **more):
     return recording
 
 
+def test_the_shared_generator_needs_no_seed_to_replay_from_the_start(lab, python):
+    recording = lab.record("import numpy as np\nfor n in events():\n    out(np.random.rand())", python=python)
+    assert recording.fixture.start == "genesis"
+    recording.check(outputs=3)
+
+
 ARRAYS = """
 import numpy as np
 from numpy.random import default_rng
