@@ -198,7 +198,9 @@ def opens_step(record: object) -> bool:
 
 def is_commit(record: object) -> bool:
     """Of offsets, or of a Kafka transaction."""
-    return isinstance(record, Call) and record.operation in ("commit", "store_offsets", "commit_transaction")
+    if not isinstance(record, Call) or record.seam != "kafka":  # MongoDB has a `commit_transaction` too
+        return False
+    return record.operation in ("commit", "store_offsets", "commit_transaction")
 
 
 def is_effect(record: object) -> bool:

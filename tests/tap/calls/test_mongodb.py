@@ -68,6 +68,7 @@ def test_calls_replay_without_a_server(lab, mongodb, body, start):
     assert recording.fixture.start == start
     report = recording.check(outputs=15)
     assert not report["blocked"] and not [it for it in report["omissions"] if it["kind"] == "answer"]
+    assert not [note for note in report["notes"] if "committed offsets" in note]
     writes = {call.operation: call.effect for call in calls(recording.fixture, "mongodb")}
     assert writes["insert_many"] and writes["commit_transaction"] and not writes["find"] and not writes["find_one"]
 
