@@ -3,6 +3,7 @@
 import pytest
 from support.clients import printed, with_clients, with_quix
 from support.faults import assert_unharmed
+from support.interpreters import python_with
 from support.lab import BARE_PRELUDE, CLIENT_PRELUDE
 
 # Each `work` reads the first messages again and makes some outputs. The gaps between the outputs' offsets show that
@@ -152,6 +153,74 @@ def test_a_fault_in_recording_a_quix_store_does_no_harm(lab):
     """
     reaches = ["seams/kafka/quix/recording.py"]
     assert_unharmed(lab, body, reaches, within="seams/kafka/", prelude=BARE_PRELUDE, python=with_quix())
+
+
+def test_a_fault_in_recording_kafka_pythons_admin_client_does_no_harm(lab):
+    body = """
+        from kafka import KafkaAdminClient
+
+        def work():
+            admin = KafkaAdminClient(bootstrap_servers=SERVERS["bootstrap.servers"], api_version=(2, 1))
+            seen = [IN in admin.list_topics(), len(admin.describe_topics([IN]))]
+            try:
+                admin.describe_topics(5, 6, 7, 8)
+            except TypeError as error:
+                seen.append(str(error))
+            admin.close()
+            return seen
+    """
+    reaches = ["seams/kafka/kafka_python/admin.py"]
+    assert_unharmed(lab, body, reaches, within="seams/kafka/", prelude=BARE_PRELUDE, python=with_clients())
+
+
+def test_a_fault_in_the_seam_for_arroyo_does_no_harm(lab):
+    body = """
+        from arroyo.backends.kafka import KafkaConsumer
+        from arroyo.processing import StreamProcessor
+        from arroyo.processing.strategies import CommitOffsets, ProcessingStrategyFactory, RunTask
+        from arroyo.types import Topic
+        from uuid import uuid4
+
+        def work():
+            seen = []
+
+            class Factory(ProcessingStrategyFactory):
+                def create_with_partitions(self, commit, partitions):
+                    return RunTask(lambda message: seen.append(message.payload.value), CommitOffsets(commit))
+
+            settings = {"group.id": uuid4().hex, "auto.offset.reset": "earliest", "enable.auto.commit": False,
+                        "enable.auto.offset.store": False, "fetch.wait.max.ms": 1}
+            processor = StreamProcessor(KafkaConsumer(SERVERS | settings), Topic(IN), Factory())
+            while len(seen) < 2:
+                processor._run_once()
+            processor.signal_shutdown()
+            processor.run()
+            return seen
+    """
+    lab.feed([1, 2], boom=False)
+    seam = "seams/kafka/arroyo.py"
+    assert_unharmed(lab, body, [seam], within=seam, prelude=BARE_PRELUDE, python=python_with("sentry-arroyo"))
+
+
+def test_a_fault_in_the_seam_for_bytewax_does_no_harm(lab):
+    body = """
+        import bytewax.operators as op
+        from bytewax.connectors.kafka import KafkaSource
+        from bytewax.dataflow import Dataflow
+        from bytewax.testing import TestingSink, run_main
+
+        def work():
+            flow, seen = Dataflow("flow"), []
+            source = KafkaSource([SERVERS["bootstrap.servers"]], [IN], tail=False, add_config={"fetch.wait.max.ms": 1})
+            stream = op.map("key", op.input("in", flow, source), lambda message: ("key", int(message.value)))
+            stream = op.stateful_map("sum", stream, lambda total, n: ((total or 0) + n,) * 2)
+            op.output("out", stream, TestingSink(seen))
+            run_main(flow)
+            return seen
+    """
+    lab.feed([1, 2], boom=False)
+    seam, python = "seams/kafka/bytewax.py", python_with("bytewax", "confluent-kafka", "prometheus-client")
+    assert_unharmed(lab, body, [seam], within=seam, prelude=BARE_PRELUDE, python=python)
 
 
 def test_polls_that_go_unrecorded_are_no_hang_and_no_verdict(lab):
