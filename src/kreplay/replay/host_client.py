@@ -23,6 +23,7 @@ from kreplay.replay.host_connection import Environment, HostConnection, ProbeReq
 from kreplay.replay.resume_points import ResumePoint, Resumer
 from kreplay.tap.core.build import entry_point
 from kreplay.tap.core.host_protocol import Plan, Setup
+from kreplay.tap.core.state.library_objects import ALLOWED_VARIABLE
 
 _SERVED_IN_START_UP = (Read, Call, Output, Delivery, Callback)
 
@@ -126,7 +127,9 @@ class HostClient:
             changes.append("the command")
         elif is_python and given != recorded and "***" not in "".join(recorded):
             changes.append("the arguments")
-        return changes + (["the environment"] if self.build.environment else [])
+        # Allowing a class only lets the replay restore more of what was recorded.
+        variables = self.build.environment.keys() - {ALLOWED_VARIABLE}
+        return changes + (["the environment"] if variables else [])
 
     def lacking(self) -> list[str]:
         """Files that the recorded run used and this build does not have."""

@@ -85,7 +85,7 @@ def test_a_service_whose_every_input_is_covered_is_ready(lab, port):
 def test_libraries_with_a_seam_are_no_finding_and_a_backlog_is_cut_short(lab, port, redis):
     body = f"""
     import aiohttp, asyncio, httpx, redis, requests, sqlite3
-    cache, loop = redis.Redis(port={redis.port}), asyncio.new_event_loop()
+    cache, loop = redis.Redis(port={redis.port}, single_connection_client=True), asyncio.new_event_loop()
     database = sqlite3.connect("{lab.folder}/db")
     async def ask():
         url = "http://localhost:{port}/"

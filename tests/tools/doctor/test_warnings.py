@@ -5,6 +5,7 @@ import socket
 import sys
 
 import pytest
+from support.dependencies import grpc_server, python_with_drivers
 from support.servers import wait_for
 
 # The tap takes whatever is in a folder of this name for an installed library.
@@ -18,6 +19,16 @@ class Client:
         return self._socket.getsockname()[1] + n
 def connect(port):
     return Client(port)
+""",
+    "quotes.py": """
+import dataclasses, threading
+@dataclasses.dataclass
+class Quote:
+    cents: int
+def get_quote(n):
+    return Quote(n * 2)
+def get_worker():
+    return [threading.Thread()]
 """,
     "pyodbc.py": "def connect(address):\n    return address",
 }
@@ -59,6 +70,38 @@ def test_each_client_gets_one_warning_a_metric_and_a_mark_in_the_fixture(lab, po
     clients = ["stockroom", "socket", "pyodbc"]
     assert [it.subject.split()[-1] for it in recording.fixture.omissions if it.kind == "unrecorded"] == clients
     wait_for("the gauges", lambda: [gauge(lab, client) for client in clients] == [1, 1, 1])
+
+
+def test_what_a_supported_library_does_not_record_gets_one_warning(lab):
+    body = """
+    import grpc
+    from django.core.cache.backends.locmem import LocMemCache
+    cache, upload = LocMemCache("a", {}), grpc.insecure_channel(os.environ["ADDRESS"]).stream_unary("/tiny.Things/Get")
+    for n in events():
+        cache.set(n, upload(iter([b"a"]), timeout=30))
+    """
+    recording = lab.record(body, env={"ADDRESS": grpc_server(lab)}, python=python_with_drivers())
+    streams, cached = (line for line in recording.service.log.splitlines() if "may not replay" in line)
+    assert "streams its requests" in streams and cached.endswith("locmem:LocMemCache.*'")
+    assert [it.kind for it in recording.fixture.omissions].count("unrecorded") == 2
+
+
+def test_a_boundary_stores_a_result_that_is_data_and_warns_of_any_other(lab, env):
+    body = """
+    import quotes
+    for n in events():
+        out(quotes.get_quote(n).cents)
+        if n == 3:
+            quotes.get_worker()
+    """
+    recording = lab.record(body, (1, 2, 3), "--boundary", "quotes:get_*", env=env)
+    (warning,) = (line for line in recording.service.log.splitlines() if "may not replay" in line)
+    assert "threading.Thread in the result of quotes.get_worker" in warning
+    replay = "replay", recording.fixture.id, "--store", lab.folder / "store", "--env", f"PYTHONPATH={env['PYTHONPATH']}"
+    _, refused = lab.ask(*replay, cwd=recording.build.folder)
+    assert refused["verdict"] == "incomplete" and "KREPLAY_STATE_CLASS=quotes:Quote" in str(refused)
+    _, allowed = lab.ask(*replay, "--env", "KREPLAY_STATE_CLASS=quotes", cwd=recording.build.folder)
+    assert allowed["outputs"]["identical"] == 3
 
 
 def test_recorded_connections_and_other_processes_get_no_warning(lab, port, env, redis):

@@ -52,6 +52,7 @@ class Recorder(BaseTap):
         self.lineage: list[tuple[str, int]] = []
         self.unfinished: dict[UnfinishedCall, int] = {}
         self.on_unsaved_state: Callable[[str, str], object] = lambda subject, reason: None
+        self.on_unrecorded: Callable[[str, str, str], object] = lambda client, subject, advice: None
         self._guards: dict[str, Guard] = {}
         self._stack_dumps: StackDumps | None = None
         self._fork_hooks = ForkHooks(self._after_fork)

@@ -19,8 +19,9 @@ from ..core.build import OwnCode
 from ..core.host_protocol import Setup
 from ..core.real import getpid
 from ..core.recorded import Call, Callback, Output, as_text
+from ..core.state.library_decoding import LibraryDecoder
 from ..core.supplied import SuppliedAnswer, missing_answer
-from ..core.values.decoding import Decoder, Unrestorable
+from ..core.values.decoding import Unrestorable
 from . import fork_points
 from .deliveries import Deliveries
 from .failed_tasks import FailedTasks
@@ -48,7 +49,7 @@ class Player(BaseTap):
         self.server, self.scratch_files = server, server.files
         self.lineage = [(kind, number) for kind, number in process["lineage"]]
         self.given_environment = setup.environment
-        self.decoder = Decoder(self.code)
+        self.decoder = LibraryDecoder(self.code)
         self.process_id = getpid()
 
         turns, self._steps = Turns(), StepQueue(setup.approximate)

@@ -14,7 +14,7 @@ ALWAYS = (
     "runtime.processes.{side}",
     "calls.functions",
 )
-RECORD_ONLY = ("runtime.unsupported", "runtime.unrecorded", "runtime.exec_path")
+RECORD_ONLY = ("runtime.unsupported", "runtime.unrecorded", "calls.unrecorded_uses", "runtime.exec_path")
 REPLAY_ONLY = ("runtime.network", "runtime.sleeping", "runtime.shared_memory")
 DOCTOR_ONLY = ("runtime.doctor_audit",)
 

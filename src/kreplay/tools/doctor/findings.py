@@ -77,6 +77,9 @@ def of_omissions(omissions: Iterable[Omission], fixture: Fixture, harmless: bool
             if "lru_cache" in omission.reason:
                 remedy = "Cache in a dict, unless the function always gives the same answer and calls nothing outside."
             yield Finding("warning" if harmless else "problem", "state", what, remedy, file, line)
+        elif omission.kind == boundaries.OMISSION_KIND:
+            problem, _, advice = omission.reason.partition(". ")
+            yield Finding("warning" if harmless else "problem", omission.kind, f"{subject}: {problem}", advice)
         else:
             yield Finding("warning", omission.kind, what, f"If the service depends on it, use {_EFFECT}.", file, line)
 

@@ -77,6 +77,8 @@ class Recording(Tap, Protocol):
     unfinished: dict[UnfinishedCall, int]
     # Called with the name of each value that a snapshot could not store, and the reason. It must not raise.
     on_unsaved_state: Callable[[str, str], object]
+    # A seam calls this with its library, what it cannot record, and what the user can do about that. It never raises.
+    on_unrecorded: Callable[[str, str, str], object]
 
     @property
     def sink(self) -> Sink: ...

@@ -16,12 +16,12 @@ from types import BuiltinFunctionType
 from .. import settings
 from ..build import OwnCode
 from ..sites import is_plumbing_package
-from ..values import leaves
+from ..values import leaves, protobuf_types
 from ..values.encoding import PLAIN
 from ..values.shapes import CONTAINERS, class_name, shape_of
 
 ALLOWED_VARIABLE = "KREPLAY_STATE_CLASS"
-_KNOWN = ("sklearn", "scipy.sparse")
+_KNOWN = ("sklearn", "scipy.sparse", "cachetools")
 # Read on import, before a fixture's variables are applied: a fixture must not be able to extend the list.
 _ALLOWED = (*_KNOWN, *settings.names(ALLOWED_VARIABLE))
 _HEAP_TYPE = 1 << 9  # Py_TPFLAGS_HEAPTYPE: the class was made at run time, as by a `class` statement
@@ -83,10 +83,13 @@ class DataCheck:
                 if cls in (tuple, frozenset) or class_name(cls) in CONTAINERS or self._is_candidate(cls):
                     seen.add(id(part))
                     pending.append(part)
-                elif not (cls is bytes or leaves.is_registered(cls) or self._code.owns_module(cls.__module__)):
+                elif not (cls is bytes or self._is_stored(cls)):
                     return False
         self._accepted |= seen
         return True
+
+    def _is_stored(self, cls: type) -> bool:
+        return leaves.is_registered(cls) or self._code.owns_module(cls.__module__) or protobuf_types.is_message(cls)
 
     def _parts_of(self, value: object) -> list[object]:
         if isinstance(value, tuple | frozenset):

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from importlib import import_module
-from importlib.util import find_spec
 from types import CodeType, FunctionType
 from typing import Any
 
 from ..build import OwnCode, file_of, source_of
-from ..values.decoding import Decoder, Unrestorable
+from ..values import protobuf_types
+from ..values.decoding import Unrestorable
 from ..values.defaults import add_defaults
-from ..values.shapes import LIBRARY_CLASSES, Mapping, Set, Shape, class_name, shape_of
-from . import bulk, library_objects
+from ..values.shapes import Mapping, Set, Shape, shape_of
+from . import bulk
+from .library_decoding import LibraryDecoder
 from .scopes import Frame, HookScope, Scope
 from .walk import FOREIGN, FUNCTION, ROOT, SCOPE, Walk, code_checksum
 
@@ -29,7 +28,7 @@ class _Omitted(Unrestorable):
     """The snapshot has already named this as an omission."""
 
 
-class Merge(Decoder):
+class Merge(LibraryDecoder):
     def __init__(self, code: OwnCode, snapshot: str, omit: Callable[[str, str], None]) -> None:
         super().__init__(code)
         body = json.loads(snapshot)
@@ -64,26 +63,6 @@ class Merge(Decoder):
         if name == FUNCTION:
             return self._function(change)
         return bulk.create(change, self) if name.startswith(bulk.PREFIX) else self.shape(name).create()
-
-    def shape(self, name: str) -> Shape:
-        module, _, qualname = name.partition(":")
-        if name in self._shapes or name in LIBRARY_CLASSES or self._is_own(module):
-            return super().shape(name)
-        if not library_objects.may_create(name):
-            flag = f"--env {library_objects.ALLOWED_VARIABLE}={name}"
-            raise Unrestorable(f"a {module}.{qualname}, a library's class that replay creates only with {flag}")
-        cls = self._find(name, import_module(module))
-        if not (isinstance(cls, type) and class_name(cls) == name and library_objects.is_written_in_python(cls)):
-            raise Unrestorable(f"a {name}, which is not plain data")
-        self._shapes[name] = shape_of(cls)
-        return self._shapes[name]
-
-    def _is_own(self, module: str) -> bool:
-        """A module that cannot be found counts too: a fix may have removed it."""
-        if module in sys.modules:
-            return self.code.owns_module(module)
-        package = module.partition(".")[0]
-        return self._would_be_own(package) or not (package.isidentifier() and find_spec(package))
 
     def _restore_order(self, pair: tuple[int, Change]) -> int:
         """Plain objects come first, then the dicts and sets that hash them, then the state hooks that receive them."""
@@ -206,7 +185,8 @@ class Merge(Decoder):
     def _live_shape(self, number: int, target: object) -> Shape:
         if self._live_name(number).startswith((FOREIGN, FUNCTION, SCOPE, bulk.PREFIX)):
             raise TypeError(f"it is now a {type(target).__name__}")
-        return shape_of(type(target))
+        cls = type(target)
+        return protobuf_types.Message(cls) if protobuf_types.is_message(cls) else shape_of(cls)
 
     def _change_entries(self, number: int, target: Any, shape: Shape, change: Change) -> None:
         if not isinstance(shape, Mapping):

@@ -13,7 +13,8 @@ from ..real import thread_time
 from ..records import Data
 from ..sites import is_plumbing_package
 from ..values import leaves
-from ..values.encoding import OTHER, PLAIN, Encoder, Handler
+from ..values.encoding import OTHER, PLAIN, Handler
+from ..values.protobuf_types import MessageEncoder
 from ..values.shapes import Shape, class_name, instance_dict, shape_of
 from . import bulk
 from .library_objects import DataCheck
@@ -30,6 +31,9 @@ ALWAYS_CHANGING = "changing"
 _STATELESS = {"logging", "threading", "asyncio", "concurrent", "ctypes", "_ctypes", "typing", "os", "socket", "ssl"}
 _STATELESS |= {"_io", "_abc", "_asyncio", "multiprocessing", "cimpl", "confluent_kafka", "pydantic_core", "http"}
 _STATELESS |= {"faststream"}
+# These change only by remembering what they have worked out from the build's definitions, or by lending connections.
+_STATELESS_CLASSES = {"django.conf:LazySettings", "django.db.models.options:Options"}
+_STATELESS_CLASSES |= {"psycopg2.pool:SimpleConnectionPool", "psycopg2.pool:ThreadedConnectionPool"}
 
 
 class TooLarge(BaseException):
@@ -41,7 +45,7 @@ def code_checksum(code: CodeType) -> int:
     return crc32(code.co_code + ascii((constants, code.co_names)).encode())
 
 
-class Walk(Encoder):
+class Walk(MessageEncoder):
     def __init__(self, code: OwnCode, scopes: list[Scope], baseline: Baseline | None = None, pause: float = 0) -> None:
         """With a `pause` in seconds, raises TooLarge rather than take longer."""
         super().__init__(code)
@@ -137,6 +141,9 @@ class Walk(Encoder):
         holds_state = function.__closure__ or function.__defaults__ or function.__kwdefaults__ or vars(function)
         if own and (holds_state or "<" in function.__qualname__):
             return self._refer(function, FUNCTION, None)
+        if not own and "__wrapped__" in vars(function) and "cache" in vars(function):  # as `cachetools.cached` makes
+            # The function cannot be created, but the cache of one that the build has made can be filled.
+            return {OTHER: f"the function {function.__name__}", "cache": self.encode(vars(function)["cache"], depth)}
         return super().function(function, depth)
 
     def _encode_at(self, parent: int, label: str, value: object) -> Data:
@@ -196,10 +203,12 @@ def _fingerprint(instance: Any) -> object:
     """A summary of a library object that cannot be stored. If it changes, the snapshot reports an omission."""
     cls = type(instance)
     package = cls.__module__.partition(".")[0]
-    if package in _STATELESS or is_plumbing_package(package):
+    if package in _STATELESS or is_plumbing_package(package) or class_name(cls) in _STATELESS_CLASSES:
         return 0
     if cls.__name__ == "_lru_cache_wrapper":
         return instance.cache_info().currsize
+    if package in ("psycopg", "psycopg2") and getattr(instance, "closed", False) is True:  # as `with` leaves a cursor
+        return 0
     if hasattr(cls, "__next__") or hasattr(cls, "__anext__"):
         return 0 if getattr(instance, "gi_running", False) else ALWAYS_CHANGING
     attributes = instance_dict(instance)

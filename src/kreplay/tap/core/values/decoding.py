@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ..build import OwnCode
-from . import leaves
+from . import leaves, protobuf_types
 from .defaults import add_defaults
 from .encoding import IMMUTABLE_BASES, OTHER
 from .shapes import LIBRARY_CLASSES, Mapping, Shape, library_class, shape_of
@@ -100,7 +100,9 @@ class Decoder:
         return self._own(name, (type, FunctionType))
 
     def shape(self, name: str) -> Shape:
-        if name not in self._shapes:
+        if name not in self._shapes and name.startswith(protobuf_types.PREFIX):
+            self._shapes[name] = protobuf_types.shape_named(name)
+        elif name not in self._shapes:
             self._shapes[name] = shape_of(library_class(name) if name in LIBRARY_CLASSES else self._own(name))
         return self._shapes[name]
 

@@ -84,6 +84,7 @@ def _count_parts(counter: Any) -> list[int]:
 
 DECODERS.update(bytes=str.encode, base64=a2b_base64, raw=a2b_base64, layout=lambda data: data)
 register("tuple", "builtins:tuple", list, tuple)
+ENCODERS["cachetools.keys:_HashedTuple"] = ENCODERS["builtins:tuple"]  # a cache's key, which equals the plain tuple
 register("frozenset", "builtins:frozenset", list, frozenset)
 register("complex", "builtins:complex", repr, complex)
 register("range", "builtins:range", lambda span: [span.start, span.stop, span.step], lambda parts: range(*parts))

@@ -141,7 +141,8 @@ class AuditHook:
 
     def _on_connection(self, connection: socket, address: Any) -> None:
         origin = self._origins.find()
-        if KAFKA_CLIENTS.isdisjoint(origin.packages):  # those have a seam, or a warning of their own
+        # Kafka clients have a seam, or a warning of their own.
+        if KAFKA_CLIENTS.isdisjoint(origin.packages) and not _is_opening_a_redis_client():
             shown = ":".join(map(str, address[:2])) if isinstance(address, tuple) else _text(address)
             is_datagram = connection.type == sys.modules["_socket"].SOCK_DGRAM
             self._write_if_unrecorded("datagrams" if is_datagram else "connection", shown, origin)
@@ -195,6 +196,17 @@ class AuditHook:
 
 def _text(value: object) -> str:
     return os.fsdecode(value) if isinstance(value, str | bytes | os.PathLike) else str(value)
+
+
+def _is_opening_a_redis_client() -> bool:
+    """With `single_connection_client` it connects at once, outside any command. In replay it does not."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        is_client_module = frame.f_globals.get("__name__") in ("redis.client", "redis.asyncio.client")
+        if is_client_module and frame.f_code.co_name in ("__init__", "initialize"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _is_inside_file_seam() -> bool:

@@ -31,7 +31,9 @@ _WORK_IN_PROGRESS = rf"\b(Thread|Timer|Task|Future)\b|\b({'|'.join(sorted(_RECOR
 
 
 def record(recorder: Recording) -> None:
-    if settings.DOCTOR_SIGHTINGS not in os.environ:  # the doctor reports all of this itself
+    if settings.DOCTOR_SIGHTINGS in os.environ:  # the doctor reports all of this itself, omissions too
+        recorder.on_unrecorded = partial(recorder.guard(_GUARD).run, _Warner(recorder).omit)
+    else:
         _Warner(recorder).install()
 
 
@@ -49,6 +51,7 @@ class _Warner:
             if not unsupported.has_seam(name):
                 patching.on_import(name, partial(self._watch_driver, name))
         self._recorder.on_unsaved_state = partial(self._guard.run, self._on_unsaved_state)
+        self._recorder.on_unrecorded = partial(self._guard.run, self._on_unrecorded)
 
         @patching.wrap(self._recorder, "add_consumer")
         def _(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -94,6 +97,16 @@ class _Warner:
             advice = boundaries.advice(names)
             recorder.omit(boundaries.OMISSION_KIND, subject, f"kreplay does not record it. {advice}")
             self._warn(client, f"{subject} is not recorded, so an incident will not replay. {advice}")
+
+    def omit(self, client: str, subject: str, advice: str) -> bool:
+        """Names a use of a recorded library in fixtures. Returns False if that has been done before."""
+        if is_new := self._is_new(subject):
+            self._recorder.omit(boundaries.OMISSION_KIND, subject, f"kreplay does not record it. {advice}")
+        return is_new
+
+    def _on_unrecorded(self, client: str, subject: str, advice: str) -> None:
+        if self.omit(client, subject, advice):
+            self._warn(client, f"{subject} is not recorded, so an incident may not replay. {advice}")
 
     def _on_unsaved_state(self, subject: str, reason: str) -> None:
         """The snapshot itself holds the omission."""

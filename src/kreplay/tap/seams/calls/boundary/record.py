@@ -15,6 +15,16 @@ from .common import DECLARATION, Boundary, Invocation, Method, encode
 if TYPE_CHECKING:
     from ....core.interfaces.recording import Recording
 
+_OTHER_BYTES = OTHER.encode()
+_UNSTORED_ADVICE = "Name a function that returns plain data, with --boundary MODULE:FUNCTION or @kreplay.effect."
+
+
+def _first_unstored(data: object) -> str:
+    """The description of the first value in encoded data that could not be stored. Empty if all could."""
+    if isinstance(data, dict):
+        return str(data[OTHER]) if OTHER in data else _first_unstored(list(data.values()))
+    return next(filter(None, map(_first_unstored, data)), "") if isinstance(data, list) else ""
+
 
 def declare(recorder: Recording, name: str) -> None:
     """Let a replay know that this boundary was recorded. See `replay.declared`."""
@@ -24,6 +34,7 @@ def declare(recorder: Recording, name: str) -> None:
 class BoundaryRecorder(CallWriter):
     def __init__(self, recorder: Recording, boundary: Boundary) -> None:
         super().__init__(recorder, boundary.seam)
+        self.result_encoder = recorder.encoder
         self.boundary = boundary
 
     def install(self) -> None:
@@ -47,8 +58,13 @@ class BoundaryRecorder(CallWriter):
             return value
         if isinstance(value, list | dict | set | tuple) and len(value) > limits.CALL_ROWS:
             return self.too_large(request)
-        data = encode(self.recorder.encoder, value)
-        return self.too_large(request) if len(wire.encode(data)) > limits.CALL_BODY_BYTES else data
+        data = encode(self.result_encoder, value)
+        if len(encoded := wire.encode(data)) > limits.CALL_BODY_BYTES:
+            return self.too_large(request)
+        if _OTHER_BYTES in encoded and (what := _first_unstored(data)):
+            subject = f"{what} in the result of {request.operation}"
+            self.recorder.on_unrecorded(self.boundary.seam, subject, _UNSTORED_ADVICE)
+        return data
 
     def encode_error(self, error: BaseException) -> object:
         return self.recorder.masker.data(self.recorder.encoder.encode(error))

@@ -6,8 +6,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from ....core import boundaries, settings
-from ..boundary.common import Invocation
+from ....core import boundaries, limits, settings
+from ....core.records import Data
+from ....core.state.library_objects import DataCheck
+from ....core.values.protobuf_types import MessageEncoder
+from ....core.values.shapes import shape_of
+from ..boundary.common import Boundary, Invocation
 from ..boundary.record import BoundaryRecorder, declare
 from ..writer import Stream, guarded
 from .common import HANDLE, SAME_INSTANCE, STREAM, Effects, Named
@@ -42,7 +46,7 @@ class _Items:
     @guarded
     def _note(self, item: object, error: BaseException | None) -> None:
         if error is None:
-            self._stream.add([self._writer.recorder.encoder.encode(item)])
+            self._stream.add([self._writer.result_encoder.encode(item)])
         elif isinstance(error, StopIteration | StopAsyncIteration):
             self._stream.end()
         elif isinstance(error, Exception):
@@ -92,7 +96,27 @@ class _Items:
             self._stream.settle()
 
 
+class _ResultEncoder(MessageEncoder):
+    """Also stores a library's object that holds only data. Arguments keep the form by which fixtures match them."""
+
+    def foreign(self, value: object, depth: int) -> Data:
+        room = limits.CALL_ROWS
+
+        def charge(entries: int) -> None:
+            nonlocal room
+            if (room := room - entries) < 0:
+                raise OverflowError
+
+        if DataCheck(self.code, charge).is_data(value):
+            return self.mutable(value, shape_of(type(value)), depth)
+        return super().foreign(value, depth)
+
+
 class _FunctionRecorder(BoundaryRecorder):
+    def __init__(self, recorder: Recording, boundary: Boundary) -> None:
+        super().__init__(recorder, boundary)
+        self.result_encoder = _ResultEncoder(recorder.code)
+
     def write_result(self, call: Invocation, result: Any) -> Any:
         if type(result) is GeneratorType:
             return _Items(self, call, False).follow(result)
