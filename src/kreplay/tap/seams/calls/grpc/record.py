@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from _thread import RLock
 from collections.abc import Iterable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -105,37 +104,38 @@ class _Rpc:
         self._writer.write(request, answer, None, received)
 
 
-def _has_ended(state: Any) -> bool:
-    with state.condition:  # gRPC's thread sets the code before the rest of the status
-        return state.code is not None
-
-
 class _Futures:
-    """Writes a thread's futures of one method in the order in which they began, since a replay makes them in it."""
+    """Writes a thread's futures of one method in the order in which they began, since a replay makes them in it.
+
+    It takes no lock, so that it can never hold up the service. Writing a call twice does nothing.
+    """
 
     def __init__(self, guard: Guard) -> None:
-        self.guard, self._lock = guard, RLock()
-        self._waiting: dict[object, dict[_Rpc, Any]] = {}  # by thread and method: each call, and gRPC's state of it
+        self.guard = guard
+        # By thread and method: each call, and gRPC's state of it once it has ended
+        self._waiting: dict[object, dict[_Rpc, Any]] = {}
 
     def follow(self, rpc: _Rpc, call: Any) -> None:
-        state = call._state
-        with self._lock:
-            waiting = self._waiting.setdefault(rpc.key, {})
-            if len(waiting) < limits.UNFINISHED_CALLS:
-                waiting[rpc] = state
+        state, waiting = call._state, self._waiting.setdefault(rpc.key, {})
+        if len(waiting) < limits.UNFINISHED_CALLS:
+            waiting[rpc] = None
         call.add_done_callback(lambda _: self.end(rpc, state, is_awaited=False))
 
     @guarded
     def end(self, rpc: _Rpc, state: Any, is_awaited: bool) -> None:
         """A call that the service has waited for is written at once, because its step may end next."""
-        with self._lock:
-            waiting = self._waiting.get(rpc.key, {})
-            while waiting and _has_ended(waiting[first := next(iter(waiting))]):
-                first.end_with_state(waiting.pop(first))
-            if is_awaited or rpc not in waiting:
-                rpc.end_with_state(state)
-            if not waiting:
-                self._waiting.pop(rpc.key, None)
+        waiting = self._waiting.get(rpc.key, {})
+        if rpc in waiting and state.code is not None:
+            waiting[rpc] = state
+        for earlier, ended in waiting.copy().items():
+            if ended is None:
+                break
+            earlier.end_with_state(ended)
+            waiting.pop(earlier, None)
+        if is_awaited or rpc not in waiting:
+            rpc.end_with_state(state)
+        if not waiting:
+            self._waiting.pop(rpc.key, None)
 
 
 class _GrpcRecorder(BoundaryRecorder):
