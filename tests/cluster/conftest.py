@@ -5,6 +5,8 @@ import json
 import os
 import shutil
 import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 
@@ -36,6 +38,7 @@ class Cluster(Node):
         keys = self.minio.env | {"AWS_ENDPOINT": f"http://{ADDRESS}:9000"}
         self.create_secret("kreplay", keys)
         self.create_secret("keys", {"encryption-keys": ENCRYPTION_KEYS})
+        self.create_secret("webhook", {"webhook-url": self.open_webhook()})
         # Only for its name: every pod with service links now gets KREPLAY_KAFKA_SERVICE_HOST and the like.
         self.run("kubectl", "create", "service", "clusterip", "kreplay-kafka", "--tcp=9092")
         for name in ("helm", "deploy"):  # building a chart's dependencies writes into it
@@ -43,6 +46,20 @@ class Cluster(Node):
 
     def create_secret(self, name, data):
         self.run("kubectl", "create", "secret", "generic", name, *(f"--from-literal={k}={v}" for k, v in data.items()))
+
+    def open_webhook(self):
+        """Returns the URL of a server that keeps each body in `posts`."""
+        posts = self.posts = []
+
+        class Receiver(BaseHTTPRequestHandler):
+            def do_POST(self):
+                posts.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+                self.send_response(204)
+                self.end_headers()
+
+        server = ThreadingHTTPServer((ADDRESS, 0), Receiver)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return f"http://{ADDRESS}:{server.server_port}/hook"
 
     def install(self, helm, release, chart, values):
         self.run(helm, "dependency", "build", "--skip-refresh", chart)

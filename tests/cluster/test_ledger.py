@@ -26,6 +26,7 @@ def chart_values(cluster):
         "store": {"url": cluster.store},
         "existingSecrets": ["kreplay"],
         "encryption": {"existingSecret": "keys"},
+        "webhook": {"existingSecret": "webhook"},
         "redis": {"enabled": True, "image": "localhost/tools:test"},
         "worker": {"replicas": 2},
         "builds": {"fixed": fixed, "live": {"image": LEDGER, "command": command}},
@@ -178,6 +179,12 @@ def test_commands_in_the_workers_pod_reach_the_store_and_the_builds(cluster):
     builds = ["--old=agent:/kreplay/hosts/live/socket", "--new=agent:/kreplay/hosts/fixed/socket"]
     report = cluster.run(*inside, "diff", incident["id"], *builds, "--json")
     assert json.loads(report)["verdict"] == "fixed"
+
+
+def test_the_webhook_hears_of_the_incident_and_its_verdict(cluster):
+    [incident] = cluster.incidents()
+    wait_for("a verdict at the webhook", lambda: any("still_failing" in body for body in cluster.posts))
+    assert any(incident["id"] in body for body in cluster.posts)
 
 
 def test_a_job_judges_an_image_that_the_worker_does_not_have(cluster):
