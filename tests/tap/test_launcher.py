@@ -38,6 +38,30 @@ def test_signals_are_forwarded(lab, number):
     assert running.wait() == 42
 
 
+@pytest.mark.parametrize("held", ["", "import kreplay; kreplay.invariant(lambda: True)"])
+def test_what_the_service_leaves_open_is_finalized_at_exit(lab, held):
+    body = f"""
+        import socket
+        {held}
+
+        class Connection:
+            def __init__(self):
+                self.ends = socket.socketpair()
+                self.reader, self.log = self.ends[0].makefile("rb"), sys.stdout
+
+            def __del__(self):
+                self.reader.close()
+                print("closed", file=self.log, flush=True)
+
+        connection = Connection()
+        list(events())
+    """
+    service = lab.record(body).service
+    service.wait()
+    assert "closed" in service.log.splitlines()
+    assert "Exception ignored" not in service.log
+
+
 def test_with_no_spool_run_brings_its_own_sidecar(lab):
     build = lab.build("for event in events(): out(event)", python=python_with("confluent-kafka"))
     lab.feed([1])

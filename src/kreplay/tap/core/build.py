@@ -137,6 +137,20 @@ class OwnCode:
             self._modules_seen = len(loaded)
         return self._modules
 
+    def release_modules(self) -> None:
+        """At exit, so that the build's objects are finalized while the libraries that they use still work.
+
+        Python first collects the modules that nothing holds. Then it sets the globals of the rest to None, starting
+        from the end of `sys.modules`.
+        """
+        held, self._modules, self._modules_seen = self._modules, {}, 0
+        for name, module in held.items():
+            # The tap may still reach the globals, as through an invariant. Without their module they would never be
+            # cleared, and a file among them never flushed.
+            object.__getattribute__(module, "__dict__")["__kreplay_module__"] = module
+            if sys.modules.get(name) is module:
+                sys.modules[name] = sys.modules.pop(name)
+
     def saw_file(self, path: str) -> None:
         """The service has read this data file of the build, so it counts for the build's digest."""
         if len(self._reported) + len(self._unreported) < 5_000 and path not in self._reported:

@@ -121,6 +121,7 @@ class Recorder(BaseTap):
         if self.ring is not None:
             self.guard("failures").run(self._report_last_failures)
             self.ring.fields[ring.MESSAGES], self.ring.fields[ring.ENDED] = self.schedule.messages, 1
+        self.guard("exit").run(self.code.release_modules)
 
     def _report_last_failures(self) -> None:
         self.notice_crash()

@@ -60,8 +60,10 @@ class _Warner:
             return consumer
 
     def _watch_sockets(self, socket: ModuleType) -> None:
+        datagram = socket.SOCK_DGRAM  # a wrapper that held the module would have Python clear its globals at exit
+
         def connect(original: Callable[..., Any], connection: Any, /, *arguments: Any, **keywords: Any) -> Any:
-            if connection.type != socket.SOCK_DGRAM:
+            if connection.type != datagram:
                 self._on_connection()
             return original(connection, *arguments, **keywords)
 
