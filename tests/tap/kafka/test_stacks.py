@@ -43,6 +43,42 @@ def test_a_polling_task_dies_and_the_loop_lives_on(lab, run):
     assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
 
 
+def test_a_dead_polling_task_is_a_crash_though_the_shutdown_awaits_it(lab):
+    body = """
+        import asyncio, logging
+        from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+        async def consume(consumer, producer):
+            async for message in consumer:
+                await producer.send_and_wait(OUT, b"%d" % check(message.value))
+
+        async def main():
+            servers = dict(bootstrap_servers=SERVERS["bootstrap.servers"])
+            consumer = AIOKafkaConsumer(IN, auto_offset_reset="earliest", **servers)
+            producer = AIOKafkaProducer(**servers)
+            await producer.start()
+            await consumer.start()
+            task = asyncio.create_task(consume(consumer, producer))
+            while not task.done():
+                await asyncio.sleep(0.1)
+            await asyncio.sleep(0.1)
+            await consumer.stop()
+            await producer.stop()
+            try:
+                await task
+            except Boom:
+                logging.exception("the shutdown failed")
+
+        asyncio.run(main())
+    """
+    recording = lab.record(body, prelude=BARE_PRELUDE + CHECK, python=python_with("aiokafka", "uvloop"))
+    assert recording.check(outputs=3)["failure"]["kind"] == "crash"
+    recording.service.wait()
+    lab.wait_until_drained()
+    assert len(lab.incidents()) == 1
+    assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+
+
 def test_arroyo_from_mid_stream_keeps_the_state_of_its_chain(lab):
     body = """
         from arroyo.backends.kafka import KafkaConsumer, KafkaPayload, KafkaProducer

@@ -123,6 +123,10 @@ class BaseTap:
     def task_failed(self, task: Task[object]) -> None:
         self.tasks.failed(task, self.mark())
 
+    def polling_task_died(self, task: Task[object], at: Mark) -> None:
+        self.tasks.crashed.add(task)
+        self.fail("crash", task._exception, at=at)
+
     def report_failed_tasks(self, now: bool = False) -> None:
         for error, at in self.tasks.take_crashes(now):
             self.fail("crash", error, at=at)

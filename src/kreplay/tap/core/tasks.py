@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-from weakref import ref
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet, ref
 
 from .records import Mark
 
@@ -25,19 +26,57 @@ class _FailedTask:
         self.ticks_left = _GRACE_TICKS
 
 
+def unless_handled(task: Task[object], report: Callable[[], object]) -> None:
+    """For a failed task's first done callback: call `report` unless one of the others retrieves the exception.
+
+    Nothing here depends on how long other tasks take, since in a replay their sleeps and calls take no time.
+    """
+    if task._log_traceback:
+        task.get_loop().call_soon(lambda: task._log_traceback and report())
+    else:  # retrieved by code that was not waiting for the task
+        report()
+
+
+def _is_from_asyncio(callback: object) -> bool:
+    """As those of `asyncio.wait` and `wait_for` are, whose caller gets the exception a little later."""
+    return str(getattr(getattr(callback, "func", callback), "__module__", "")).startswith("asyncio.")
+
+
 class Tasks:
     """Holds only weak references, so that no task lives longer than it would without the tap."""
 
     def __init__(self) -> None:
         self._running: dict[int, ref[Task[object]]] = {}
         self._failed: list[_FailedTask] = []
+        self.crashed: WeakSet[Task[object]] = WeakSet()  # polling tasks whose death has been reported
+        # By a consumer's id: that of the task that polled it last, and the task's done callbacks at that time
+        self._pollers: dict[int, tuple[int, Any]] = {}
 
     def started(self, task: Task[object]) -> None:
         if len(self._running) < _RUNNING_MOST:
             self._running[id(task)] = ref(task)
 
-    def ended(self, task: Task[object]) -> None:
+    def ended(self, task: Task[object]) -> bool:
+        """Returns whether the task polled a consumer, with no function of asyncio's waiting for it."""
         self._running.pop(id(task), None)
+        unattended = False
+        for consumer, (poller, callbacks) in tuple(self._pollers.items()):
+            if poller == id(task):
+                self._pollers.pop(consumer, None)
+                unattended = not any(_is_from_asyncio(callback) for callback, _ in callbacks or ())
+        return unattended
+
+    def polling(self, consumer: object) -> None:
+        task = sys.modules["asyncio"].current_task()
+        self._pollers[id(consumer)] = id(task), getattr(task, "_callbacks", None)
+
+    def stopping(self, consumer: object) -> None:
+        """Stopping a consumer from another task makes its poll raise, and that is an orderly end."""
+        poller, _ = self._pollers.get(id(consumer), (0, None))
+        reference = self._running.get(poller)
+        task = reference() if reference else None
+        if task is None or not (task.done() or task is sys.modules["asyncio"].current_task()):
+            self._pollers.pop(id(consumer), None)
 
     def running(self) -> list[Task[object]]:
         """In the order in which they were made."""

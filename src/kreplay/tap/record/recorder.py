@@ -237,6 +237,8 @@ class Recorder(BaseTap):
             return
         # Tried even after an earlier fault: the next failure may be the incident that matters.
         try:
+            if kind == "logged_error" and any(task._exception is error for task in tuple(self.tasks.crashed)):
+                return  # the service has come upon a crash that is already reported
             if kind == "crash":
                 self._settle_calls()
                 self.note_code()

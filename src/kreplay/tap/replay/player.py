@@ -165,6 +165,10 @@ class Player(BaseTap):
         if self.scheduler.started and "crash" not in self._records.survived:
             self._failed_tasks.watch(task)
 
+    def polling_task_died(self, task: Task[object], at: Mark) -> None:
+        goes_on = "crash" in self._records.survived or self.mark() != at or self.scheduler.finished
+        self.fail("crash", task._exception, at=at if goes_on else None)
+
     def add_invariant(self, name: str, check: Callable[[], object]) -> None:
         super().add_invariant(name, check)
         self.reporter.observer.invariant_added(name)

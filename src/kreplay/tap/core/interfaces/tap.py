@@ -58,6 +58,9 @@ class Tap(Hashable, Protocol):
     def task_failed(self, task: Task[object]) -> None:
         """Called in its loop when a task has raised. That is a crash, unless the service soon takes the exception."""
 
+    def polling_task_died(self, task: Task[object], at: Mark) -> None:
+        """Nothing was waiting for the task. That is a crash even if the service takes the exception later."""
+
     def check_dead_letter(self, topic: str) -> None:
         """Called after a produce. Reports a failure if the topic is a dead-letter topic."""
 

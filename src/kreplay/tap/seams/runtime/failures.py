@@ -16,6 +16,7 @@ from ...core import patching
 from ...core.build import installed_path
 from ...core.guard import Guard, strict_guard
 from ...core.sites import is_plumbing_package, package_of
+from ...core.tasks import unless_handled
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -80,9 +81,11 @@ def _patch_tasks(class_name: str, tap: Tap, guard: Guard, module: ModuleType) ->
 
     def task_done(task: Task[object]) -> None:
         try:
-            tap.tasks.ended(task)
+            unattended = tap.tasks.ended(task)
             # `task.exception()` would count as retrieving the exception, and silence asyncio's own report.
-            if isinstance(getattr(task, "_exception", None), Exception):
+            if isinstance(raised := getattr(task, "_exception", None), Exception):
+                if unattended and _passed_through_build(tap, raised):
+                    unless_handled(task, partial(guard.run, tap.polling_task_died, task, tap.mark()))
                 tap.task_failed(task)
         except Exception as error:
             guard.fault(error)

@@ -45,6 +45,7 @@ def _record_consumer(recorder: Recording, guard: Guard, library: Any) -> None:
 
     async def poll(original: Function, self: Any, /, *arguments: object, **keywords: object) -> object:
         guard.run(begin_poll, self)
+        guard.run(recorder.tasks.polling, self)
         try:
             fetched = await original(self, *arguments, **keywords)
         except BaseException as error:
@@ -61,6 +62,7 @@ def _record_consumer(recorder: Recording, guard: Guard, library: Any) -> None:
 
     @patching.wrap(cls, "stop", guard)
     async def _(original: Function, self: Any) -> None:
+        recorder.tasks.stopping(self)
         self._kreplay.note_close()
         await original(self)
 

@@ -112,11 +112,13 @@ def install(player: Replaying, library: Any) -> None:
         await self._kreplay.start()
 
     async def stop(self: Any) -> None:
+        player.tasks.stopping(self)
         await self._kreplay.stop()
         self._closed = True
 
     async def getone(self: Any, /, *partitions: object, **keywords: object) -> object:
         client: AiokafkaConsumer = self._kreplay
+        player.tasks.polling(self)
         while True:
             client.check("getone", partitions, keywords)  # each time, since another task may stop the consumer
             if batch := await client.poll(1):
@@ -127,6 +129,7 @@ def install(player: Replaying, library: Any) -> None:
                 await _let_time_out_come(player)
 
     async def getmany(self: Any, /, *partitions: object, **keywords: object) -> Batch:
+        player.tasks.polling(self)
         self._kreplay.check("getmany", partitions, keywords)
         return await self._kreplay.poll(keywords.get("max_records") or self._max_poll_records) or {}
 
