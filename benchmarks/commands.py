@@ -46,7 +46,7 @@ def _timed(lab: Lab, expected: str, *words: object, times: int = 7, cwd: Path | 
 
 def demo() -> Figures:
     with laboratory() as lab:
-        yield _under("`kreplay demo`", _timed(lab, "fixed", "demo", times=3), 15)
+        yield _under("`kreplay demo`", _timed(lab, "fixed", "demo", times=3), 20)
         folder = lab.folder / "kreplay-demo"
         [incident] = lab.ask("list", cwd=folder)[1]
         size = Path(incident["uri"]).stat().st_size

@@ -14,8 +14,8 @@ from pathlib import Path
 import fastavro
 
 HERE = Path(__file__).parent
-# The blind sets were written without sight of diff, and scored once. diff has since been mended against them.
-FOLDERS = (HERE / "cases", HERE / "blind_a", HERE / "blind_b", HERE / "blind_c")
+# The blind sets were written without sight of diff, and scored once. diff was then mended against all but the last.
+FOLDERS = (HERE / "cases", HERE / "blind_a", HERE / "blind_b", HERE / "blind_c", HERE / "blind_d")
 DIVIDER = "# The case. Nothing from here on is in a build.\n"
 
 
