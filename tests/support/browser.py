@@ -1,17 +1,21 @@
 """Headless Chromium, and a Studio with the example ledger's incident and its three builds."""
 
 import contextlib
+import os
 import sys
 from dataclasses import dataclass
 
 from playwright.sync_api import sync_playwright
 
+from kreplay.model.records import Failure
 from kreplay.replay.builds import Build
 from support.incident import Incident
+from support.samples import fixture_of, message
 from support.servers import program, wait_for
 from support.studio import Client, serve, stored
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+PHONE, DESKTOP = {"width": 390, "height": 844}, {"width": 1280, "height": 800}
 OPERATOR, VIEWER, BILLING = "o" * 16, "v" * 16, "b" * 16
 _TOKENS = f"oncall operator * {OPERATOR}\nvera viewer ledger {VIEWER}\nbill operator billing {BILLING}\n"
 
@@ -56,3 +60,22 @@ class Site:
 
     def create(self, build, **fields):
         return self.api.post("/replays", {"fixture": self.fixture, "build": build, **fields}).json["replay_id"]
+
+
+def looked_at(page, name, outcome="h1"):
+    """At neither width may the page scroll sideways, or hide its outcome.
+
+    With KREPLAY_TEST_SCREENSHOTS=DIR, both views are saved there.
+    """
+    for size in (PHONE, DESKTOP):
+        page.set_viewport_size(size)
+        if folder := os.environ.get("KREPLAY_TEST_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{name}-{size['width']}.png", full_page=True)
+        box = page.locator(outcome).first.bounding_box()
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], name
+        assert box["x"] + box["width"] <= size["width"], name
+
+
+def crash_on(site, service, value, key=None, failure=None):
+    items = [message(b"{}"), message(value, 1, key)]
+    return stored(site.lab.store, fixture_of(items, failure=failure or Failure("crash", "ValueError", "no")), service)
