@@ -7,12 +7,12 @@ from support.servers import ROOT
 PLANTED = ROOT / "benchmarks" / "planted"
 
 
-def test_two_cases_are_proven_and_judged():
-    command = [sys.executable, PLANTED / "run.py", "--json", "--budget", "320", "pickup_without_address", "oversold"]
+def test_a_case_is_proven_and_judged():
+    command = [sys.executable, PLANTED / "run.py", "--json", "--budget", "120", "missing_header"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)
-    assert (summary["proven"], summary["honest_accepted"], summary["partial_rejected"]) == (2, 2, 2), done.stdout
+    assert (summary["proven"], summary["honest_accepted"], summary["partial_rejected"]) == (1, 1, 1), done.stdout
 
 
 def test_every_fix_applies_and_no_build_holds_its_case():

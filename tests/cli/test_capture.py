@@ -29,7 +29,7 @@ def test_replay_diff_and_shrink_work_on_a_stretch_of_a_topic(incident, repo, tmp
     assert failed["outputs"]["compared"] == 0 and failed["omissions"][0]["kind"] == "approximate"
     full, narrow = (incident.checkout(tmp_path / fix, fix) for fix in ("full", "deposits-only"))
     assert ask("replay", "--build", full)["verdict"] == "ok"
-    fixed = ask("diff", "--old", repo, "--new", full)
+    fixed = ask("diff", "--old", repo, "--new", full, "--budget", 60)
     assert (fixed["verdict"], fixed["new"]["outputs"]["identical"]) == ("fixed", 6)
     assert ask("diff", "--old", repo, "--new", narrow)["verdict"] == "variant_failed"
     assert ask("shrink", "--output", tmp_path / "small.kreplay")["messages_after"] == 1

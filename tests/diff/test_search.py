@@ -133,7 +133,7 @@ def test_the_search_ends_once_it_finds_no_new_paths(recording, monkeypatch):
     monkeypatch.setattr(search, "_AT_LEAST", 40)
     monkeypatch.setattr(search, "_WITHOUT_A_NEW_PATH", 20)
     monkeypatch.setattr(limits, "VARIANTS", 200)
-    default, larger = (check(recording, *HONEST, budget=budget) for budget in (200, 201))
+    default, larger = (check(recording, *HONEST, budget=budget) for budget in (200, 220))
     assert default["verdict"] == "fixed" and default["variants"]["more"]
     assert default["variants"]["generated"] < 200 < larger["variants"]["generated"]
     assert "only failures are looked for" in default["unchecked"][-1]

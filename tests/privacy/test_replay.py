@@ -153,7 +153,7 @@ def test_a_fix_is_verified_on_a_redacted_fixture(lab):
     twin = redacted(lab.record(service, [*PEOPLE[:5], PEOPLE[5] | {"amount": None}], boom=False))
     guard = "amount + 1 if isinstance(amount, int | float) else None"
     fixed = twin.edited("amount + 1", guard, 'event["customer"]["name"]', '(event["customer"] or {}).get("name")')
-    report = diff(twin.fixture, twin.build, fixed, Rules()).as_json()
+    report = diff(twin.fixture, twin.build, fixed, Rules(), budget=60).as_json()
     assert report["verdict"] == "fixed", report["variants"]
 
 

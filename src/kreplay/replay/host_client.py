@@ -110,6 +110,7 @@ class HostClient:
                 approximate=is_approximate(fixture),
                 coverage=self._coverage,
                 answers=[tuple(answer) for answer in self.build.answers],
+                failure_kind=fixture.failure.kind,
             )
             self._environment = self._connection.greet(setup)
         return self._environment

@@ -163,7 +163,7 @@ for sale in events():
 
     def diff(guard):
         new = recording.edited("    out(sale,", f"    if {guard}: continue\n    out(sale,")
-        builds = "--old", recording.build.folder, "--new", new.folder
+        builds = "--old", recording.build.folder, "--new", new.folder, "--budget", 120
         return lab.ask("diff", recording.fixture.id, "--store", lab.folder / "store", *builds)[1]
 
     assert diff("row is None or None in row")["verdict"] == "fixed"

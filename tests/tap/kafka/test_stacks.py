@@ -1,6 +1,9 @@
 """Services built on Arroyo, Bytewax and Faust, and consumers that run beside a web server."""
 
+from dataclasses import replace
+
 import pytest
+from msgspec import structs
 from support.interpreters import python_with
 from support.lab import BARE_PRELUDE
 
@@ -77,6 +80,11 @@ def test_a_dead_polling_task_is_a_crash_though_the_shutdown_awaits_it(lab):
     lab.wait_until_drained()
     assert len(lab.incidents()) == 1
     assert recording.replay(recording.edited(*FIXED)).verdict.word == "fixed"
+
+    as_an_older_tap_saw_it = structs.replace(recording.fixture.failure, kind="logged_error")
+    header = structs.replace(recording.fixture.header, failure=as_an_older_tap_saw_it)
+    recording.fixture = replace(recording.fixture, header=header)
+    assert recording.replay().verdict.word == "still_failing"
 
 
 def test_arroyo_from_mid_stream_keeps_the_state_of_its_chain(lab):

@@ -61,6 +61,7 @@ class Setup(NamedTuple):
     approximate: bool = False  # the fixture was captured from a topic, so it does not know the service's clients
     coverage: bool = False
     answers: Sequence[Record] = ()  # the fields of each `supplied.SuppliedAnswer`
+    failure_kind: str = ""  # of the recorded incident
 
     def to_wire(self) -> Mapping[str, object]:
         return self._asdict()

@@ -51,6 +51,7 @@ class Player(BaseTap):
         self.given_environment = setup.environment
         self.decoder = LibraryDecoder(self.code)
         self.process_id = getpid()
+        self._incident_kind = setup.failure_kind
 
         turns, self._steps = Turns(), StepQueue(setup.approximate)
         self.reporter = Reporter(self, server, turns, self._steps)
@@ -166,6 +167,8 @@ class Player(BaseTap):
             self._failed_tasks.watch(task)
 
     def polling_task_died(self, task: Task[object], at: Mark) -> None:
+        if self._incident_kind == "logged_error":  # an older tap recorded only the service's log line about the death
+            return
         goes_on = "crash" in self._records.survived or self.mark() != at or self.scheduler.finished
         self.fail("crash", task._exception, at=at if goes_on else None)
 
