@@ -72,7 +72,8 @@ def doubling(levels):
     ],
 )
 def test_an_avro_schema_that_makes_much_of_few_bytes_is_refused(schema):
-    with pytest.raises(ValueError, match=r"no bytes|too many|without end"):
+    # A recent fastavro refuses an empty `fixed` itself, in its own words.
+    with pytest.raises(ValueError, match=r"no bytes|too many|without end|fixed size"):
         Schema(json.dumps(schema))
 
 
