@@ -166,8 +166,8 @@ def test_two_functions_that_read_at_the_same_instruction_are_told_apart(lab):
 )
 def test_the_quick_encodings_of_a_read_are_those_of_its_record(source, value, size):
     sink, sites = RecordSink(), Sites(OwnCode(str(Path(__file__).parent)))
-    read = make_reader(source, lambda: value, 1, size, sites, sink, strict_guard("reads"))
+    read = make_reader(source, lambda *_: value, 1, size, sites, sink, strict_guard("reads"))
     for _ in range(2):
-        returned, site = read(), sites.find(sys._getframe())
+        returned, site = read(size), sites.find(sys._getframe())
     assert returned == value
     assert sink.prologue == [wire.encode(records.read(source.encode(), site, value))] * 2

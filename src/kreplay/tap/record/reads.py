@@ -6,10 +6,8 @@ calling instruction. A read then costs one look-up and one write.
 
 from __future__ import annotations
 
-from _struct import Struct
 from collections.abc import Callable
 from marshal import dumps
-from operator import add
 from sys import _getframe
 from types import CodeType, FrameType
 from typing import Any
@@ -19,66 +17,65 @@ from ..core.guard import Guard
 from ..core.sites import Sites
 from .sink import RecordSink
 
-_FLOAT_SOURCES = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "random")
-
-# Completes a record from its start and a value of a fixed size, faster than marshal. None for other values.
-_Pack = Callable[[bytes, Any], bytes] | None
-# The code that reads, the start of its records (empty if they are not recorded), and how to complete them.
-_Entry = tuple[CodeType | None, bytes, _Pack]
-_NOT_RECORDED = b"", None
-_NO_ARGUMENT = object()
+# The code that reads, and the start of its records. The start is empty if they are not recorded.
+_Entry = tuple[CodeType | None, bytes]
 
 
 def make_reader(
     source: str, real: Callable[..., Any], depth: int, size: int, sites: Sites, sink: RecordSink, guard: Guard
 ) -> Callable[..., Any]:
     """See `interfaces.tap.Tap.reader`."""
-    starts: dict[bytes | None, tuple[bytes, _Pack]] = {None: _NOT_RECORDED}
+    starts: dict[bytes | None, bytes] = {None: b""}
     by_instruction: dict[int, _Entry] = {}  # the last code that read at this offset, in whichever function
+    size_prefix = dumps(bytes(size), 2)[:-size] if size else b""
 
-    def look_up(frame: FrameType) -> _Entry:
+    def look_up(frame: FrameType) -> bytes:
         code, site = frame.f_code, sites.find(frame)
-        if (encoded := starts.get(site)) is None:
-            encoded = _encode_start(source, site, size)
+        if (start := starts.get(site)) is None:
+            start = wire.opening(wire.READ, source.encode(), site) + size_prefix  # of `records.read`
             if len(starts) < limits.CALL_SITES:
-                starts[site] = encoded
-        start, pack = encoded
+                starts[site] = start
         # Code such as `random.choice` reads for whoever calls it, so its entry must never match.
-        entry = by_instruction[frame.f_lasti] = None if sites.is_transparent(code) else code, start, pack
-        return entry
+        by_instruction[frame.f_lasti] = None if sites.is_transparent(code) else code, start
+        return start
 
-    def read(argument: Any = _NO_ARGUMENT, /, *more: Any, **keywords: Any) -> Any:
-        # A call with `*` is slower, so it is kept for arguments that `real` will refuse, in its own words.
-        if argument is _NO_ARGUMENT:
-            value = real(**keywords) if keywords else real()
-        else:
-            value = real(argument, *more, **keywords) if more or keywords else real(argument)
+    def read(*arguments: Any, **keywords: Any) -> Any:
+        value = real(*arguments, **keywords) if keywords else real(*arguments) if arguments else real()
         try:
             try:
                 frame = _getframe(depth)
-                code, start, pack = by_instruction[frame.f_lasti]
+                code, start = by_instruction[frame.f_lasti]
                 if code is not frame.f_code:
-                    code, start, pack = look_up(frame)
+                    start = look_up(frame)
             except KeyError:
-                code, start, pack = look_up(frame)
+                start = look_up(frame)
             except ValueError:  # called from C, with no frame above
                 return value
             if start and guard.on:
                 write = sink.write  # CPython loads an attribute faster than it calls one as a method
-                write(start + dumps(value, 2) if pack is None else pack(start, value))
+                write(start + dumps(value, 2))
         except Exception as error:
             guard.fault(error)
         return value
 
-    return read
+    def read_bytes(count: int) -> bytes:
+        """`read` where `count` is always `size`. Written out, since shared code would add a call to every UUID."""
+        value: bytes = real(count)
+        try:
+            try:
+                frame = _getframe(depth)
+                code, start = by_instruction[frame.f_lasti]
+                if code is not frame.f_code:
+                    start = look_up(frame)
+            except KeyError:
+                start = look_up(frame)
+            except ValueError:
+                return value
+            if start and guard.on:
+                write = sink.write
+                write(start + value)
+        except Exception as error:
+            guard.fault(error)
+        return value
 
-
-def _encode_start(source: str, site: bytes | None, size: int) -> tuple[bytes, _Pack]:
-    """The encoding of `records.read`, as far as it is the same for every value."""
-    start = wire.opening(wire.READ, source.encode(), site)
-    if size:
-        return start + dumps(bytes(size), 2)[:-size], add
-    if source in _FLOAT_SOURCES:
-        start += dumps(0.0, 2)[:-8]
-        return start, Struct(f"<{len(start)}sd").pack
-    return start, None
+    return read_bytes if size else read

@@ -36,7 +36,7 @@ class Tap(Hashable, Protocol):
         """Make a function that reads the clock or draws at random, for the frame `depth` above it.
 
         Called when a seam is installed. The function takes the arguments that `real` takes, and raises what it does.
-        Give `size` if every value is bytes of that length, which is quicker to record.
+        Give `size` if it is always called with that number, and returns as many bytes. That is quicker to record.
         """
 
     def session(self, cls: Callable[[Any], Session]) -> Session:

@@ -96,7 +96,8 @@ def _patch_uuid4(tap: Tap, guard: Guard, wrapped_urandom: Function, uuid: Module
         try:
             if uuid.os.urandom is wrapped_urandom and uuid.UUID is cls:
                 made = draft()
-                made.int, made.is_safe = from_bytes(draw(16), "big") & _RANDOM_BITS | _VERSION_4, unknown
+                made.int = from_bytes(draw(16), "big") & _RANDOM_BITS | _VERSION_4
+                made.is_safe = unknown
                 made.__class__ = cls
                 return made
         except Exception as error:

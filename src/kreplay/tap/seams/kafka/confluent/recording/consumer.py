@@ -195,7 +195,7 @@ def _make_poll(recorder: Recording, guard: Guard, cimpl: Any) -> Function:
                 message = messages.with_unreadable_headers(message, error)
                 fields = client.take_apart(message, None, error)
             else:
-                if message.error() is client.polling_thread is None:  # `take_apart`, written out for the usual case
+                if message.error() is None and client.polling_thread is None:  # `take_apart`, for the usual case
                     fields = (
                         topic := message.topic(),
                         partition := message.partition(),

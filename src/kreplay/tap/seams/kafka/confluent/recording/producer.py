@@ -148,7 +148,9 @@ def _make_produce(recorder: Recording, guard: Guard, real_produce: Function) -> 
             client = default = None
         if (
             callback is not_given
-            and on_delivery is headers is default is None
+            and on_delivery is None
+            and headers is None
+            and default is None
             and partition is any_partition
             and timestamp is now
         ):
