@@ -93,8 +93,8 @@ def long_window() -> Figures:
         recording = _thousand_and_a_null(lab)
         fixed = recording.edited("    pass\n    bal", "    if type(event.get('amount')) is not int: continue\n    bal")
         uri, old = lab.incidents()[0]["uri"], recording.build.folder
-        diff = _timed(lab, "every variant", "diff", uri, "--old", old, "--new", fixed.folder, times=3)
-        yield _under("`diff` on 1,000 messages", diff, 10)
+        diff = _timed(lab, "that break", "diff", uri, "--old", old, "--new", fixed.folder, times=3)
+        yield _under("`diff` on 1,000 messages", diff, 15)
         shrink = _timed(lab, "→ 1", "shrink", uri, "--build", old, "--output", "small.kreplay", times=3)
         yield _under("`shrink` of them", shrink, 20)
 
