@@ -43,14 +43,13 @@ def print_unanswered(judgement: Judgement, path: Path | None, stub_written: bool
         return
     terminal.say()
     terminal.say(("no recorded answer", "bold"), " to ", (destination(missing.asked), "cyan"))
-    if missing.nearest is not None and missing.asked.seam == "mongodb":  # a filter's operators are stored under tags
-        readable = kind_of(missing.asked).readable
-        missing = replace(missing, asked=readable(missing.asked), nearest=readable(missing.nearest))
     if missing.nearest is None:
         terminal.say("  The recording has no similar call.")
     else:
+        asked, recorded = (kind_of(call).readable(call) for call in (missing.asked, missing.nearest))
+        missing = replace(missing, asked=asked, nearest=recorded)
         place = describe.failure_place(judgement.fixture, missing.nearest_step)
-        nearest = f"{destination(missing.nearest)} {shorten(missing.nearest.request_json, 200)}"
+        nearest = f"{destination(recorded)} {shorten(recorded.request_json, 200)}"
         terminal.say(f"  The nearest recorded call, at {place}: ", (nearest, "dim"))
         if rows := [(f"  {it.field}", (it.expected, "red"), (it.actual, "green")) for it in missing.fields()]:
             terminal.table(("  field", "recorded", "asked"), rows, wrapping=(1, 2))
