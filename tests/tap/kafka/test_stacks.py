@@ -18,12 +18,9 @@ def check(value):
     time.sleep(0.01)
     return int(value)
 """
-
-
-@pytest.mark.parametrize("run", ["asyncio.run", "uvloop.run"])
-def test_a_polling_task_dies_and_the_loop_lives_on(lab, run):
-    body = f"""
-        import asyncio, uvloop
+# The start of a service. Each test writes the rest of `main`.
+POLLING_TASK = """
+        import asyncio, logging, uvloop
         from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
         async def consume(consumer, producer):
@@ -37,6 +34,12 @@ def test_a_polling_task_dies_and_the_loop_lives_on(lab, run):
             await producer.start()
             await consumer.start()
             task = asyncio.create_task(consume(consumer, producer))
+"""
+
+
+@pytest.mark.parametrize("run", ["asyncio.run", "uvloop.run"])
+def test_a_polling_task_dies_and_the_loop_lives_on(lab, run):
+    body = f"""{POLLING_TASK}
             await asyncio.Event().wait()
 
         {run}(main())
@@ -47,21 +50,7 @@ def test_a_polling_task_dies_and_the_loop_lives_on(lab, run):
 
 
 def test_a_dead_polling_task_is_a_crash_though_the_shutdown_awaits_it(lab):
-    body = """
-        import asyncio, logging
-        from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
-
-        async def consume(consumer, producer):
-            async for message in consumer:
-                await producer.send_and_wait(OUT, b"%d" % check(message.value))
-
-        async def main():
-            servers = dict(bootstrap_servers=SERVERS["bootstrap.servers"])
-            consumer = AIOKafkaConsumer(IN, auto_offset_reset="earliest", **servers)
-            producer = AIOKafkaProducer(**servers)
-            await producer.start()
-            await consumer.start()
-            task = asyncio.create_task(consume(consumer, producer))
+    body = f"""{POLLING_TASK}
             while not task.done():
                 await asyncio.sleep(0.1)
             await asyncio.sleep(0.1)
