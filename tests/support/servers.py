@@ -78,7 +78,10 @@ class Process:
         wait_for(lambda: f"{text!r} in:\n{self.log}", lambda: text in self.log, seconds)
 
     def wait(self, seconds=60):
-        return self.popen.wait(seconds)
+        try:
+            return self.popen.wait(seconds)
+        except subprocess.TimeoutExpired as error:
+            pytest.fail(f"{error}, and said:\n{self.log}")
 
     def stop(self):
         self.popen.terminate()

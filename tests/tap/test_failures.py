@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from support.lab import CLIENT_PRELUDE
+from support.lab import CLIENT_PRELUDE, PRELUDE
 from support.servers import wait_for
 
 from kreplay.replay.execution import replay
@@ -202,8 +202,9 @@ def test_an_earlier_failure_of_another_incident_is_not_the_verdict(lab):
 
 
 def test_a_crash_loop_is_one_incident_that_keeps_its_first_fixture(lab):
-    body = "consumer.unsubscribe()\nconsumer.assign([TopicPartition(IN, 0, int(os.environ['FROM']))])\n" + service()
-    recording = lab.record(body, [1, 2], env={"FROM": "0"})
+    # It never subscribes: librdkafka drops an assignment that is made while a rebalance waits for the next poll.
+    assigned = PRELUDE.replace("subscribe([IN])", "assign([TopicPartition(IN, 0, int(os.environ['FROM']))])")
+    recording = lab.record(service(), [1, 2], env={"FROM": "0"}, prelude=assigned)
     for _ in range(3):
         assert lab.run(recording.build, env={"FROM": "2"}).wait() == 1
     wait_for("the count", lambda: lab.incidents()[0]["count"] == 4)
