@@ -60,9 +60,9 @@ class Lane:
 
         def write(data: bytes) -> None:
             nonlocal at
-            end = len(data) + (begin := at)
+            end = len(data) + at
             if end <= limit:
-                mapped[begin:end] = data
+                mapped[at:end] = data
                 at = end
                 fields[head] = origin + end
             else:

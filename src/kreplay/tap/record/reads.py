@@ -17,21 +17,21 @@ from ..core.guard import Guard
 from ..core.sites import Sites
 from .sink import RecordSink
 
-# The code that reads, and the start of its records. The start is empty if they are not recorded.
-_Entry = tuple[CodeType | None, bytes]
+# The code that reads, and the start of its records. The start is None if they are not recorded.
+_Entry = tuple[CodeType | None, bytes | None]
 
 
 def make_reader(
     source: str, real: Callable[..., Any], depth: int, size: int, sites: Sites, sink: RecordSink, guard: Guard
 ) -> Callable[..., Any]:
     """See `interfaces.tap.Tap.reader`."""
-    starts: dict[bytes | None, bytes] = {None: b""}
+    starts: dict[bytes, bytes] = {}
     by_instruction: dict[int, _Entry] = {}  # the last code that read at this offset, in whichever function
     size_prefix = dumps(bytes(size), 2)[:-size] if size else b""
 
-    def look_up(frame: FrameType) -> bytes:
-        code, site = frame.f_code, sites.find(frame)
-        if (start := starts.get(site)) is None:
+    def look_up(frame: FrameType) -> bytes | None:
+        code, site, start = frame.f_code, sites.find(frame), None
+        if site is not None and (start := starts.get(site)) is None:
             start = wire.opening(wire.READ, source.encode(), site) + size_prefix  # of `records.read`
             if len(starts) < limits.CALL_SITES:
                 starts[site] = start
@@ -51,7 +51,7 @@ def make_reader(
                 start = look_up(frame)
             except ValueError:  # called from C, with no frame above
                 return value
-            if start and guard.on:
+            if start is not None and guard.on:
                 write = sink.write  # CPython loads an attribute faster than it calls one as a method
                 write(start + dumps(value, 2))
         except Exception as error:
@@ -71,7 +71,7 @@ def make_reader(
                 start = look_up(frame)
             except ValueError:
                 return value
-            if start and guard.on:
+            if start is not None and guard.on:
                 write = sink.write
                 write(start + value)
         except Exception as error:
