@@ -15,14 +15,14 @@ from typing import NamedTuple
 from ..core import limits, real, records, ring, settings, wire
 from ..core.build import OwnCode, source_of
 from ..core.masking import Masker
-from ..core.real import monotonic, thread_time
+from ..core.real import thread_time
 from ..core.state.changes import Changes
 from ..core.state.scopes import Scope
 from ..core.state.walk import Baseline, TooLarge, Walk
+from .budget import SnapshotBudget
 from .hidden_fork import ForkHooks, HiddenChild
 
 SUFFIX = ".snapshot"
-_CREDIT_SECONDS = 1.0  # unused budget is saved up for this long
 _REFUSED_FORK_SECONDS = 0.1  # charged to the budget, so that the next try is not at once
 _FORKS_BEFORE_INLINE_TRY = 16  # the state may have shrunk again
 _BASELINE_TRIES = 3
@@ -39,23 +39,6 @@ class _PendingSnapshot(NamedTuple):
     path: str
 
 
-class _Budget:
-    """Keeps the time spent on snapshots within a share of the run's time."""
-
-    def __init__(self, share: float) -> None:
-        self._share, self._spent = share, 0.0
-        self._began = self._allowed_at = monotonic() - _CREDIT_SECONDS
-
-    def allows(self) -> bool:
-        return monotonic() >= self._allowed_at
-
-    def charge(self, seconds: float) -> None:
-        """Wait in proportion to this cost, and until the run could also pay for a snapshot that costs twice as much."""
-        self._spent += seconds
-        paid_at = max(self._allowed_at, monotonic() - _CREDIT_SECONDS) + seconds / self._share
-        self._allowed_at = max(paid_at, self._began + (self._spent + 2 * seconds) / self._share)
-
-
 class Snapshots:
     """The polling thread calls `take_baseline` and `take`, and the monitor thread calls `collect_child`."""
 
@@ -70,7 +53,7 @@ class Snapshots:
         on_unsaved: Callable[[str, str], object],
     ) -> None:
         self._ring, self._code, self._masker, self._find_scopes, self._hooks = own, code, masker, find_scopes, hooks
-        self._budget = _Budget(share)
+        self._budget = SnapshotBudget(share)
         self._baseline: Baseline | None = None
         self._baseline_file: int | None = None  # holds the baseline instead, if a child read it
         self._forks_left = 0
