@@ -23,7 +23,8 @@ DIFF = "diff", "3F9A1C", "--old=ledger", f"--new={FIX}"
 
 @pytest.fixture(scope="module")
 def release():
-    return objects(render("helm4", "production", {"encryption": {"existingSecret": "keys"}}))
+    secrets = {"encryption": {"existingSecret": "keys"}, "webhook": {"existingSecret": "chat"}}
+    return objects(render("helm4", "production", secrets))
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +73,9 @@ def test_the_job_is_valid_and_its_command_parses(make):
 def test_only_kreplay_has_the_workers_credentials(make, worker):
     made = make(*DIFF)
     own, main = containers(worker)["kreplay-worker"], containers(made)["kreplay"]
-    assert by_name(main["env"]) == by_name(own["env"]) | {
-        "KREPLAY_BOOTSTRAP": {"name": "KREPLAY_BOOTSTRAP", "value": ""}
-    }
+    expected = by_name(own["env"]) | {"KREPLAY_BOOTSTRAP": {"name": "KREPLAY_BOOTSTRAP", "value": ""}}
+    del expected["KREPLAY_WEBHOOK_URL"]  # a Job sends no notices
+    assert by_name(main["env"]) == expected
     assert "KREPLAY_ENCRYPTION_KEYS" in variables(main) and main["envFrom"] == own["envFrom"]
     for key in pod(worker).keys() - {"containers", "initContainers", "volumes"}:
         assert pod(made)[key] == pod(worker)[key]

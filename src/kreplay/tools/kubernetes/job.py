@@ -12,6 +12,7 @@ from kreplay.tools.kubernetes.worker import COMPONENT_LABEL, CONTAINER, HOST_PRE
 MAIN_CONTAINER = "kreplay"
 _KEPT_SECONDS = 86_400  # after its end. The log quotes recorded messages, so it should not stay for ever
 _WORKER_ONLY = ("ports", "startupProbe", "livenessProbe", "readinessProbe")
+_WORKER_ONLY_VARIABLES = ("KREPLAY_BOOTSTRAP", "KREPLAY_WEBHOOK_URL")
 # The identity webhooks of EKS and AKS, each with its separator.
 _SKIP_LISTS = {"eks.amazonaws.com/skip-containers": ",", "azure.workload.identity/skip-containers": ";"}
 
@@ -73,8 +74,8 @@ def _main_container(worker: Worker, hosts: Sequence[Host], arguments: Sequence[s
     container = {key: value for key, value in worker.containers[CONTAINER].items() if key not in _WORKER_ONLY}
     mounts = [mount for mount in container.get("volumeMounts", []) if mount["name"] not in replaced]
     mounts += [{"name": own_volumes(it.role)[0], "mountPath": it.socket_folder, "readOnly": True} for it in hosts]
+    env = [variable for variable in container.get("env", []) if variable["name"] not in _WORKER_ONLY_VARIABLES]
     # With a broker, `shadow` would ask the workers to play. An empty value also wins over one from a Secret.
-    env = [variable for variable in container.get("env", []) if variable["name"] != "KREPLAY_BOOTSTRAP"]
     env.append({"name": "KREPLAY_BOOTSTRAP", "value": ""})
     return container | {
         "name": MAIN_CONTAINER,
