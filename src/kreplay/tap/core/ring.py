@@ -60,9 +60,9 @@ class Lane:
 
         def write(data: bytes) -> None:
             nonlocal at
-            end = len(data) + at
+            end = len(data) + (begin := at)
             if end <= limit:
-                mapped[at:end] = data
+                mapped[begin:end] = data
                 at = end
                 fields[head] = origin + end
             else:
