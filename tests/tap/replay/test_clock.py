@@ -59,3 +59,28 @@ def test_improvised_reads_never_go_back(steps):
         seen.append(added_read(reads))
         assert seen[-1] - seen[-2] >= slept
     assert seen == sorted(seen)
+
+
+SOURCES = st.sampled_from(["time", "time_ns", "monotonic", "random", "urandom", "getrandbits"])
+SITES = st.sampled_from([RECORDED, "service.py:other#0001", ADDED])
+VALUES = {"time": START + 1.5, "time_ns": int(START + 2) * 10**9, "monotonic": UPTIME + 1, "random": 0.5}
+PLACES = st.lists(st.tuples(SOURCES, SITES), max_size=5)
+
+
+@given(st.lists(st.tuples(PLACES, st.integers(0, 5), PLACES, st.booleans()), max_size=4))
+def test_serving_reads_in_their_order_gives_what_looking_them_up_by_site_does(steps):
+    def served(is_in_order):
+        reads, values = clock(), []
+        for number, (recorded, followed, others, sleeps) in enumerate(steps):
+            by_source = {"urandom": bytes([number] * 2), "getrandbits": 7}
+            by_source |= {source: value + number for source, value in VALUES.items()}
+            reads.begin(number, START + number, [(wire.READ, *place, by_source[place[0]]) for place in recorded])
+            if not is_in_order:
+                reads.ignore_order()
+            values += [reads.serve(*place, (2,), None) for place in recorded[:followed]]
+            if sleeps:
+                reads.advance_to(reads.now_ns + 10**9)
+            values += [*(reads.serve(*place, (2,), None) for place in others), reads.now_ns, reads.uptime]
+        return values
+
+    assert served(True) == served(False)

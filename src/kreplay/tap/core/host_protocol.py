@@ -6,6 +6,9 @@
     controller  Plan, or None to leave the latest checkpoint     } repeated
     host        Answer, which holds the events of that plan      }
 
+A plan with `more_steps` begins while the controller is still reading the fixture. The other steps follow through a
+`step_feed`. Only a host on the controller's machine gets such a plan, and its tap is the controller's own.
+
 The tap in a service's image may be older or newer than the controller. So `Setup` and `Plan` travel as dicts: a
 reader ignores keys that it does not know, and a new field needs a default. A host sends a new kind of event only when
 it is asked to, or when the controller's `Trace` can skip it.
@@ -23,6 +26,7 @@ from .recorded import Call
 from .wire import Record
 
 HANG_SIGNAL = signal.SIGPROF  # a build that has hung is ended with this signal
+STEPS_SEARCHED = 2_000  # how far a host looks ahead, for a delivery report that the build waits for early
 _CHECKPOINT_KEY = "hold"  # what the first release called `Plan.checkpoint`
 
 
@@ -88,6 +92,7 @@ class Plan(NamedTuple):
     save_before: Sequence[int] = ()  # indexes of the steps before which to report a resume point
     stop_when_saved: bool = False
     resume: bytes | None = None  # a resume point, which takes the place of the snapshot and of the steps before it
+    more_steps: int | None = None  # the descriptor of a feed; `steps` then holds at least STEPS_SEARCHED
 
     def to_wire(self) -> Mapping[str, object]:
         fields = self._asdict()

@@ -2,12 +2,15 @@
 
 The controller sends plain tuples (`kreplay.model.wire.to_tap`), and `parse` gives their fields names. A field that
 holds JSON text becomes the service's value through `Replaying.value`. `records.py` has the records that the tap writes.
+
+Naming costs more than serving a read does. So a step's reads and outputs stay plain tuples for as long as the build
+takes them in their recorded order, and the code that serves them uses the indexes below.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from . import wire
@@ -127,17 +130,35 @@ _CLASSES: dict[int, type[Record]] = {
     wire.FAILURE: Failure,
 }
 # Quicker than calling the class, and it lets a newer controller add fields at the end.
-_named = tuple.__new__
+_new = tuple.__new__
+
+TAG = 0
+SOURCE, SITE, VALUE = map(Read._fields.index, ("source", "site", "value"))
+TOPIC, TICKET, ERROR = map(Output._fields.index, ("topic", "ticket", "error"))
 
 
-def parse(records: Sequence[wire.Record]) -> list[Record]:
+def parse(records: Iterable[wire.Record]) -> list[Record]:
     """Name the fields of the controller's tuples. Kinds of record that a replay has no use for are dropped."""
-    parsed = [_named(_CLASSES[record[0]], record) for record in records if record[0] in _CLASSES]
-    if parsed and type(poll := parsed[0]) is Poll:
-        messages = poll.messages
-        for index, fields in enumerate(messages):
-            messages[index] = _named(Message, fields)
-    return parsed
+    return [record for record in map(named, records) if record is not None]
+
+
+def named(fields: wire.Record) -> Record | None:
+    """A record that has its names already stays the same object."""
+    if (cls := _CLASSES.get(fields[TAG])) is None:
+        return None
+    return fields if type(fields) is cls else _new(cls, fields)
+
+
+def parse_opener(fields: wire.Record) -> Opener:
+    if fields[TAG] != wire.POLL:
+        return _new(Callback, fields)
+    poll = _new(Poll, fields)
+    messages = poll.messages
+    if len(messages) == 1:  # a comprehension is a call of its own, before Python 3.12
+        messages[0] = _new(Message, messages[0])
+    else:
+        messages[:] = [_new(Message, message) for message in messages]
+    return poll
 
 
 def as_text(data: object) -> str:

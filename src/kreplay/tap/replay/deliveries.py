@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from itertools import islice
 
+from ..core.host_protocol import STEPS_SEARCHED
 from ..core.recorded import Delivery
 from .step_queue import Step
 
 Report = Callable[[Delivery | None], None]
-
-_STEPS_SEARCHED = 2_000  # for a report that the build waits for earlier than the recorded run got it
 
 
 class Deliveries:
@@ -28,13 +27,15 @@ class Deliveries:
         self._last_invented = 0  # outputs that the recording does not have get the tickets -1, -2, …
         self.outputs_made = 0  # in this step
 
-    def begin(self, due: list[tuple[int, Delivery]]) -> None:
+    def begin(self) -> None:
         """Start a step. Reports that the build did not poll for in the last one are due at once."""
-        if due or self._due:
+        if self._due:
             self._due = {ticket: (0, report) for ticket, (_, report) in self._due.items() if ticket in self._awaited}
-            for outputs_before, report in due:
-                self._due[report.ticket] = outputs_before, report
         self.outputs_made = 0
+
+    def add(self, outputs_before: int, report: Delivery) -> None:
+        """A report of this step, which is due once the build has made so many outputs."""
+        self._due[report.ticket] = outputs_before, report
 
     def expect(self, producer: object, ticket: int, report: Report) -> int:
         if ticket <= 0 or ticket in self._awaited:
@@ -70,8 +71,8 @@ class Deliveries:
     def _look_ahead(self, ticket: int) -> Delivery | None:
         if ticket < 0:
             return None
-        for step in islice(self._later_steps(), _STEPS_SEARCHED):
+        for step in islice(self._later_steps(), STEPS_SEARCHED):
             if ticket in self._found_ahead:
                 break
-            self._found_ahead.update((it.ticket, it) for it in step.records if isinstance(it, Delivery))
+            self._found_ahead.update((it.ticket, it) for it in step.records() if isinstance(it, Delivery))
         return self._found_ahead.setdefault(ticket, None)

@@ -20,18 +20,23 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import _exit, listdir, waitpid
+from os import SEEK_END, _exit, listdir, lseek, waitpid
+from select import select
 from typing import NoReturn
 
-from ..core import channel, host_protocol, limits, waiting, wire
+from ..core import channel, host_protocol, limits, threads, waiting
 from ..core.build import source_of
+from ..core.event_log import EventLog
 from ..core.host_protocol import HANG_SIGNAL, Answer, Plan
+from ..core.step_feed import FeedReader
 from . import watchdog
 from .coverage import ArcTable
+from .cpu_clock import CpuClock
 from .event_loops import EventLoops
 from .saved_files import SavedFiles
 
 _THREADS = "/proc/self/task"
+_FEED_SECONDS = 0.001
 _libc = ctypes.PyDLL(None, use_errno=True)  # PyDLL keeps the GIL during a call
 
 
@@ -42,13 +47,15 @@ class ForkServer:
         self.arcs = ArcTable()
         self.loops = EventLoops()
         self._scratch = scratch
-        self._events, self._stacks, self._log = (
+        self._events = EventLog(scratch)
+        self.emit, self.drop_events = self._events.add, self._events.clear
+        self._stacks, self._log = (
             os.open(os.path.join(scratch, name), os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-            for name in ("events", "stacks", "log")
+            for name in ("stacks", "log")
         )
         os.dup2(self._log, 1)
         os.dup2(self._log, 2)
-        self._progress = watchdog.Progress()
+        self._progress, self._cpu = watchdog.Progress(), CpuClock()
         self._cpu_seconds, self._memory_bytes = 0.0, 0  # the limits of the plan that this process plays
         self._depth = 0  # how many servers stand above this process
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -56,15 +63,16 @@ class ForkServer:
 
     # In the child
 
-    def emit(self, event: wire.Record) -> None:
-        """Report an event. It is written at once, so that it outlives a segfault."""
-        os.write(self._events, wire.encode(event))
+    def report_step(self) -> None:
+        """Start the time limits afresh, and report that a step begins."""
+        self.step_begins()
+        self.emit(host_protocol.step_began(self.logged_bytes(), self._cpu.read()))
 
-    def drop_events(self) -> None:
-        os.ftruncate(self._events, 0)
+    def report_finish(self) -> None:
+        self.emit(host_protocol.finished(self.logged_bytes(), self._cpu.read()))
 
     def logged_bytes(self) -> int:
-        return os.lseek(self._log, 0, os.SEEK_END)  # quicker than fstat, and all writes append anyway
+        return lseek(self._log, 0, SEEK_END)  # quicker than fstat, and all writes append anyway
 
     def log_since(self, position: int) -> bytes:
         return _tail(self._log, min(max(0, self.logged_bytes() - position), limits.BUILD_LOG_BYTES))
@@ -89,6 +97,15 @@ class ForkServer:
             else:
                 self._progress.enter(watchdog.STARTING)
 
+    def await_steps(self, feed: FeedReader) -> list[bytes]:
+        """The feed's next batch. Neither the wait nor the batch's memory counts against the build."""
+        while True:
+            with self.outside_step_limits(), threads.counted_as_busy():
+                if (steps := feed.next_batch()) is not None:
+                    return steps
+                if select([self.link], [], [], _FEED_SECONDS)[0]:  # the controller has gone
+                    self.end()
+
     def checkpoint(self) -> Plan | None:
         """Become a server, and return in a child with its plan. Returns None at once if a fork would not be safe."""
         if not (self.loops.can_be_forked() and _has_one_thread()):
@@ -105,6 +122,7 @@ class ForkServer:
 
     def end(self) -> NoReturn:
         """End the play without unwinding the stack: what a service does on its way out is not part of the replay."""
+        self._events.finish()
         _exit(0)
 
     # In the parent
@@ -120,7 +138,8 @@ class ForkServer:
         gc.freeze()  # or each child's collections would make it copy the whole heap
         running_loop = waiting.running_loop()
         while (plan := self._receive_plan()) is not None:
-            for file in (self._events, self._stacks, self._log):
+            self._events.clear()
+            for file in (self._stacks, self._log):
                 os.ftruncate(file, 0)
             # Under the same limit as the steps before the checkpoint, their growth counts too, as in a whole replay.
             progress = watchdog.Progress(self._progress.grown_bytes if plan.memory_bytes == self._memory_bytes else 0)
@@ -136,6 +155,7 @@ class ForkServer:
             os.close(ended)
             if progress.activity != watchdog.AT_CHECKPOINT:
                 if plan.cover_from is not None:
+                    self._events.close_buffer()
                     self.emit(host_protocol.arcs(self.arcs.take()))
                 self._answer(status=status)
             elif status:
@@ -155,6 +175,7 @@ class ForkServer:
     def _prepare_child(self, plan: Plan, progress: watchdog.Progress) -> None:
         self._progress, self._cpu_seconds, self._memory_bytes = progress, plan.cpu_seconds, plan.memory_bytes
         self._depth += 1
+        self._cpu.after_fork()
         faulthandler.enable(self._stacks)
         faulthandler.register(HANG_SIGNAL, self._stacks, chain=True)
         # A backstop for growth that is too quick for the watchdog to see.
@@ -162,7 +183,7 @@ class ForkServer:
             _lower_limit(resource.RLIMIT_DATA, int(data_pages[0]) * mmap.PAGESIZE + 2 * limits.REPLAY_MEMORY_BYTES)
 
     def _answer(self, status: int = 0, checkpointed: bool = False) -> None:
-        events, stacks = _tail(self._events, limits.REPLAY_FILE_BYTES), _tail(self._stacks, limits.FAILURE_TEXT_CHARS)
+        events, stacks = self._events.everything(), _tail(self._stacks, limits.FAILURE_TEXT_CHARS)
         log = _tail(self._log, limits.BUILD_LOG_BYTES)
         channel.send(self.link, tuple(Answer(checkpointed, status, events, stacks, log)))
 

@@ -12,15 +12,15 @@ from typing import NoReturn
 from ..core import host_protocol, records
 from ..core.base import BaseTap
 from ..core.host_protocol import Plan, Setup
-from ..core.recorded import Poll, Record
+from ..core.recorded import Opener, Record
 from ..core.state.merge import Merge
 from .coverage import Coverage
-from .cpu_clock import CpuClock
 from .fork_server import ForkServer
+from .observer import Observer
 from .reporter import Reporter
 from .resume_points import ResumePoint, ResumePoints
 from .sleepers import Sleepers
-from .step_queue import Snapshot, Step, StepQueue
+from .step_queue import Snapshot, SplitRecords, Step, StepQueue
 from .step_records import StepRecords
 
 _SET_BACK_SECONDS = 1  # polls of several threads may be out of order by less than this
@@ -51,12 +51,12 @@ class Playback:
         self._clock_is_behind = False  # it has yet to skip from the start-up to the window
         self._deferred_state: str | None = None
         self._polled_at = 0.0
-        self._cpu = CpuClock()
+        self._is_plain = False  # this plan needs no more of `begin_step` than `begin_step_at_once` does
         self.at_step_end: list[Callable[[], object]] = []
         self.step_number = 0
 
     def load(self, plan: Plan) -> None:
-        self._plan, self._to_save = plan, set(plan.save_before)
+        self._plan, self._to_save, self._is_plain = plan, set(plan.save_before), False
         snapshot = None if plan.snapshot is None else Snapshot(*plan.snapshot)
         if plan.resume is not None:
             point = self._resumed_from = ResumePoint.decode(plan.resume)
@@ -76,7 +76,6 @@ class Playback:
         self._tap.code.modules()  # fills a cache that each child would otherwise fill again to restore its state
         plan = self._server.checkpoint()
         if plan is not None:
-            self._cpu.after_fork()
             self.load(plan)
         return plan is not None
 
@@ -144,41 +143,56 @@ class Playback:
             self._server.end()
 
     def _later_records(self) -> list[Record]:
-        return [record for step in self._steps.later() for record in step.records]
+        return [record for step in self._steps.later() for record in step.records()]
+
+    def begin_step_at_once(self, client: int) -> Opener | None:
+        """Begins the next step, if it is this client's and there is nothing to do between the two steps."""
+        if not self._is_plain or self.at_step_end or self._tap.invariants or self._records.units.is_in_use:
+            return None
+        if (step := self._steps.take(client)) is None:
+            return None
+        self._begin_in_order(step)
+        self._server.report_step()
+        return step.opener
 
     def begin_step(self, step: Step) -> None:
-        reporter, plan = self._reporter, self._plan
-        reporter.observer.wait_for_debugger()
+        observer, plan = self._reporter.observer, self._plan
+        observer.wait_for_debugger()
         if self._coverage is not None and plan.cover_from is not None and self.step_number >= plan.cover_from:
             self._coverage.start()
-        self.step_number += 1
-        time = step.opener.time if isinstance(step.opener, Poll) else None
-        if not plan.pipelined:
-            self._records.begin((self.step_number, time), time, step.records)
-            if time is not None:
-                if time < self._polled_at - _SET_BACK_SECONDS:  # a sleep does not get longer when the clock is set back
-                    self._sleepers.shift(int((time - self._polled_at) * 1e9))
-                self._polled_at = time
-        elif self._has_stepped:
-            self._records.reads.begin(self.step_number, time, None)
+        if plan.pipelined:
+            self._begin_pipelined(step)
         else:
-            self._begin_pipelined(step, time)
+            self._begin_in_order(step)
         self._has_stepped = True
-        reporter.step_begins()
-        self._server.step_begins()
-        self._server.emit(host_protocol.step_began(self._server.logged_bytes(), self._cpu.read()))
+        self._server.report_step()
         if self._deferred_state is not None:
             state, self._deferred_state = self._deferred_state, None
             self._merge(state)
-        reporter.observer.step_begins(self.step_number - 1)
+        observer.step_begins(self.step_number - 1)
+        is_watched = bool(self._to_save) or plan.cover_from is not None or type(observer) is not Observer
+        self._is_plain = not (is_watched or plan.pipelined or self._clock_is_behind)
 
-    def _begin_pipelined(self, step: Step, time: float | None) -> None:
-        everything = step.records + self._later_records()
+    def _begin_in_order(self, step: Step) -> None:
+        self.step_number += 1
+        time = step.time
+        self._records.begin((self.step_number, time), time, step)
+        if time is not None:
+            if time < self._polled_at - _SET_BACK_SECONDS:  # a sleep does not get longer when the clock is set back
+                self._sleepers.shift(int((time - self._polled_at) * 1e9))
+            self._polled_at = time
+
+    def _begin_pipelined(self, step: Step) -> None:
+        self.step_number, time = self.step_number + 1, step.time
+        if self._has_stepped:
+            self._records.reads.go_on(self.step_number, time)
+            return
+        everything = step.records() + self._later_records()
         if self._resumed_from is None:
-            self._records.begin((self.step_number, time), time, everything, in_order=False)
+            self._records.begin((self.step_number, time), time, SplitRecords(everything), in_order=False)
         else:
-            self._records.begin("", None, self._resumed_from.still_to_serve(everything), in_order=False)
-            self._records.reads.begin(self.step_number, time, None)
+            self._records.begin("", None, SplitRecords(self._resumed_from.still_to_serve(everything)), in_order=False)
+            self._records.reads.go_on(self.step_number, time)
 
     def end_step(self) -> None:
         if self.at_step_end:
@@ -192,9 +206,9 @@ class Playback:
         self._reporter.observer.step_begins(self.step_number)
         self._reporter.observer.wait_for_debugger()
         if is_first:
-            self._server.emit(host_protocol.finished(self._server.logged_bytes(), self._cpu.read()))
+            self._server.report_finish()
             if not self._plan.pipelined:
-                self._records.begin((self.step_number, None), None, [])
+                self._records.begin((self.step_number, None), None, SplitRecords([]))
             self._records.units.steps_are_over()
         else:
             self.end_step()

@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 from functools import partial
+from sys import _getframe
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..core import host_protocol, patching, recorded, records, wire
@@ -18,8 +19,9 @@ from ..core.base import BaseTap, Mark, Request
 from ..core.build import OwnCode
 from ..core.host_protocol import Setup
 from ..core.real import getpid
-from ..core.recorded import Call, Callback, Output, as_text
+from ..core.recorded import ERROR, TICKET, TOPIC, Call, Callback, as_text
 from ..core.state.library_decoding import LibraryDecoder
+from ..core.step_feed import FeedReader
 from ..core.supplied import SuppliedAnswer, missing_answer
 from ..core.values.decoding import Unrestorable
 from . import fork_points
@@ -53,12 +55,12 @@ class Player(BaseTap):
         self.process_id = getpid()
         self._incident_kind = setup.failure_kind
 
-        turns, self._steps = Turns(), StepQueue(setup.approximate)
+        turns, self._steps = Turns(), StepQueue(setup.approximate, self._await_steps)
         self.reporter = Reporter(self, server, turns, self._steps)
         self.reads = Reads(self.sites, setup.root, process["started"], process["uptime"], self.reporter.improvised)
         self.deliveries = Deliveries(self._steps.later_and_previewed)
         self._records = StepRecords(self.reads, self.deliveries, recorded.parse(setup.prologue))
-        self.calls, self.units = self._records.calls, self._records.units
+        self.calls, self.units, self.callbacks = self._records.calls, self._records.units, self._records.callbacks
         self.calls.supplied = [SuppliedAnswer(*fields) for fields in setup.answers]
         sleepers = Sleepers(self.reads)
         self.playback = Playback(self, setup, server, self._steps, self._records, sleepers, self.reporter)
@@ -76,6 +78,9 @@ class Player(BaseTap):
         if self._steps.ends_in_checkpoint and self._steps.is_empty and not self.scheduler.started:
             self.scheduler.off_the_clock(self.playback.try_checkpoint)
 
+    def _await_steps(self, feed: FeedReader) -> list[bytes]:
+        return self.scheduler.off_the_clock(partial(self.server.await_steps, feed))
+
     @property
     def step_number(self) -> int:
         return self.playback.step_number
@@ -89,13 +94,16 @@ class Player(BaseTap):
         if source == "getpid":
             real = partial(self._process_id_at_start, real)
 
+        find_site, serve = self.sites.find, self.reads.serve
+
         def read(*arguments: Any, **keywords: Any) -> Any:
             try:
-                site = self.sites.find(sys._getframe(depth))
+                site = find_site(_getframe(depth))
             except ValueError:  # called from C, with no Python frame above
                 site = None
-            live = real(*arguments, **keywords) if checks_arguments or not site else None
-            return self.reads.serve(source, site.decode(), arguments, live) if site else live
+            if site is None:
+                return real(*arguments, **keywords)
+            return serve(source, site.decode(), arguments, real(*arguments, **keywords) if checks_arguments else None)
 
         return read
 
@@ -106,14 +114,14 @@ class Player(BaseTap):
 
     # Kafka
 
-    def output(self, record: wire.Record) -> Output | None:
-        topic = record[2]
-        found = self._records.take_output(topic)
-        if found is None or not found.error:
-            self.server.emit(record)
-            if self.dead_letter:
-                self.check_dead_letter(topic)
-        return found
+    def output(self, record: wire.Record) -> int:
+        found = self._records.take_output(record[TOPIC])
+        if found is not None and found[ERROR]:
+            raise self.value(found[ERROR], "the error of an output")
+        self.server.emit(record)
+        if self.dead_letter:
+            self.check_dead_letter(record[TOPIC])
+        return 0 if found is None else found[TICKET]
 
     def take_refusal(self, topic: str) -> str | None:
         return self._records.take_refusal(topic)

@@ -16,8 +16,14 @@ from ..core import install, limits, settings
 
 class HostProcess:
     def __init__(
-        self, command: Sequence[str], folder: str, environment: Mapping[str, str], tap: str = install.FOLDER
+        self,
+        command: Sequence[str],
+        folder: str,
+        environment: Mapping[str, str],
+        tap: str = install.FOLDER,
+        descriptors: Sequence[int] = (),
     ) -> None:
+        """The host inherits the `descriptors`."""
         self.root = folder
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="kreplay-host-"))
         temporary = os.path.join(self.scratch, "files", "tmp")
@@ -33,7 +39,7 @@ class HostProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[hosts_end.fileno()],
+                pass_fds=[hosts_end.fileno(), *descriptors],
                 start_new_session=True,
             )
 

@@ -24,11 +24,8 @@ class Reporter:
         self.observer = Observer()
         self.reported_once: set[wire.Record] = set()
         self.failure_count = 0
-        self._improvised: set[str] = set()  # the sources that have been reported in this step
+        self._improvised: dict[str, Mark] = {}  # by source: the step in which it was last reported
         self._last_crash: BaseException | None = None
-
-    def step_begins(self) -> None:
-        self._improvised.clear()
 
     def once(self, event: wire.Record) -> None:
         if event not in self.reported_once:
@@ -36,8 +33,8 @@ class Reporter:
             self._server.emit(event)
 
     def improvised(self, source: str) -> None:
-        if source not in self._improvised and self._turns.phase != turns.FINISHED:
-            self._improvised.add(source)
+        if self._improvised.get(source) != (step := self._tap.mark()) and self._turns.phase != turns.FINISHED:
+            self._improvised[source] = step
             self._server.emit(host_protocol.improvised(source))
 
     def fail(

@@ -12,11 +12,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
 
 from ..core import threads, waiting
 from ..core.real import monotonic
-from ..core.recorded import Opener, Poll
+from ..core.recorded import Opener
 from ..core.waiting import SETTLE, Waits, Wakeup
 from . import turns
 from .reads import Reads
@@ -38,11 +38,14 @@ _MISSED_POLLS, _WAITED_POLL_COUNTS_AS = 1_000, 50
 _BRIEF_STALL_SECONDS, _BRIEF_STALLS, _STALL_SECONDS = 0.004, 8, 0.05
 _WAKEUPS_KEPT = 100
 
+_Result = TypeVar("_Result")
+
 
 class Listener(Protocol):
     """What the scheduler tells. The polling thread makes these calls; see `playback.py`."""
 
     def polls(self) -> None: ...
+    def begin_step_at_once(self, client: int) -> Opener | None: ...
     def first_poll(self) -> None: ...
     def checkpoint(self) -> None: ...
     def restore(self, state: str) -> None: ...
@@ -63,6 +66,8 @@ class StepScheduler:
         self._lock = threading.RLock()
         self._pollers: dict[int, _Caller] = {}  # client → the thread and task that last polled it
         self._subscribed: set[int] = set()
+        # The client that has kept the turn since its last step, whether it has subscribed, and its thread.
+        self._stepping: tuple[int, bool, threading.Thread] | None = None
         self._wakeups: list[Wakeup] = []
         self._trailing = list(_TRAILING_SECONDS)
         self._progress_at = monotonic()
@@ -88,12 +93,13 @@ class StepScheduler:
         for wakeup in wakeups:
             wakeup.notify()
 
-    def off_the_clock(self, action: Callable[[], object]) -> None:
+    def off_the_clock(self, action: Callable[[], _Result]) -> _Result:
         """Do something that may take long, such as standing at a checkpoint, without event loops' timers running."""
         began = monotonic()
-        action()
+        result = action()
         self._progress_at = monotonic()
         self.loop_skew -= self._progress_at - began
+        return result
 
     # Polling
 
@@ -102,7 +108,7 @@ class StepScheduler:
             return self._whose_turn(client), self._steps.snapshot is not None
 
     def next(self, client: int, in_task: bool = False, subscribed: bool = False) -> Waits[Opener | None]:
-        task = waiting.current_task()
+        task, self._stepping = waiting.current_task(), None
         caller = self._pollers[client] = threading.current_thread(), task
         if subscribed:
             self._subscribed.add(client)
@@ -112,8 +118,10 @@ class StepScheduler:
             self._apply(client, POLLED)
         if holder is not None and self._pollers[holder] == caller and not self._turns.is_beginning:
             self._listener.end_step()
-            if holder == client and task is None and (step := self._next_step_if_alone(client)) is not None:
-                return step.opener
+            if task is None and self._keeps_the_turn(client):
+                self._listener.between_steps(client)
+                self._stepping = client, subscribed, caller[0]
+                return self._begin_upcoming(client)
             self._apply(holder, STEP_ENDED)
         with self._lock:
             has_turn = self._whose_turn(client) == client and self._turns.apply(client, GRANTED)
@@ -128,15 +136,20 @@ class StepScheduler:
             self._apply(client, turns.NO_STEP if opener is None else BEGAN)
         return opener
 
-    def _next_step_if_alone(self, client: int) -> Step | None:
-        """With no other thread or task, a consumer keeps the turn from one of its steps to the next."""
-        steps = self._steps
-        if threading.active_count() > 1 or self._sleepers.are_in_use or steps.snapshot is not None:
+    def next_at_once(self, client: int, subscribed: bool) -> Opener | None:
+        if self._stepping != (client, subscribed, threading.current_thread()) or self._sleepers.are_in_use:
             return None
-        if self._turns.holder != client or steps.next_client() != client:
+        # `active_count` would take a lock, only to add threads that another thread is starting.
+        if len(threading._active) > 1 or waiting.running_loop() is not None:  # type: ignore[attr-defined]
             return None
-        self._listener.between_steps(client)
-        return self._begin_upcoming()
+        self._missed_polls, self._stalls, self._slept_seconds = 0, 0, 0.0
+        return self._listener.begin_step_at_once(client)
+
+    def _keeps_the_turn(self, client: int) -> bool:
+        """With no other thread, a consumer keeps the turn from one of its steps to the next."""
+        if self._turns.holder != client or self._sleepers.are_in_use or self._steps.snapshot is not None:
+            return False
+        return threading.active_count() == 1 and self._steps.next_client() == client
 
     def leave(self, client: int) -> None:
         self._subscribed.discard(client)
@@ -147,7 +160,7 @@ class StepScheduler:
         with self._lock:
             if not self._turns.apply(client, event):
                 return False
-            self._progress_at = monotonic()
+            self._progress_at, self._stepping = monotonic(), None
             if self._wakeups:
                 self.notify()
         return True
@@ -216,19 +229,19 @@ class StepScheduler:
             if self._next_client(client) != client:
                 return None
         self._listener.between_steps(client)
-        if self._sleepers.are_in_use and steps.upcoming is not None and isinstance(steps.upcoming.opener, Poll):
-            yield from self._sleepers.wake_until(int(steps.upcoming.opener.time * 1e9))
-        if (step := self._begin_upcoming()) is None:
+        if self._sleepers.are_in_use and steps.upcoming is not None and steps.upcoming.time is not None:
+            yield from self._sleepers.wake_until(int(steps.upcoming.time * 1e9))
+        if (opener := self._begin_upcoming(client)) is None:
             yield from self._trailing_poll()
-            return None
-        return step.opener
+        return opener
 
-    def _begin_upcoming(self) -> Step | None:
-        step, self._steps.upcoming = self._steps.upcoming, None
+    def _begin_upcoming(self, client: int) -> Opener | None:
+        step = self._steps.take(client)
         self._missed_polls, self._stalls, self._slept_seconds = 0, 0, 0.0
-        if step is not None:
-            self._listener.begin_step(step)
-        return step
+        if step is None:
+            return None
+        self._listener.begin_step(step)
+        return step.opener
 
     def _trailing_poll(self) -> Waits[None]:
         self._listener.trailing_poll(is_first=not self.finished, is_last=not self._trailing)

@@ -111,6 +111,8 @@ def _report(event: tuple[int, str], scratch: str) -> bool:
     except OSError:
         return False
     try:
+        with open(os.path.join(scratch, "events.buffer"), "rb+", buffering=0) as buffer:
+            buffer.write(b"\1")  # the host's later events then follow this one; see event_log.py
         os.write(events, marshal.dumps(event, 2))
     finally:
         os.close(events)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..core.recorded import Call, Callback, Delivery, Failure, Output, Read, Record
-from ..core.units import SUBMIT, UNIT
+from ..core import wire
+from ..core.recorded import ERROR, TOPIC, Call, Callback, Delivery, Failure, Record, parse
 from .call_matching import Calls
 from .deliveries import Deliveries
 from .reads import Reads
+from .step_queue import SplitRecords
 from .unit_order import UnitOrder
-
-_OF_UNITS = SUBMIT, UNIT
 
 
 class StepRecords:
@@ -20,74 +19,76 @@ class StepRecords:
         self.calls = Calls([record for record in prologue if isinstance(record, Call)], reads.owners)
         self.units = UnitOrder(reads.owners, reads.take)
         reads.await_turn = lambda read: self.units.await_turn(lambda record: record is read)
-        self._has_units = False  # of work, in any step so far
         self.survived: set[str] = set()  # the kinds of failure that the recorded run had in this step, and outlived
-        self._outputs: list[Output] = []
-        self._callbacks: list[Callback] = []  # these stay until they are served, also into later steps
-        self.reads.begin("prologue", None, self._sort(prologue, in_order=True)[0])
+        self.callbacks: list[Callback] = []  # these stay until they are served, also into later steps
+        self._current = first = SplitRecords(prologue)
+        self._has_units = False  # of work, in any step so far
+        self._sort_others(in_order=True)
+        self.reads.begin("prologue", None, first.reads)
 
-    def begin(self, seed: object, time: float | None, records: Sequence[Record], in_order: bool = True) -> None:
+    def begin(self, seed: object, time: float | None, records: SplitRecords, in_order: bool = True) -> None:
         """Replace the last step's records. Unless they are `in_order`, delivery reports do not wait for outputs."""
-        reads, calls = self._sort(records, in_order)
-        self.reads.begin(seed, time, reads)
-        self.calls.begin(calls)
-        if self._has_units:
-            self.units.begin(records, pipelined=not in_order)
+        if self._has_units or records.has_units:
+            self._begin_with_units(seed, time, parse(records.all), in_order)
+            return
+        last, self._current = self._current, records
+        if records.others or last.others or self.calls.history:
+            self.calls.begin(self._sort_others(in_order))
+        self.reads.begin(seed, time, records.reads)
 
-    def _sort(self, records: Sequence[Record], in_order: bool) -> tuple[list[Read], list[Call]]:
-        """Keeps outputs, deliveries, callbacks and failures, and returns the rest."""
-        reads: list[Read] = []
+    def _begin_with_units(self, seed: object, time: float | None, records: list[Record], in_order: bool) -> None:
+        """A unit owns its records by identity, so all of them have their names before they are sorted."""
+        self._current = SplitRecords(records)
+        self.calls.begin(self._sort_others(in_order))
+        self.reads.begin(seed, time, self._current.reads)
+        self.reads.ignore_order()
+        self.units.begin(records, pipelined=not in_order)
+
+    def _sort_others(self, in_order: bool) -> list[Call]:
+        """Keeps deliveries, callbacks and failures, and returns the calls."""
         calls: list[Call] = []
-        due: list[tuple[int, Delivery]] = []
-        self._outputs, self.survived = [], set()
-        for record in records:
-            if type(record) is Read:
-                if record.source not in _OF_UNITS:
-                    reads.append(record)
-                    continue
-                self._has_units = True
-                if record.source == SUBMIT:
-                    reads.append(record)
-            elif type(record) is Output:
-                self._outputs.append(record)
-            elif type(record) is Delivery:
-                due.append((len(self._outputs) if in_order else 0, record))
-            elif type(record) is Call:
+        self._has_units |= self._current.has_units
+        self.survived.clear()
+        self.deliveries.begin()
+        for outputs_before, record in self._current.others:
+            if type(record) is Call:
                 calls.append(record)
+            elif type(record) is Delivery:
+                self.deliveries.add(outputs_before if in_order else 0, record)
             elif type(record) is Callback:
-                self._callbacks.append(record)
+                self.callbacks.append(record)
             elif type(record) is Failure:
                 self.survived.add(record.kind)
-        self.deliveries.begin(due)
-        return reads, calls
+        return calls
 
-    def take_output(self, topic: str) -> Output | None:
+    def take_output(self, topic: str) -> wire.Record | None:
+        """It has the fields of an `Output`."""
         self.deliveries.outputs_made += 1
-        if self.reads.owners.numbers:
-            own = self.reads.owners.own(output for output in self._outputs if output.topic == topic)
+        outputs = self._current.outputs
+        if self._has_units and self.reads.owners.numbers:
+            own = self.reads.owners.own(output for output in outputs if output[TOPIC] == topic)
             if own is not None:
-                return self._outputs.pop(next(index for index, output in enumerate(self._outputs) if output is own))
-        for index, output in enumerate(self._outputs):
-            if output.topic == topic:
-                return self._outputs.pop(index)
-        return None
+                return outputs.pop(next(index for index, output in enumerate(outputs) if output is own))
+        if outputs and outputs[0][TOPIC] == topic:
+            return outputs.pop(0)
+        return next((outputs.pop(index) for index, output in enumerate(outputs) if output[TOPIC] == topic), None)
 
     def take_refusal(self, topic: str) -> str | None:
-        error = next((output.error for output in self._outputs if output.topic == topic), None)
+        error: str | None = next((output[ERROR] for output in self._current.outputs if output[TOPIC] == topic), None)
         if error is not None:
             self.take_output(topic)
         return error
 
     def take_callback(self, client: int) -> Callback | None:
-        for index, callback in enumerate(self._callbacks):
+        for index, callback in enumerate(self.callbacks):
             if callback.client == client:
-                return self._callbacks.pop(index)
+                return self.callbacks.pop(index)
         return None
 
     def unused(self) -> list[Record]:
-        return [*self.reads.unused(), *self.calls.unused, *self._outputs, *self._callbacks]
+        return [*self.reads.unused(), *self.calls.unused, *parse(self._current.outputs), *self.callbacks]
 
     def replace_unused(self, records: Sequence[Record]) -> None:
         """Make these the only unused records, as if they were left over from the last step."""
-        self._callbacks = []
-        self.begin("", None, records)
+        self.callbacks.clear()
+        self.begin("", None, SplitRecords(records))

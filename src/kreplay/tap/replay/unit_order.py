@@ -20,13 +20,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from ..core import threads, units
+from ..core import threads, units, wire
 from ..core.real import monotonic
 from ..core.recorded import Read, Record
 from ..core.units import END, IN_TASK, IN_THREAD, START, SUBMIT, UNIT, Unit
 from .task_order import TaskOrder
 
-Owned = TypeVar("Owned", bound=Record)
+Owned = TypeVar("Owned", bound=wire.Record)
 
 _LAST = 1 << 62
 _LOOK_SECONDS, _STALL_LOOK_SECONDS = 0.0005, 0.02

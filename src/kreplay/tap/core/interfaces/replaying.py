@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Protocol
 
 from .. import wire
 from ..base import Request
-from ..recorded import Call, Callback, CallKey, Delivery, Opener, Output, Record
+from ..recorded import Call, Callback, CallKey, Delivery, Opener, Record
 from ..supplied import SuppliedAnswer
 from ..units import Unit
 from ..waiting import Waits, Wakeup
@@ -39,6 +39,9 @@ class Scheduler(Protocol):
         says that the caller's event loop runs other tasks meanwhile. A consumer that is `subscribed` hangs if it
         stops polling. Raises what the service's delivery callbacks raise at the end of a step. May end the replay.
         """
+
+    def next_at_once(self, client: int, subscribed: bool) -> Opener | None:
+        """As `next`, for the usual poll, which has nothing to wait for. Any other gets None, and must call `next`."""
 
     def awaited(self, client: int) -> tuple[int, bool]:
         """Called when `client` is about to poll: which consumer has the next step, and if the snapshot comes first."""
@@ -187,6 +190,7 @@ class Replaying(Tap, Protocol):
     lineage: list[tuple[str, int]]  # the forks and child programs still to follow to reach the recorded process
     scratch_files: str  # the one folder that the build may write to; each play starts with it as it was
     at_step_end: list[Callable[[], object]]  # called in the polling thread, before the invariants are checked
+    callbacks: list[Callback]  # those that `callback_for` has yet to give
 
     @property
     def step_number(self) -> int:
@@ -207,10 +211,10 @@ class Replaying(Tap, Protocol):
     @property
     def units(self) -> Units: ...
 
-    def output(self, record: wire.Record) -> Output | None:
-        """Called for each produce, with `records.output(…)`. Returns this step's next recorded output to the topic.
+    def output(self, record: wire.Record) -> int:
+        """Called for each produce, with `records.output(…)`. Uses up this step's next recorded output to the topic.
 
-        If that has an `error`, nothing was reported, and the seam raises the error. Callers hold a lock.
+        Returns its ticket, or 0. If it was refused, this raises that error and reports nothing. Callers hold a lock.
         """
 
     def take_refusal(self, topic: str) -> str | None:

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ....core import limits
+from ....core import limits, waiting
 from ....core.base import Request
-from ....core.recorded import Callback, Message
+from ....core.recorded import Callback, Message, Opener
 from ....core.waiting import Waits
 from ..common import (
     CLOSE_MARKER,
@@ -82,22 +82,37 @@ class ReplayedConsumer(ReplayedClient):
             if opener is None:
                 return None
             self._has_stepped = self._is_identified = True
-            if isinstance(opener, Callback):
-                return opener
-            if opener.error is not None:
-                raise self.player.value(opener.error, "the error of a poll")
-            self._unserved = opener.messages
-        batch = self._unserved[:most]
-        self._unserved = self._unserved[len(batch) :]
-        for message in batch:
-            if message.error is None and message.topic is not None and message.partition is not None:
-                self.served((message.topic, message.partition), message)
-        return batch
+            return self._open(opener, most)
+        return self._serve(self._unserved, most)
 
-    def served(self, partition: Partition, message: Message) -> None:
-        if partition not in self.positions and self.topics and not self._is_subscribed_to(partition[0]):
-            self.player.incomplete(f"messages of {', '.join(self.topics)}; the recording has {partition[0]}")
-        self.positions[partition], self.partitions[partition] = (message.offset or 0) + 1, None
+    def take_in_thread(self, most: int | None) -> Callback | list[Message] | None:
+        """As `take`, but it blocks. The usual poll has nothing to wait for, and does without the generators."""
+        if self.player.callbacks:
+            self.collect_callbacks()
+        if self._has_stepped and not (self._unserved or self.pending_callbacks):
+            opener = self.player.scheduler.next_at_once(self.number, bool(self.topics))
+            if opener is not None:
+                return self._open(opener, most)
+        return waiting.run(self.take(most))
+
+    def _open(self, opener: Opener, most: int | None) -> Callback | list[Message]:
+        if isinstance(opener, Callback):
+            return opener
+        if opener.error is not None:
+            raise self.player.value(opener.error, "the error of a poll")
+        return self._serve(opener.messages, most)
+
+    def _serve(self, messages: list[Message], most: int | None) -> list[Message]:
+        batch = messages[:most]
+        self._unserved = messages[len(batch) :]
+        for message in batch:
+            topic, number, offset = message[:3]
+            if message.error is None and topic is not None and number is not None:
+                partition = topic, number
+                if partition not in self.positions and self.topics and not self._is_subscribed_to(topic):
+                    self.player.incomplete(f"messages of {', '.join(self.topics)}; the recording has {topic}")
+                self.positions[partition], self.partitions[partition] = (offset or 0) + 1, None
+        return batch
 
     def _is_subscribed_to(self, topic: str) -> bool:
         return any(re.match(name, topic) if name.startswith("^") else name == topic for name in self.topics)

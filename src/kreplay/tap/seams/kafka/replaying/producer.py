@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from ....core import records
-from ....core.recorded import Delivery, Output
+from ....core.recorded import Delivery, Output, Record
 from ....core.records import Headers, Timestamp
 from .. import in_flight
 from ..common import Arguments, Keywords, Partition, Settings
@@ -63,18 +63,22 @@ class ReplayedProducer(ReplayedClient):
     def emit(
         self, topic: str, key: Any, value: Any, headers: Headers, partition: int | None, timestamp: float | None
     ) -> Sent:
-        """Report an output. Raises what the real client refused it with, or would refuse it with."""
+        """As `report`, for an output that is to wait for its delivery report."""
+        ticket = self.report(topic, key, value, headers, partition, timestamp)
+        return Sent(ticket, topic, key, value, partition, headers)
+
+    def report(
+        self, topic: str, key: Any, value: Any, headers: Headers, partition: int | None, timestamp: float | None
+    ) -> int:
+        """Report an output, and return its ticket. Raises what the real client refused it with, or would."""
         player = self.player
         if player.units.is_in_use:
-            player.units.await_turn(lambda record: type(record) is Output and record.topic == topic)
-        if not self.transactions.allow("send"):
+            player.units.await_turn(partial(_is_output_to, topic))
+        if self.transactions.state is not None and not self.transactions.allow("send"):
             self.refuse(topic, self.out_of_order("send"))
         masked = player.masker.headers(headers) if headers else None
         with self.session.output_lock:
-            recorded = player.output(records.output(self.number, topic, key, value, masked, partition, timestamp))
-        if recorded and recorded.error:
-            raise player.value(recorded.error, "the error of an output")
-        return Sent(recorded.ticket if recorded else 0, topic, key, value, partition, headers)
+            return player.output(records.output(self.number, topic, key, value, masked, partition, timestamp))
 
     def refuse(self, topic: str, error: Exception) -> NoReturn:
         """Raise in place of making an output. If the recorded run was refused here too, its error is used up."""
@@ -130,6 +134,10 @@ class ReplayedProducer(ReplayedClient):
         if name in ("commit_transaction", "abort_transaction"):
             self.serve(everything=True)
         self.transactions.forget()
+
+
+def _is_output_to(topic: str, record: Record) -> bool:
+    return type(record) is Output and record.topic == topic
 
 
 def _restore_in_flight(session: Session, saved: tuple[Saved, ...]) -> None:

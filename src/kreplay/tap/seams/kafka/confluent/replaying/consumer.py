@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .....core import waiting
 from .....core.recorded import Callback, Message
 from ...common import REBALANCE_CALLBACKS, Arguments, Keywords, Partition, is_confluent_message, partitions_in
 from ...replaying.client import UNKNOWN
@@ -32,16 +31,19 @@ class ConfluentConsumer(ReplayedConsumer):
         self._has_committed_all = False
         self._can_make_messages = messages.can_be_made(cimpl)
 
-    def poll(self, most: int, timeout: float) -> list[object]:
+    def poll(self, most: int, timeout: float) -> list[Message]:
         while True:
-            taken = waiting.run(self.take(most))
+            taken = self.take_in_thread(most)
             if isinstance(taken, Callback):
                 self.call_back(taken)
             elif taken or timeout >= 0:  # a poll with no time-out is never empty
-                return [*map(self._message, taken or ())]
+                return taken or []
 
-    def _message(self, recorded: Message) -> object:
+    def hand_out(self, recorded: Message) -> object:
+        """The message as the build gets it."""
         topic, partition, offset, timestamp, key, value, headers, epoch, error, unreadable = recorded
+        if self._stores_offsets and error is None and topic is not None and partition is not None:
+            self._uncommitted[topic, partition] = (offset or 0) + 1, epoch
         if self._can_make_messages and error is unreadable is None and partition is not None and offset is not None:
             # The usual case. Keyword arguments would cost as much again.
             headers = None if headers is None else [tuple(header) for header in headers]  # type: ignore[misc]
@@ -52,11 +54,6 @@ class ConfluentConsumer(ReplayedConsumer):
         fields["error"] = error and self.player.value(error, "a message's error")
         headers_error = self.player.value(unreadable, "a message's error") if unreadable else None
         return messages.make(self._cimpl, headers_error, **fields)
-
-    def served(self, partition: Partition, message: Message) -> None:
-        super().served(partition, message)
-        if self._stores_offsets:
-            self._uncommitted[partition] = self.positions[partition], message.leader_epoch
 
     def lose(self, partition: Partition) -> None:
         super().lose(partition)
@@ -156,13 +153,13 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             if client.closed or type(timeout) not in (float, int):
                 client.check("poll", (timeout,), {})
             batch = client.poll(1, timeout)
-            return batch[0] if batch else None
+            return client.hand_out(batch[0]) if batch else None
 
         def consume(self, /, *arguments: Any, **keywords: Any) -> list[object]:
             self._kreplay.check("consume", arguments, keywords)
             given = dict(zip(("num_messages", "timeout"), arguments, strict=False)) | keywords
             most = given.get("num_messages", 1)
-            return self._kreplay.poll(most, given.get("timeout", -1) if most else 0)
+            return [*map(self._kreplay.hand_out, self._kreplay.poll(most, given.get("timeout", -1) if most else 0))]
 
         def close(self) -> None:
             client = self._kreplay

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .....core import waiting
 from .....core.base import Request
 from .....core.real import monotonic
+from .....core.records import ANY_PARTITION
 from ...common import SEAM, Arguments, Function, Keywords
 from ...in_flight import Listeners
 from ...replaying.producer import ReplayedProducer, Report, Sent
@@ -25,6 +26,7 @@ _BLOCKING_POLLS_MOST, _SPINNING_POLLS_MOST = 3, 10_000
 _IDLE_POLL_SECONDS, _STALL_SECONDS = 0.1, 0.02
 # More than librdkafka adds to a message, and to each header, before it compares with `message.max.bytes`.
 _OVERHEAD_BYTES = 64
+_NO_TIMESTAMP = 0
 _STATE_NAMES = {NEW: "Init", READY: "Ready", OPEN: "InTransaction"}
 
 
@@ -34,6 +36,9 @@ class ConfluentProducer(ReplayedProducer):
         self.cimpl, self._offline = cimpl, offline
         self._callbacks = callbacks_in(self.settings)
         self._size_limit = self.number_setting("message.max.bytes", 1_000_000)
+        self._plain_size_limit = self._size_limit - 2 * _OVERHEAD_BYTES
+        self._used_topics: set[str] = set()
+        self.default_callback = self.settings.get("on_delivery")
         self._reports_only_errors = self.is_on("delivery.report.only.error")
         self._empty_polls = 0, 0  # the step, and how many there have been in it
 
@@ -65,11 +70,12 @@ class ConfluentProducer(ReplayedProducer):
         parts = [key, value]
         if headers is not None:
             pairs = [*headers.items()] if type(headers) is dict else headers
-            if type(pairs) is not list or not all(type(pair) is tuple and len(pair) == 2 for pair in pairs):
+            if type(pairs) is not list:
                 return False
-            if not all(type(name) is str for name, _ in pairs):
-                return False
-            parts += [part for pair in pairs for part in pair]
+            for pair in pairs:
+                if type(pair) is not tuple or len(pair) != 2 or type(pair[0]) is not str:
+                    return False
+                parts += pair
         size = 0
         for part in parts:
             if type(part) is str:
@@ -82,6 +88,22 @@ class ConfluentProducer(ReplayedProducer):
             size += _OVERHEAD_BYTES + (len(part) if part else 0)
         return size < self._size_limit
 
+    def send_if_plain(self, topic: object, key: Any, value: Any) -> bool:
+        """Sends small text or bytes to a topic that has had an output before. Returns False for anything else."""
+        if type(topic) is not str or topic not in self._used_topics or self.closed:
+            return False
+        try:
+            if type(value) is not bytes:
+                value = str.encode(value)
+            if type(key) is not bytes and key is not None:
+                key = str.encode(key)
+        except (TypeError, UnicodeEncodeError):
+            return False
+        if len(value) + len(key or b"") >= self._plain_size_limit:
+            return False
+        self.report(topic, key, value, None, ANY_PARTITION, _NO_TIMESTAMP)
+        return True
+
     def send(
         self, topic: str, key: Any, value: Any, headers: Any, partition: int, timestamp: int, callback: Function | None
     ) -> None:
@@ -89,9 +111,12 @@ class ConfluentProducer(ReplayedProducer):
         if headers:
             pairs = headers.items() if isinstance(headers, dict) else headers
             headers = [(name, as_bytes(content)) for name, content in pairs]
-        sent = self.emit(topic, as_bytes(key), as_bytes(value), headers or [], partition, timestamp)
+        key, value = as_bytes(key), as_bytes(value)
+        if type(topic) is str:
+            self._used_topics.add(topic)
+        ticket = self.report(topic, key, value, headers, partition, timestamp)
         if callback is not None:
-            self.await_report(sent, (("callback", callback),))
+            self.await_report(Sent(ticket, topic, key, value, partition, headers or []), (("callback", callback),))
 
     def await_report(self, sent: Sent, listeners: Listeners = ()) -> Any:
         def on_report(report: Report) -> None:
@@ -122,6 +147,10 @@ class ConfluentProducer(ReplayedProducer):
             return (yield from self._wait_in_other_thread(wakeup))
         if timeout:
             yield from scheduler.sleep(timeout if timeout > 0 else 1.0)
+        return self.polled_in_vain(timeout)
+
+    def polled_in_vain(self, timeout: float) -> int:
+        """Ends a poll that has found no report, and returns how many it gives after all."""
         step, count = self._empty_polls
         count = count + 1 if step == self.player.step_number else 1
         self._empty_polls = self.player.step_number, count
@@ -167,19 +196,22 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             topic: Any,
             value: Any = None,
             key: Any = None,
-            partition: Any = -1,
+            partition: Any = ANY_PARTITION,
             callback: Any = NOT_GIVEN,
             on_delivery: Any = None,
-            timestamp: Any = 0,
+            timestamp: Any = _NO_TIMESTAMP,
             headers: Any = None,
         ) -> None:
             client = self._kreplay
+            callback = on_delivery if callback is NOT_GIVEN else callback
+            callback = client.default_callback if callback is None else callback
+            has_no_options = callback is headers is None and partition is ANY_PARTITION and timestamp is _NO_TIMESTAMP
+            if has_no_options and client.send_if_plain(topic, key, value):
+                return
             are_small = type(partition) is type(timestamp) is int and abs(partition) < 2**31 and abs(timestamp) < 2**63
             if not (are_small and client.is_surely_valid(topic, key, value, headers)):
                 client.ask_real_client("produce", topic, value, key, partition, timestamp=timestamp, headers=headers)
                 partition, timestamp = operator.index(partition), operator.index(timestamp)
-            callback = on_delivery if callback is NOT_GIVEN else callback
-            callback = client.settings.get("on_delivery") if callback is None else callback
             client.send(topic, key, value, headers, partition, timestamp, callback)
 
         def produce_batch(self, /, topic: Any, messages: Any, *arguments: object, **keywords: object) -> int:
@@ -204,8 +236,11 @@ def stand_in(player: Replaying, cimpl: Any) -> type:
             return count
 
         def poll(self, /, *arguments: Any, **keywords: Any) -> int:
-            self._kreplay.check("poll", arguments, keywords)
-            return waiting.run(self._kreplay.poll(arguments[0] if arguments else keywords.get("timeout", -1)))
+            client = self._kreplay
+            if arguments == (0,) and type(arguments[0]) in (int, float) and not (keywords or client.closed):
+                return client.serve(blocking=False) or client.polled_in_vain(0)
+            client.check("poll", arguments, keywords)
+            return waiting.run(client.poll(arguments[0] if arguments else keywords.get("timeout", -1)))
 
         def flush(self, /, *arguments: object, **keywords: object) -> int:
             self._kreplay.check("flush", arguments, keywords)

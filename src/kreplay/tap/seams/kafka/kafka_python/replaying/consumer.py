@@ -6,7 +6,6 @@ import sys
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from .....core import waiting
 from .....core.recorded import Callback
 from ...common import SEAM, Arguments, Function, Keywords, Settings, named_as, partitions_in
 from ...python_clients import DESERIALIZERS, Batch, subscription
@@ -55,7 +54,7 @@ class KafkaPythonConsumer(PythonConsumer):
         return super().carry_out(name, arguments, keywords, recorded)
 
     def poll(self, most: int | None) -> Batch:
-        while isinstance(taken := waiting.run(self.take(most or self._config["max_poll_records"])), Callback):
+        while isinstance(taken := self.take_in_thread(most or self._config["max_poll_records"]), Callback):
             self.call_back(taken)
         batch = self.as_batch(taken or [], self._make_record)
         return deserialize(batch, stay_in_place, **self._deserializers) if self._deserializers else batch
