@@ -118,8 +118,8 @@ def test_a_bug_has_an_exit_status_of_its_own_and_keeps_the_json_whole(error):
     program = f"""
 from kreplay.cli.main import main
 from kreplay.storage.store import catalog
-def open_fixture(*_): raise {error}
-catalog.open_fixture = open_fixture
+def locate(*_): raise {error}
+catalog.locate = locate
 main()
 """
     done = subprocess.run([sys.executable, "-c", program, "replay", "it", "--json"], capture_output=True, text=True)

@@ -2,29 +2,36 @@
 
 import io
 import json
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import fastavro
 import msgspec
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 from support.samples import fixture_of, message
 from support.servers import ROOT
 
 from kreplay.model import records
 from kreplay.model.errors import NotReplayable
+from kreplay.model.repeated_fields import DECLINED
 from kreplay.server.worker.messages import RESULT_SCHEMA, TRIGGER_SCHEMA
-from kreplay.storage.store import container, fast_decoder, fixtures
+from kreplay.storage.store import container, fast_decoder, fast_encoder, fixtures
 
-longs = st.integers(-(2**63), 2**63 - 1)
-payloads = st.none() | st.binary(max_size=40)
+longs = st.integers(-2, 200) | st.integers(2**34, 2**42) | st.integers(-(2**63), 2**63 - 1)
+# Sizes of one, two and three bytes.
+payloads = st.none() | st.binary(max_size=40) | st.sampled_from([63, 64, 8191, 8192]).map(bytes)
+names = st.text() | st.sampled_from([63, 64, 300]).map("n".__mul__)
 headers = st.none() | st.lists(st.builds(records.MessageHeader, st.text(max_size=5), payloads), max_size=3).map(tuple)
-messages = st.builds(records.Message, st.text(), longs, longs, longs, longs, payloads, payloads, headers)
+messages = st.builds(records.Message, names, longs, longs, longs, longs, payloads, payloads, headers, st.none() | longs)
+polls = st.builds(records.Poll, longs, st.just(1.5), st.lists(messages, max_size=2).map(tuple))
 inner_records = st.one_of(
-    st.builds(records.Output, longs, st.text(), payloads, payloads, headers),
-    st.builds(records.Read, st.text(), st.text(), longs | st.floats(allow_nan=False) | st.binary() | st.text()),
-    st.builds(records.Call, st.text(), st.text(), st.text(), lasting=st.booleans(), sent=payloads, received=payloads),
+    st.builds(records.Output, longs, names, payloads, payloads, headers),
+    st.builds(records.Output, longs, names, payloads, payloads, headers, longs, longs, longs),
+    st.builds(records.Read, names, names, longs | st.floats(allow_nan=False) | st.binary() | st.text()),
+    st.builds(records.Call, *[names] * 4, st.none() | names, st.booleans(), st.booleans(), payloads, payloads),
     st.builds(records.Delivery, longs, longs, st.none(), st.tuples(longs, longs)),
     st.builds(records.Omission, st.text(), st.text(), st.text()),
 )
@@ -45,25 +52,44 @@ def test_a_fixture_comes_back_whole(polled, inner):
         assert len(list(fastavro.reader(io.BytesIO(data), schema))) == 1 + len(list(written.all_records()))
 
 
-@given(
-    st.builds(records.Poll, longs, st.just(1.5), st.lists(messages, max_size=2).map(tuple)) | inner_records, st.data()
-)
+def by_fastavro(record):
+    """Its place in the union, and its fields."""
+    buffer, kind, fields = io.BytesIO(), type(record).__name__, fixtures._as_avro(record)
+    if not fixtures._is_native(record):
+        kind, fields = "Note", {"kind": kind, "json": msgspec.json.encode(record).decode()}
+    fastavro.schemaless_writer(buffer, fixtures._UNLINKED, {"seq": 0, "record": (f"kreplay.{kind}", fields)})
+    return buffer.getvalue()[1:]
+
+
+def quickly(data):
+    with suppress(*DECLINED):
+        return fast_decoder.READERS[data[0]](data, 1)
+    return None
+
+
+@given(polls | inner_records)
+def test_the_quick_writer_gives_fastavros_bytes(record):
+    assert fixtures._encoded(record) == by_fastavro(record)
+
+
+def test_numbers_are_counted_as_they_are_written():
+    assert [*islice(fast_encoder.counting(), 20_000)] == [*map(fast_encoder.long, range(20_000))]
+
+
+@given(polls | inner_records, st.data())
 def test_the_quick_reader_agrees_with_fastavro_or_declines(record, data):
-    assume(isinstance(record, records.Poll | records.Output | records.Read))
-    buffer, kind = io.BytesIO(), type(record)
-    entry = {"seq": 7, "record": (f"kreplay.{kind.__name__}", fixtures._as_avro(record))}
-    fastavro.schemaless_writer(buffer, fixtures._UNLINKED, entry)
-    encoded = bytearray(buffer.getvalue())
+    encoded = by_fastavro(record)
     is_text = isinstance(record, records.Read) and isinstance(record.value, str)
-    assert fast_decoder.entry_at(bytes(encoded), 0) == (None if is_text else (7, record, len(encoded)))
+    is_declined = is_text or not (fixtures._is_native(record) or isinstance(record, records.Delivery))
+    assert quickly(encoded) == (None if is_declined else (record, len(encoded)))
+    assert quickly(encoded[: data.draw(st.integers(1, len(encoded) - 1))]) is None
+    reader = fixtures.RecordReader(io.BytesIO(SAMPLE), "it")
     for _ in range(20):
-        damaged = encoded.copy()
+        damaged = bytearray(encoded)
         damaged[data.draw(st.integers(0, len(encoded) - 1))] = data.draw(st.integers(0, 255))
-        if found := fast_decoder.entry_at(bytes(damaged), 0):
-            theirs = fastavro.schemaless_reader(buffer := io.BytesIO(damaged), fixtures._UNLINKED, None)
-            ours = msgspec.to_builtins(found[1], builtin_types=(bytes,))
-            packed = [msgspec.msgpack.encode(it) for it in (ours, theirs["record"])]
-            assert (found[0], packed[0], found[2]) == (theirs["seq"], packed[1], buffer.tell())
+        if found := quickly(bytes(damaged)):
+            theirs, end = fixtures._entry_at(io.BytesIO(b"\0" + damaged), 0, 0)
+            assert repr(found) == repr((reader._record(0, *theirs), end - 1))
 
 
 def test_the_id_is_the_contents():

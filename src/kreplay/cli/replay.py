@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -12,8 +13,9 @@ from kreplay.infra.files import write_for_user
 from kreplay.model.approximate import has_only_inputs
 from kreplay.model.comparison import destination
 from kreplay.model.errors import UsageError
+from kreplay.model.fixture import Fixture
 from kreplay.model.records import Call, Effect
-from kreplay.replay.builds import open_build
+from kreplay.replay.builds import Build, open_build
 from kreplay.replay.config import read_config
 from kreplay.replay.execution import replay
 from kreplay.storage.store import catalog
@@ -63,18 +65,15 @@ def command(
 
     COMMAND runs in the build's folder. Left out, it is the recorded script or module.
     """
-    fixture, config = catalog.open_fixture(reference, store), read_config(Path.cwd())
-    if variant is not None and has_only_inputs(fixture):
-        raise UsageError("the variants of an approximate fixture depend on the old build", "Use `kreplay diff --save`.")
-    environment = options.pairs(env, "--env", "NAME=VALUE")
-    with open_build(build, words, environment) as opened, terminal.progress("replaying") as progress:
+    with ExitStack() as stack:
+        reading, config = stack.enter_context(catalog.locate(reference, store).reading()), read_config(Path.cwd())
+        if variant is not None and has_only_inputs(reading.opening):
+            message = "the variants of an approximate fixture depend on the old build"
+            raise UsageError(message, "Use `kreplay diff --save`.")
+        opened = stack.enter_context(open_build(build, words, options.pairs(env, "--env", "NAME=VALUE")))
+        progress = stack.enter_context(terminal.progress("replaying"))
         opened = answers.with_answers(opened, answers_file)
-        if variant is not None:
-            from kreplay.diff.analysis import formats_for
-            from kreplay.diff.variants import variant_number
-
-            formats = formats_for(fixture, opened, (*schema, *config.schemas))
-            fixture = variant_number(fixture, formats, variant).fixture
+        fixture = reading if variant is None else _variant(reading.whole(), opened, (*schema, *config.schemas), variant)
         execution = replay(fixture, opened, config.rules(allow), runs, hang_after, progress, require_recorded_build)
     judgement, trace = execution.judgement, execution.judgement.trace
     if strict:
@@ -96,6 +95,13 @@ def command(
             terminal.say(("the build printed", "bold"))
             terminal.block(trace.log or "nothing")
     return execution.verdict.exit_status
+
+
+def _variant(fixture: Fixture, build: Build, schemas: tuple[Path, ...], number: int) -> Fixture:
+    from kreplay.diff.analysis import formats_for
+    from kreplay.diff.variants import variant_number
+
+    return variant_number(fixture, formats_for(fixture, build, schemas), number).fixture
 
 
 def write_outputs(path: Path, outputs: list[Effect], partial: bool = False) -> None:

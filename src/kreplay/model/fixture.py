@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from kreplay.model import records, text
-from kreplay.model.errors import NotReplayable
 from kreplay.model.records import (
     Effect,
     Failure,
@@ -24,6 +23,7 @@ from kreplay.model.records import (
     Read,
     Record,
     Snapshot,
+    is_effect,
 )
 from kreplay.model.wire import to_tap
 from kreplay.tap.core import wire
@@ -46,8 +46,7 @@ class _StepProperty(Generic[_Value]):
         return value
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
+class Step(Struct, frozen=True, eq=False, dict=True):
     opener: Opener
     records: tuple[Record, ...] = ()
 
@@ -62,7 +61,7 @@ class Step:
 
     @_StepProperty
     def effects(self) -> list[Effect]:
-        found = [record for record in self.records if type(record) is not Read and records.is_effect(record)]
+        found = [record for record in self.records if type(record) is not Read and is_effect(record)]
         return cast("list[Effect]", found)
 
     @_StepProperty
@@ -89,28 +88,6 @@ class Fixture:
     steps: tuple[Step, ...]
     id: str = ""  # known once it has been written or read
     recorded_steps: int | None = None  # in a variant: how many steps at the start keep their recorded outputs
-
-    @classmethod
-    def from_records(cls, sequence: Iterable[Record], id: str = "") -> "Fixture":
-        header, process, *rest = *sequence, None, None
-        if not isinstance(header, Header) or not isinstance(process, Process):
-            raise NotReplayable("the fixture does not begin with its header", "Fetch it again from the store.")
-        prologue: list[Record] = []
-        snapshot, current = None, prologue
-        steps: list[tuple[Any, list[Record]]] = []
-        for record in filter(None, rest):
-            if type(record) is Read or type(record) is Output:
-                current.append(record)
-            elif records.opens_step(record):
-                steps.append((record, current := []))
-            elif isinstance(record, Snapshot):
-                snapshot = record
-            elif not isinstance(record, Header | Process):
-                current.append(record)
-        if not PROLOGUE <= header.failing_step < len(steps):
-            raise NotReplayable("the fixture lacks its failing step", "Fetch it again from the store.")
-        whole = tuple(Step(opener, tuple(inner)) for opener, inner in steps)
-        return cls(header, process, tuple(prologue), snapshot, whole, id)
 
     def all_records(self) -> Iterator[Record]:
         """Every record, in the order that gives each its `seq`."""
@@ -155,7 +132,7 @@ class Fixture:
     def effects_in(self, index: int) -> list[Effect]:
         """The recorded outputs and writes of a step, or of the prologue."""
         if index == PROLOGUE:
-            return cast(list[Effect], [record for record in self.prologue if records.is_effect(record)])
+            return cast(list[Effect], [record for record in self.prologue if is_effect(record)])
         return self.steps[index].effects
 
     def at(self, index: int) -> dict[str, Any]:
@@ -177,10 +154,15 @@ class Fixture:
             "where": frame and f"{frame.file}:{frame.line} in {frame.function}",
         }
 
+    def prepare(self) -> None:
+        """Work out now what judging a replay needs, for a caller that would otherwise only wait for the replay."""
+        _ = self.omissions, self._seqs, [step.effects for step in self.steps]
+
     @cached_property
     def gap(self) -> int | None:
         """The index of the first step that lacks records."""
-        return next((index for index, record in self.rare_records if isinstance(record, records.Gap)), None)
+        parts = itertools.chain([self.prologue], (step.records for step in self.steps))
+        return next((index for index, part in enumerate(parts, PROLOGUE) if records.Gap in map(type, part)), None)
 
     @cached_property
     def rare_records(self) -> list[tuple[int, Record]]:

@@ -81,10 +81,11 @@ def _compare_by_step(
     """Compares each step's outputs with that step's recorded ones. Also returns the first in a healthy step."""
     outputs, unsettled, failed = Comparison(rules), unsettled_steps(fixture), {it.step for it in seen}
     cut_short = failed | (set() if trace.finished or trace.exited else {trace.last_step})
-    for index in range(PROLOGUE, min(trace.last_step + 1, len(fixture.steps))):
-        if fixture.recorded_steps is not None and index >= fixture.recorded_steps:
-            break
-        recorded, replayed = fixture.effects_in(index), trace.step(index).effects
+    of_steps = [fixture.effects_in(PROLOGUE), *(step.effects for step in fixture.steps[: trace.last_step + 1])]
+    if fixture.recorded_steps is not None:
+        del of_steps[fixture.recorded_steps + 1 :]
+    for index, (recorded, played) in enumerate(zip(of_steps, trace.played, strict=False), PROLOGUE):
+        replayed = played.effects
         if index == PROLOGUE and fixture.snapshot is not None:
             # What other tasks did during the first poll is in the part of the run that such a fixture leaves out.
             replayed = replayed[: trace.effects_before_start]

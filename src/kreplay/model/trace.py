@@ -1,5 +1,6 @@
 """What a build did in one replay, step by step, built from the events that the tap reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,16 +14,16 @@ from kreplay.model.text import well_formed
 from kreplay.model.wire import from_tap
 from kreplay.tap.core import wire
 
+_STEP_ENDS = wire.STEP, wire.FINISHED
 _BORROWED = tuple[str, bytes | None, str, bytes | None, str]
 
 
-@dataclass(slots=True)
-class Played:
+class Played(msgspec.Struct, gc=False):
     """What the build did in one step."""
 
-    effects: list[Effect] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)  # the ones that are not effects
-    failures: list[Failure] = field(default_factory=list)
+    effects: list[Effect] = []
+    calls: list[Call] = []  # the ones that are not effects
+    failures: list[Failure] = []
     logged: bool = False
     cpu_seconds: float = 0.0
 
@@ -59,27 +60,27 @@ class Trace:
     def failures(self) -> list[tuple[int, list[Failure]]]:
         return [(index, played.failures) for index, played in enumerate(self.played, PROLOGUE) if played.failures]
 
-    def continued(self, events: bytes, log: str) -> "Trace":
-        """A copy, with more events. Raises WireError."""
+    def continued(self, events: Iterable[bytes]) -> "Trace":
+        """A copy, with more events, which may come in pieces of any size. Raises WireError."""
         trace = replace(self, played=[*self.played], blocked=[*self.blocked], omissions=[*self.omissions])
         trace.borrowed = [*self.borrowed]
-        trace.log = log or self.log
-        trace._copy_step(len(trace.played) - 1)
-        marks = None
+        step, marks = trace._copy_step(len(trace.played) - 1), None
         try:
-            for _, event in fast_wire.decode(events):
+            for event in fast_wire.decode_pieces(events):
                 if trace.stopped:
                     break
                 if type(event) is Output:
-                    trace.played[-1].effects.append(event)
-                elif event[0] in (wire.STEP, wire.FINISHED):
+                    step.effects.append(event)
+                elif type(event) is Call:
+                    (step.effects if event.effect else step.calls).append(event)
+                elif event[0] in _STEP_ENDS:
                     if marks is not None:
-                        trace.played[-1].logged = event[1] > marks[0]
-                        trace.played[-1].cpu_seconds = event[2] - marks[1]
-                    marks, trace.finished = event[1:], event[0] == wire.FINISHED
-                    trace.played.append(Played())
+                        step.logged, step.cpu_seconds = event[1] > marks[1], event[2] - marks[2]
+                    marks, trace.finished = event, event[0] == wire.FINISHED
+                    trace.played.append(step := Played())
                 else:
                     trace._take(event)
+                    step = trace.played[-1]
         except (TypeError, LookupError) as error:
             raise wire.WireError("a malformed event") from error
         return trace
@@ -87,7 +88,7 @@ class Trace:
     def _copy_step(self, position: int) -> Played:
         """Copies a step before it is changed, since the trace that this one continues shares its steps."""
         shared = self.played[position]
-        own = replace(shared, effects=[*shared.effects], calls=[*shared.calls], failures=[*shared.failures])
+        own = Played([*shared.effects], [*shared.calls], [*shared.failures], shared.logged, shared.cpu_seconds)
         self.played[position] = own
         return own
 

@@ -28,11 +28,11 @@ _CLASSES: dict[int, Any] = {
 }
 _TAGS = {cls: tag for tag, cls in _CLASSES.items()}
 _pack = msgspec.msgpack.Encoder().encode
-_as_text = json.JSONEncoder(separators=(",", ":")).encode
+as_text = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def _optional_text(data: object) -> str | None:
-    return None if data is None else _as_text(data)
+    return None if data is None else as_text(data)
 
 
 def _as_bytes(value: Any) -> Any:
@@ -59,9 +59,9 @@ _ADAPTERS: dict[str, Callable[[Any], Any]] = {
     "value": _as_bytes,
     "headers": _headers,
     "error_json": _optional_text,
-    "request_json": _as_text,
-    "answer_json": _as_text,
-    "arguments_json": _as_text,
+    "request_json": as_text,
+    "answer_json": as_text,
+    "arguments_json": as_text,
     "frames": lambda frames: [_named(records.Frame, frame) for frame in frames],
     "omissions": lambda omissions: [_named(records.Omission, omission[1:]) for omission in omissions],
 }

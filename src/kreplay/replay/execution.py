@@ -9,13 +9,14 @@ from kreplay.model.divergence import first_differing_step
 from kreplay.model.errors import BuildDidNotStart, NotReplayable
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.judge import judge
+from kreplay.model.reading import Reading
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
 from kreplay.model.verdicts import Judgement, Verdict
 from kreplay.replay.answers.stubs import stub_for
 from kreplay.replay.answers.unanswered import unanswered_call
 from kreplay.replay.builds import Build
-from kreplay.replay.host_client import HostClient
+from kreplay.replay.host_client import HostClient, require_no_gap
 
 Progress = Callable[[int, int], None]  # done, and of how many
 
@@ -47,7 +48,7 @@ class Execution:
 
 
 def replay(
-    fixture: Fixture,
+    fixture: Fixture | Reading,
     build: Build,
     rules: Rules | None = None,
     runs: int = 1,
@@ -56,10 +57,17 @@ def replay(
     require_recorded_build: bool = False,
 ) -> Execution:
     """Raises NotReplayable or BuildDidNotStart; anything else that the build does is a verdict."""
-    with HostClient(fixture, build, hang_after) as host:
-        if require_recorded_build:
-            _require_recorded(fixture, host)
-        return execute(fixture, host, rules or Rules(), runs, progress)
+    opening = fixture.opening if isinstance(fixture, Reading) else fixture
+    try:
+        with HostClient(opening, build, hang_after) as host:
+            if require_recorded_build:
+                _require_recorded(opening, host)
+            whole = host.read_rest(fixture) if isinstance(fixture, Reading) else fixture
+            return execute(whole, host, rules or Rules(), runs, progress)
+    except BuildDidNotStart:
+        if isinstance(fixture, Reading):  # if the fixture will not do, then mending the build is of no use
+            require_no_gap(fixture.whole())
+        raise
 
 
 def execute(

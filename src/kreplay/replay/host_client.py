@@ -6,7 +6,8 @@ steps by forking, and `resume_points.py` does so for a build that cannot be fork
 
 import os
 import threading
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -14,6 +15,7 @@ from kreplay.model import failures, limits
 from kreplay.model.approximate import has_only_inputs, is_approximate
 from kreplay.model.errors import NotReplayable
 from kreplay.model.fixture import Fixture, is_relative
+from kreplay.model.reading import Reading
 from kreplay.model.records import Call, Callback, Delivery, Output, Read, Snapshot
 from kreplay.model.trace import Trace
 from kreplay.model.wire import to_tap
@@ -21,8 +23,9 @@ from kreplay.replay.builds import Build
 from kreplay.replay.checkpoints import Checkpoints
 from kreplay.replay.host_connection import Environment, HostConnection, ProbeRequest
 from kreplay.replay.resume_points import ResumePoint, Resumer
+from kreplay.replay.streaming import StreamedPlay
 from kreplay.tap.core.build import entry_point
-from kreplay.tap.core.host_protocol import Plan, Setup
+from kreplay.tap.core.host_protocol import STEPS_SEARCHED, Plan, Setup
 from kreplay.tap.core.state.library_objects import ALLOWED_VARIABLE
 
 _SERVED_IN_START_UP = (Read, Call, Output, Delivery, Callback)
@@ -62,9 +65,7 @@ class HostClient:
         coverage: bool = False,
     ) -> None:
         """Only a host that is started with `coverage` can measure it; see `play`."""
-        if fixture.gap is not None:
-            hint = "The ring was full, or no snapshot fitted the window. `kreplay inspect` shows what there is."
-            raise NotReplayable(f"the fixture lacks records at seq {fixture.seq_of(fixture.gap)}", hint)
+        require_no_gap(fixture)
         self.build, self._fixture, self._probe = build, fixture, probe
         self._hang_after, self._coverage = hang_after, coverage
         self.caps = Caps(hang_after or min(max(fixture.process.hang_after, 1), limits.STEP_SECONDS))
@@ -73,6 +74,7 @@ class HostClient:
             self.caps = Caps(hang_after or limits.STEP_SECONDS, memory_bytes=limits.VARIANT_MEMORY_BYTES)
         self._environment: Environment | None = None
         self._shortcuts = _Shortcuts()
+        self._streamed: StreamedPlay | None = None  # see `read_rest`
         self._connection = HostConnection(fixture, build, probe)
         self._checkpoints = Checkpoints(self._connection)
         self._resumer = Resumer(self._connection, self._checkpoints)
@@ -87,6 +89,8 @@ class HostClient:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._streamed is not None:
+            self._streamed.close()
         self._connection.close()
 
     @property
@@ -143,6 +147,25 @@ class HostClient:
         versions += [(name, version, here.packages.get(name, "none")) for name, version in fixture.code.packages]
         return [f"{name} {then} → {now}" for name, then, now in versions if then and then != now]
 
+    def read_rest(self, reading: Reading) -> Fixture:
+        """For a host that was made with `reading.opening`. Returns the whole fixture, which is the host's from now on.
+
+        A long fixture is played while it is read, on another core. The next call must be `play`, of that fixture and
+        with no options, which then only waits for the end.
+        """
+        steps, feed = reading.take(STEPS_SEARCHED), self._connection.feed
+        # Where the build's memory may decide the verdict, steps that come and go must not blur it.
+        is_about_memory = failures.may_be_out_of_memory(self._fixture.failure)
+        if len(steps) == STEPS_SEARCHED and feed is not None and not is_about_memory:
+            self._greet()
+            plan = self._checkpoints.rest_of(replace(reading.opening, steps=tuple(steps)), self.caps.as_plan())
+            self._streamed = StreamedPlay(self._connection, feed, plan)
+            self._streamed.feed(reading)
+        self._fixture = reading.whole()
+        require_no_gap(self._fixture)
+        self._fixture.prepare()
+        return self._fixture
+
     def play(
         self,
         fixture: Fixture,
@@ -157,6 +180,10 @@ class HostClient:
         Above 0 it lets a variant use a resume point, which unlike a fork may lack some state. `cover_from` is the
         index of the step from which the trace's `arcs` are measured, and is not less than `shared`.
         """
+        if self._streamed is not None:
+            with closing(self._streamed) as streamed:
+                self._streamed = None
+                return streamed.trace()
         self._greet()
         checkpoints, is_variant = self._checkpoints, fixture.recorded_steps is not None
         base = (caps or self.caps).as_plan()._replace(pipelined=pipelined)
@@ -220,6 +247,12 @@ class HostClient:
         """Replays this host's fixture up to a step, and saves the build's state there, as the recorder would."""
         self._greet()
         return self._resumer.state_before(self._fixture, index, self.caps.as_plan())
+
+
+def require_no_gap(fixture: Fixture) -> None:
+    if fixture.gap is not None:
+        hint = "The ring was full, or no snapshot fitted the window. `kreplay inspect` shows what there is."
+        raise NotReplayable(f"the fixture lacks records at seq {fixture.seq_of(fixture.gap)}", hint)
 
 
 def _invocation(arguments: list[str]) -> list[str]:

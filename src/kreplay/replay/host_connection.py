@@ -6,7 +6,7 @@
 import os
 import select
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,7 @@ class HostConnection:
         self._build, self._probe = build, probe
         self._process = start_process(fixture, build)
         self.root, self.scratch = self._process.root, self._process.scratch
+        self.feed = self._process.feed  # None for a host in another container
         self.layers: list[str] = []  # of isolation; known after `greet`
 
     def close(self) -> None:
@@ -63,7 +64,17 @@ class HostConnection:
 
     def run(self, plan: Plan) -> Answer:
         """Blocks until the plan has been played. The host itself enforces the time limits."""
+        self.start(plan)
+        return self.answer()
+
+    def start(self, plan: Plan) -> None:
         self._send(plan.to_wire())
+
+    def has_answered(self, seconds: float) -> bool:
+        """Waits for at most so long."""
+        return bool(select.select([self._process.link], [], [], seconds)[0])
+
+    def answer(self) -> Answer:
         while True:
             message = self._receive(list[Any], None)
             try:
@@ -76,10 +87,17 @@ class HostConnection:
 
     def trace_of(self, plan: Plan, answer: Answer, before: Trace) -> Trace:
         """`before` is the trace up to where the answer's events begin."""
+        return self.ended(self.continued(before, [answer.events]), plan, answer)
+
+    def continued(self, before: Trace, events: Iterable[bytes]) -> Trace:
         try:
-            trace = before.continued(answer.events, answer.log.decode(errors="replace"))
+            return before.continued(events)
         except wire.WireError as error:
             raise self.error(f"it sent a malformed message ({error})") from None
+
+    def ended(self, trace: Trace, plan: Plan, answer: Answer) -> Trace:
+        """Adds to a trace how its play ended."""
+        trace.log = answer.log.decode(errors="replace") or trace.log
         if answer.checkpointed:
             return trace
         code, stacks = os.waitstatus_to_exitcode(answer.status), answer.stacks.decode(errors="replace")

@@ -100,7 +100,7 @@ class Resumer:
             for event_end, event in wire.decode(answer.events if plan.save_before else b""):
                 match event:
                     case [wire.RESUME_POINT, int(index), bytes(digest), bytes(data)]:
-                        trace = trace.continued(answer.events[unread:event_start], "")
+                        trace = trace.continued([answer.events[unread:event_start]])
                         points.append(ResumePoint(index, digest, data, trace))
                         unread = event_end
                 event_start = event_end

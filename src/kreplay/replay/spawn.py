@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+import tempfile
 import zoneinfo
 from pathlib import Path
 
@@ -41,11 +42,24 @@ class LocalProcess(HostProcess):
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         environment |= {"PYTHONHASHSEED": _hash_seed(fixture.process), "TZ": _time_zone(fixture.process)}
         environment |= {**build.environment, "PYTHONPATH": os.pathsep.join(path)}
-        super().__init__(build.command_for(fixture), str(build.folder), environment)
+        self.feed = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            super().__init__(
+                build.command_for(fixture), str(build.folder), environment, descriptors=[self.feed.fileno()]
+            )
+        except BaseException:
+            self.feed.close()
+            raise
+
+    def close(self) -> None:
+        super().close()
+        self.feed.close()
 
 
 class RemoteProcess:
     """In the container of the build's agent, which ends it when the connection closes."""
+
+    feed = None
 
     def __init__(self, fixture: Fixture, build: RemoteBuild) -> None:
         self._agent = agents.Connection(build.socket)

@@ -2,14 +2,16 @@
 
 import io
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from kreplay.model import limits
-from kreplay.model.errors import NotFound, NotReplayable, UsageError
+from kreplay.model.errors import NotFound, UsageError
 from kreplay.model.fixture import Fixture
+from kreplay.model.reading import Reading
 from kreplay.storage.store import fixtures
 from kreplay.storage.store.objects import Store, local_path
 
@@ -32,12 +34,13 @@ class Source:
         return io.BytesIO(self.content) if isinstance(self.content, bytes) else fixtures.opened(self.content)
 
     def decode(self) -> Fixture:
-        with self.open() as file:
-            fixture = fixtures.decode(file, self.name)
-        if self.expected_id not in ("", fixture.id):
-            message = f"the file of fixture {self.expected_id} holds another, {fixture.id}"
-            raise NotReplayable(message, "It has been replaced.")
-        return fixture
+        with self.reading() as reading:
+            return reading.whole()
+
+    @contextmanager
+    def reading(self) -> Iterator[Reading]:
+        with self.open() as file, fixtures.reading(file, self.name, self.expected_id) as reading:
+            yield reading
 
 
 def key_of(fixture_id: str) -> str:

@@ -55,7 +55,9 @@ def _in_blocks(encoded_records: Iterable[bytes | LargeRecord]) -> Iterator[tuple
         if isinstance(record, bytes):
             block.append(record)
             size += len(record)
-        if block and (size >= _BLOCK_BYTES or not isinstance(record, bytes)):
+            if size < _BLOCK_BYTES:
+                continue
+        if block:
             yield len(block), _compress(b"".join(block))
             block, size = [], 0
         if not isinstance(record, bytes):

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import fastavro
 import msgspec
@@ -21,7 +21,9 @@ import msgspec
 from kreplay.model import limits, records, text
 from kreplay.model.errors import NotFound, NotReplayable
 from kreplay.model.fixture import Fixture
+from kreplay.model.reading import Reading
 from kreplay.model.records import Record
+from kreplay.model.repeated_fields import DECLINED
 from kreplay.storage import encryption
 from kreplay.storage.store import container, fast_decoder, fast_encoder
 from kreplay.storage.store.container import Damaged
@@ -52,7 +54,7 @@ def _is_native(record: Record) -> bool:
 def _schema_text(fixture: Fixture) -> bytes:
     """The schema is stored uncompressed and is half of a small file, so an unused `Call` type is replaced by null."""
     seq, record, link = SCHEMA["fields"]
-    if not any(isinstance(it, records.Call) and _is_native(it) for it in fixture.all_records()):
+    if not any(type(it) is records.Call and _is_native(it) for it in fixture.all_records()):
         record = record | {"type": ["null" if it["name"] == "Call" else it for it in record["type"]]}
     return json.dumps(SCHEMA | {"fields": [seq, record, link]}, separators=(",", ":")).encode()
 
@@ -67,10 +69,11 @@ def _as_avro(record: Record) -> dict[str, Any]:
 
 def _encoded(record: Record) -> bytes:
     """A record as a branch of the schema's union. Raises UnicodeEncodeError."""
-    if (quick := fast_encoder.record(record)) is not None:
+    write = fast_encoder.WRITERS.get(type(record))
+    if write is not None and (quick := write(record)) is not None:
         return quick
     name = type(record).__name__
-    if not _is_native(record):
+    if write is None or not _is_native(record):
         return _note(name, msgspec.json.encode(record))
     buffer = io.BytesIO()
     fastavro.schemaless_writer(buffer, _UNLINKED, {"seq": 0, "record": (f"kreplay.{name}", _as_avro(record))})
@@ -95,16 +98,16 @@ def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
     """The fixture with its id, and its file. Equal content gives an equal file."""
     chain, sha256 = _SEED, hashlib.sha256
 
-    def entry(seq: int, encoded: bytes) -> bytes:
+    def entry(seq: bytes, encoded: bytes) -> bytes:
         nonlocal chain
-        unlinked = fast_encoder.long(seq) + encoded
+        unlinked = seq + encoded
         chain = sha256(chain + unlinked).digest()
         return unlinked + _LINK_PREFIX + chain[:_LINK_BYTES]
 
-    def large_entry(seq: int, snapshot: records.Snapshot) -> container.LargeRecord:
+    def large_entry(seq: bytes, snapshot: records.Snapshot) -> container.LargeRecord:
         nonlocal chain
         size = sum(map(len, _json_pieces(snapshot)))
-        start = fast_encoder.long(seq) + fast_encoder.note_start("Snapshot", size)
+        start = seq + fast_encoder.note_start("Snapshot", size)
         hashed = sha256(chain + start)
         for piece in _json_pieces(snapshot):
             hashed.update(piece)
@@ -116,8 +119,8 @@ def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
 
     def entries() -> Iterator[bytes | container.LargeRecord]:
         nonlocal fixture
-        seq = 0
-        for seq, record in enumerate(fixture.all_records()):
+        seqs = fast_encoder.counting()
+        for record, seq in zip(fixture.all_records(), seqs, strict=False):
             if type(record) is records.Snapshot and len(record.state_json) > _PIECE_CHARS:
                 yield large_entry(seq, record)
                 continue
@@ -126,7 +129,7 @@ def encode(fixture: Fixture) -> tuple[Fixture, bytes]:
             except UnicodeEncodeError:  # text from a payload or the command line, as in a variant's description
                 yield entry(seq, _encoded(text.well_formed(record)))
         fixture = replace(fixture, id=chain.hex()[:ID_LENGTH])
-        yield entry(seq + 1, _note(_SEAL, json.dumps({"sha256": chain.hex()}).encode()))
+        yield entry(next(seqs), _note(_SEAL, json.dumps({"sha256": chain.hex()}).encode()))
 
     metadata = {"kreplay.format": b"%d" % FORMAT, "avro.schema": _schema_text(fixture)}
     data = container.write(metadata, entries())
@@ -138,7 +141,6 @@ class RecordReader:
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.id = ""  # known at the end
-        self.verified = 0  # records so far
         foreign = NotReplayable(f"{name} is not a kreplay fixture", "`kreplay list` shows where the fixtures are.")
         if (magic := file.read(4)) == encryption.MAGIC:
             file = io.BytesIO(encryption.decrypt(magic + file.read(limits.FIXTURE_BYTES), name))
@@ -154,46 +156,34 @@ class RecordReader:
             raise NotReplayable(f"{name} has format {shown}; this kreplay reads format {FORMAT}", "Upgrade kreplay.")
 
     def __iter__(self) -> Iterator[Record]:
-        chain, sha256 = _SEED, hashlib.sha256
+        chain, sha256, seqs = _SEED, hashlib.sha256, enumerate(fast_encoder.counting())
+        record: Record | _Undecoded
         for count, data in self._container.blocks():
             block, start = self._budget.open(data, self._file.tell()), 0
-            is_counted = type(block) is not io.BytesIO
-            for _ in range(count):
-                seq, record, end = (not is_counted and fast_decoder.entry_at(data, start)) or self._entry_at(
-                    block, start
-                )
-                if seq != self.verified:
-                    raise Damaged(f"record {self.verified} is missing")
+            readers = fast_decoder.READERS if type(block) is io.BytesIO else {}  # they do not count values
+            for seq, encoded_seq in itertools.islice(seqs, max(count, 0)):
+                at = start + len(encoded_seq)
+                try:
+                    record, end = readers[data[at]](data, at + 1)
+                except DECLINED:
+                    record, end = _entry_at(block, start, seq)
+                if data[start:at] != encoded_seq:
+                    raise Damaged(f"record {seq} is missing")
                 before, chain, start = chain, sha256(chain + data[start:end]).digest(), end + 1 + _LINK_BYTES
                 if data[end:start] != _LINK_PREFIX + chain[:_LINK_BYTES] or self.id:
-                    raise Damaged(f"the hash chain breaks at record {self.verified}")
-                if not isinstance(record, tuple):
+                    raise Damaged(f"the hash chain breaks at record {seq}")
+                if not isinstance(record, _Undecoded):
                     yield record
-                elif record[1].get("kind") != _SEAL:
-                    yield self._record(*record)
-                elif before.hex() in record[1]["json"]:
+                elif record.fields.get("kind") != _SEAL:
+                    yield self._record(seq, *record)
+                elif before.hex() in record.fields["json"]:
                     self.id = before.hex()[:ID_LENGTH]
-                    continue
                 else:
                     raise Damaged("its seal does not match its records")
-                self.verified += 1
         if not self.id:
             raise Damaged("it is cut short")
 
-    def _entry_at(self, block: io.BytesIO, start: int) -> tuple[int, tuple[str, dict[str, Any]], int]:
-        """Decodes any entry with fastavro: its seq, its type's name with its fields, and where its link begins."""
-        block.seek(start)
-        try:
-            # Our schema, not the file's: a crafted one could describe a billion empty items in ten bytes.
-            entry: Any = fastavro.schemaless_reader(block, _UNLINKED, None, return_record_name=True)
-        except Damaged:
-            raise
-        except Exception:
-            raise Damaged(f"record {self.verified} does not decode") from None
-        name, body = entry["record"]
-        return entry["seq"], (name.removeprefix("kreplay."), body), block.tell()
-
-    def _record(self, name: str, body: dict[str, Any]) -> Record:
+    def _record(self, seq: int, name: str, body: dict[str, Any]) -> Record:
         record: Record
         try:
             if name == "Read":
@@ -204,14 +194,48 @@ class RecordReader:
                 self._budget.spend_on_json(body["json"])
                 record = msgspec.json.decode(body["json"], type=_CLASSES[body["kind"]])
         except (msgspec.MsgspecError, KeyError, TypeError, RecursionError):
-            raise Damaged(f"record {self.verified} is malformed") from None
+            raise Damaged(f"record {seq} is malformed") from None
         return record
 
 
+class _Undecoded(NamedTuple):
+    """An entry's record as fastavro gives it. It becomes a `Record` only once its link has been checked."""
+
+    name: str
+    fields: dict[str, Any]
+
+
+def _entry_at(block: io.BytesIO, start: int, seq: int) -> tuple[_Undecoded, int]:
+    """Decodes any entry with fastavro. Also returns where its link begins."""
+    block.seek(start)
+    try:
+        # Our schema, not the file's: a crafted one could describe a billion empty items in ten bytes.
+        entry: Any = fastavro.schemaless_reader(block, _UNLINKED, None, return_record_name=True)
+    except Damaged:
+        raise
+    except Exception:
+        raise Damaged(f"record {seq} does not decode") from None
+    name, body = entry["record"]
+    return _Undecoded(name.removeprefix("kreplay."), body), block.tell()
+
+
 def decode(file: IO[bytes], name: str) -> Fixture:
+    with reading(file, name) as begun:
+        return begun.whole()
+
+
+@contextmanager
+def reading(file: IO[bytes], name: str, expected_id: str = "") -> Iterator[Reading]:
+    def checked_id() -> str:
+        if expected_id not in ("", reader.id):
+            raise NotReplayable(
+                f"the file of fixture {expected_id} holds another, {reader.id}", "It has been replaced."
+            )
+        return reader.id
+
     try:
         reader = RecordReader(file, name)
-        return Fixture.from_records(list(reader), reader.id)
+        yield Reading(reader, checked_id)
     except Damaged as damage:
         raise NotReplayable(f"{name} is damaged: {damage}", "Fetch it again from the store.") from None
 

@@ -169,11 +169,10 @@ def add(
         return incident, None
     earlier, fixture = incident.fixtures, cut(incident)
     asked_for = fixture is not None and fixture.failure.kind == "manual"
-    if fixture is not None and (
-        asked_for or StoredFixture.of(fixture).duplicate_key not in {kept.duplicate_key for kept in earlier}
-    ):
+    facts = fixture and StoredFixture.of(fixture)
+    if fixture and facts and (asked_for or facts.duplicate_key not in {kept.duplicate_key for kept in earlier}):
         fixture = catalog.save(store, fixture)
-        tally.fixtures.append(StoredFixture.of(fixture))
+        tally.fixtures.append(msgspec.structs.replace(facts, id=fixture.id))
         if not earlier:
             on_new(fixture)
     else:
