@@ -13,7 +13,7 @@ from kreplay.storage.archive.index import Index
 from kreplay.storage.journal.base import Entry, Window
 from kreplay.storage.journal.cut import read_prologue
 from kreplay.storage.journal.snapshots import read_snapshot
-from kreplay.storage.journal.steps import StepAssembler, closed, records_in
+from kreplay.storage.journal.steps import StepAssembler, records_in
 from kreplay.storage.store import catalog, fixtures
 from kreplay.storage.store.container import Damaged
 from kreplay.storage.store.objects import Store
@@ -61,7 +61,7 @@ def cut(window: Window, snapshot: Entry | None, start: int, end: int) -> Cut:
     header = Header(window.info.run, last_time, NO_FAILURE, len(steps) - 1, assembler.is_threaded)
     prologue += assembler.early if snapshot is None else []
     kept = tuple(record for record in prologue if not isinstance(record, Failure))
-    return Cut(Fixture(header, process, kept, state, closed(steps)), first_step, end, gap_at)
+    return Cut(Fixture(header, process, kept, state, tuple(step.closed() for step in steps)), first_step, end, gap_at)
 
 
 def save(store: Store, fixture: Fixture, outline: Index) -> tuple[Index, int]:

@@ -4,18 +4,19 @@ A record belongs to the latest step of the consumer that its thread polled last,
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from kreplay.model import fast_wire, limits, records
 from kreplay.model.fixture import Step
-from kreplay.model.records import Gap, Opener, Output, Process, Read, Record, Snapshot
+from kreplay.model.records import Call, Callback, Delivery, Gap, Opener, Output, Poll, Process, Read, Record, Snapshot
 from kreplay.model.wire import from_tap
 from kreplay.storage.journal.base import Entry
 from kreplay.storage.store.container import decompress
 from kreplay.tap.core import wire
 
 _MAIN_THREAD = 0
+_DECODED = frozenset({Poll, Read, Output, Call, Delivery})
 
 
 @dataclass(slots=True)
@@ -25,20 +26,26 @@ class OpenStep:
     position: int
     opener_end: int  # the position just after its first record
     opener: Opener
-    records: list[Record] = field(default_factory=list)
+    records: list[Record]
 
+    @property
+    def message_count(self) -> int:
+        return len(self.opener.messages) if type(self.opener) is Poll else 0
 
-def closed(steps: list[OpenStep]) -> tuple[Step, ...]:
-    """Empties the list as it goes, so that a long window is not in memory twice."""
-    backwards = [Step(step.opener, tuple(step.records)) for step in (steps.pop() for _ in range(len(steps)))]
-    return tuple(reversed(backwards))
+    @property
+    def has_gap(self) -> bool:
+        return Gap in map(type, self.records)
+
+    def closed(self) -> Step:
+        return Step(self.opener, tuple(self.records))
 
 
 class StepAssembler:
     def __init__(self) -> None:
-        self.steps: list[OpenStep] = []
+        self.steps: list[OpenStep] = []  # the caller may take some out
         self.early: list[Record] = []  # what other threads and tasks did while the first poll was waiting
         self.gaps: list[int] = []  # the positions at which the ring dropped records
+        self._last: OpenStep | None = None
         self._latest: dict[int | None, OpenStep] = {}  # by client
         self._polled: dict[int | None, int] = {}  # by thread: the client that it polled last
         self._threads: set[int] = set()  # those that polled or produced
@@ -50,25 +57,29 @@ class StepAssembler:
     def step_of(self, thread: int | None, client: int | None = None) -> OpenStep | None:
         """The step that a thread is in now."""
         latest = self._latest.get(self._polled.get(thread) if client is None else client)
-        return latest or (self.steps[-1] if self.steps else None)
+        return latest or self._last
 
     def first_step_with_gap(self) -> int:
         """Its index, or the number of steps if there is none."""
-        with_gap = (any(isinstance(record, Gap) for record in step.records) for step in self.steps)
-        return next((index for index, has_gap in enumerate(with_gap) if has_gap), len(self.steps))
+        return next((index for index, step in enumerate(self.steps) if step.has_gap), len(self.steps))
+
+    def is_open(self, step: OpenStep) -> bool:
+        """Whether it may still get records."""
+        return self._latest[step.opener.client] is step
 
     def add(self, position: int, end: int, thread: int, record: Record) -> None:
-        is_common = type(record) is Read or type(record) is Output
-        if not is_common and isinstance(record, records.Poll | records.Callback) and records.opens_step(record):
-            self.steps.append(OpenStep(position, end, record))
-            self._latest[record.client], self._polled[thread] = self.steps[-1], record.client
-            self._threads.add(thread)
-            return
-        if isinstance(record, Gap):
-            self.gaps.append(position)
-        if not is_common and isinstance(record, Process | Snapshot):
-            return
-        if (step := self.step_of(thread)) is not None:
+        if type(record) is not Read and type(record) is not Output:
+            if type(record) is Poll or (type(record) is Callback and record.in_poll):
+                self._last = self._latest[record.client] = OpenStep(position, end, record, [])
+                self.steps.append(self._last)
+                self._polled[thread] = record.client
+                self._threads.add(thread)
+                return
+            if type(record) is Process or type(record) is Snapshot:
+                return
+            if type(record) is Gap:
+                self.gaps.append(position)
+        if (step := self._latest.get(self._polled.get(thread)) or self._last) is not None:  # `step_of`, inline
             step.records.append(record)
             if thread not in self._threads and records.is_effect(record):
                 self._threads.add(thread)
@@ -91,7 +102,7 @@ def records_in(chunks: list[Entry], start: int, end: int, may_be_torn: bool) -> 
         origin = position
         try:
             for offset, raw in fast_wire.decode(bytes(unread)):
-                thread, record = _untagged(raw) if type(raw) is list else (_MAIN_THREAD, from_tap(raw))
+                thread, record = (_MAIN_THREAD, raw) if type(raw) in _DECODED else _untagged(raw)
                 yield position, origin + offset, thread, record
                 position = origin + offset
         except wire.CutShort:
@@ -101,7 +112,7 @@ def records_in(chunks: list[Entry], start: int, end: int, may_be_torn: bool) -> 
         tried_bytes = len(unread)
 
 
-def _untagged(raw: list[Any]) -> tuple[int, Record]:
-    if len(raw) == 3 and raw[0] == wire.THREAD and isinstance(raw[1], int):
+def _untagged(raw: Any) -> tuple[int, Record]:
+    if type(raw) is list and len(raw) == 3 and raw[0] == wire.THREAD and isinstance(raw[1], int):
         return raw[1], from_tap(raw[2])
     return _MAIN_THREAD, from_tap(raw)
