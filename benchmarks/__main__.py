@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks import archive, commands, evidence, fixes, redaction, seams, sidecar, studio, tap
+from benchmarks import archive, commands, evidence, fixes, redaction, replay, seams, sidecar, studio, tap
 from benchmarks.rig import Benchmark, Figure
 from kreplay.infra import logs
 
-MODULES = (tap, seams, sidecar, archive, commands, fixes, evidence, redaction, studio)
+MODULES = (tap, seams, sidecar, archive, replay, commands, fixes, evidence, redaction, studio)
 BENCHMARKS: dict[str, Benchmark] = {it.__name__: it for module in MODULES for it in module.BENCHMARKS}
 
 

@@ -10,7 +10,18 @@ import msgspec
 from support.lab import KREPLAY, Lab
 from support.servers import wait_for
 
-from benchmarks.rig import Figure, Figures, Sidecar, cpu_seconds, figure_of, laboratory, movements, peak_mib
+from benchmarks.rig import (
+    WITH_PEAK,
+    Figure,
+    Figures,
+    Sidecar,
+    cpu_seconds,
+    figure_of,
+    laboratory,
+    movements,
+    on_one_core,
+    peak_mib,
+)
 from benchmarks.sidecar import FIREHOSE, RELAY, SECONDS
 from kreplay.storage.archive import coverage, messages
 from kreplay.storage.archive import index as indexes
@@ -45,11 +56,9 @@ def _feed(lab: Lab, sidecar: Sidecar, items: list[object]) -> None:
 def _run(lab: Lab, *words: object) -> tuple[float, int, object]:
     """A command's seconds, the peak MiB of the largest of its processes, and its answer."""
     began = time.perf_counter()
-    command = subprocess.Popen([*KREPLAY, *map(str, words), "--store", lab.store.url, "--json"], stdout=subprocess.PIPE)
-    assert command.stdout is not None
-    answer = json.load(command.stdout)
-    _, command.returncode, usage = os.wait4(command.pid, 0)
-    return time.perf_counter() - began, usage.ru_maxrss // 1024, answer
+    command = [*WITH_PEAK, *KREPLAY, *map(str, words), "--store", lab.store.url, "--json"]
+    answer, _, peak = subprocess.check_output(command, text=True).rstrip().rpartition("\n")
+    return time.perf_counter() - began, int(peak) // 1024, json.loads(answer)
 
 
 def archiving() -> Figures:
@@ -91,6 +100,7 @@ def window_memory() -> Figures:
             lab.run(lab.build(RELAY), "--window", window, "--snapshot-share", 1)
             for _ in range(count // batch):
                 _feed(lab, sidecar, [os.urandom(size // 2).hex() for _ in range(batch)])
+            time.sleep(2)  # until the gauge has caught up
             what = f"{sidecar.metric('window_bytes') / 2**20:.0f} MiB of {size:,}-byte messages"
             yield _peak_through_an_incident(lab, sidecar, what)
 
@@ -158,8 +168,13 @@ def shadowing() -> Figures:
             return seconds, mib, report["messages"]
 
         second = coverage.read_indexes(lab.store, "tiny", 0, time.time())[1][1]
-        part = shadow("--jobs", 1, "--until", datetime.fromtimestamp(second.until).astimezone().isoformat())
-        one, two = shadow("--jobs", 1), shadow("--jobs", 2)
+        until = datetime.fromtimestamp(second.until).astimezone().isoformat()
+        rounds = []
+        for _ in range(3):
+            with on_one_core():
+                on_one = shadow("--jobs", 1, "--until", until), shadow("--jobs", 1)
+            rounds.append((*on_one, shadow("--jobs", 2)))
+        part, one, two = map(min, zip(*rounds, strict=True))  # a busy machine only ever adds time
         assert one[2] == two[2] == count
         yield Figure("`shadow` on one core", f"{count / one[0]:,.0f} messages a second, {one[1]} MiB")
         yield Figure("two cores against one", f"{one[0] / two[0]:.2f}×", "at least 1.8×", one[0] / two[0] >= 1.8)

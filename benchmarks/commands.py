@@ -1,6 +1,5 @@
 """How long the commands take, from their start to their exit."""
 
-import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +8,10 @@ from pathlib import Path
 from support.lab import KREPLAY, Lab, Recording
 from support.servers import wait_for
 
-from benchmarks import loop, peer
-from benchmarks.rig import Figure, Figures, Sidecar, figure_of, laboratory, movements, seconds
+from benchmarks.rig import Figure, Figures, laboratory, movements, seconds
 from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
 
-LONG_REPLAY, REPLAYS, TRIGGERS = 20_000, 1_000, 60
+REPLAYS, TRIGGERS = 1_000, 60
 WALLETS = """
 balances = {}
 for event in events():
@@ -58,30 +56,6 @@ def demo() -> Figures:
         yield _under(f"`diff` on it, {count:,} variants", _timed(lab, "that break", *diff, cwd=folder), 15)
         fewer = _timed(lab, "that break", *diff, "--budget", 50, cwd=folder)
         yield _under("the same with `--budget 50`", fewer, 1.5)
-
-
-def long_replay() -> Figures:
-    with laboratory() as lab:
-        loop.feed(lab, LONG_REPLAY)
-        Sidecar(lab)
-        build, trace = loop.build(lab, LONG_REPLAY, end="raise Boom"), lab.folder / "loop.retrace"
-        figure_of(lab.run(build, "--window", LONG_REPLAY))
-        [incident] = wait_for("fixture", lab.incidents)
-        replay = "replay", incident["uri"], "--build", build.folder, "--", *build.command
-        ours = _timed(lab, f"{LONG_REPLAY:,} of {LONG_REPLAY:,} identical", *replay)
-        figure_of(peer.record(lab, build, trace))
-        program = peer.extract(trace)
-
-        def retrace() -> None:
-            done = subprocess.run([program], cwd=build.folder, capture_output=True, text=True)
-            assert "figure" in done.stdout, done.stdout + done.stderr
-
-        theirs = seconds(retrace)
-        measured = f"{theirs / ours:.1f}× as quick ({ours:.2f} s against {theirs:.2f})"
-        what = f"`replay` of {LONG_REPLAY:,} messages, against Retrace's"
-        yield Figure(what, measured, "at least 3×", theirs / ours >= 3)
-        size = Path(incident["uri"]).stat().st_size
-        yield Figure("that fixture", f"{size / LONG_REPLAY:.0f} bytes a message")
 
 
 def _thousand_and_a_null(lab: Lab) -> Recording:
@@ -134,4 +108,4 @@ def workers() -> Figures:
     yield Figure(what, f"{two / one:.2f}× ({two:.1f} triggers a second against {one:.1f})")
 
 
-BENCHMARKS = demo, long_replay, long_window, determinism, workers
+BENCHMARKS = demo, long_window, determinism, workers

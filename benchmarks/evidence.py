@@ -9,7 +9,7 @@ from pathlib import Path
 
 from support.lab import KREPLAY
 
-from benchmarks.rig import Figure, Figures, seconds
+from benchmarks.rig import WITH_PEAK, Figure, Figures, seconds
 from kreplay.model.approximate import MARK
 from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Failure, Header, Message, MessageHeader, Output, Poll, Process, Read
@@ -20,8 +20,6 @@ from kreplay.tools.cases.adding import CaseOptions, add_case
 
 LEDGER = Path(__file__).parents[1] / "examples" / "ledger"
 CASES, STEPS = 50, 60_000
-# From a small parent, because a child's peak memory starts at its parent's.
-PEAK = "import os,sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
 
 
 def printed(*command: object, cwd: Path | None = None) -> str:
@@ -53,7 +51,7 @@ def streaming() -> Figures:
             path.write_bytes(fixtures.encode(long_fixture(steps))[1])
         for verb, *options in (["verify"], ["export", "--output", "/dev/null"]):
             rate = 4 * STEPS / seconds(partial(printed, *KREPLAY, verb, long, *options), 3)
-            peaks = (printed(sys.executable, "-S", "-c", PEAK, *KREPLAY, verb, it, *options) for it in (short, long))
+            peaks = (printed(*WITH_PEAK, *KREPLAY, verb, it, *options) for it in (short, long))
             small, large = (int(it.split()[-1]) / 1024 for it in peaks)
             measured = f"{rate:,.0f} records a second in {large:.0f} MiB; {small:.0f} MiB for a quarter of them"
             met = rate >= 50_000 and large < 1.1 * small

@@ -1,8 +1,10 @@
 """What the benchmarks share."""
 
 import json
+import os
 import random
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +17,11 @@ from support.lab import KREPLAY, Lab
 from support.servers import Process, free_port, http_get, wait_for
 
 from kreplay.tools.demo.broker import MockBroker
+
+# Runs a command, and then prints the peak KiB of the largest of its processes. It is a small process of its own,
+# because a child's peak starts at its parent's.
+_PEAK = "import os,sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+WITH_PEAK = sys.executable, "-S", "-c", _PEAK
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,17 @@ def once(action: Callable[[], object]) -> float:
 
 def seconds(action: Callable[[], object], times: int = 7) -> float:
     return statistics.median(once(action) for _ in range(times))
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Also for the processes that are started meanwhile."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def figure_of(process: Process) -> Any:
