@@ -67,6 +67,14 @@ def test_the_command_names_next_steps_gaps_and_damage(archive, capsys):
     assert "Order Desk" in nothing.value.hint
 
 
+def test_a_period_with_no_traffic_says_which_times_the_archive_has(archive):
+    archive.finished(100)
+    whole = find(archive.store, "order desk", query(key="none")).covered
+    [warning] = find(archive.store, "order desk", query(until="2001-01-01")).warnings
+    since, until = warning.removeprefix("The whole archive reaches from ").removesuffix(".").split(" to ")
+    assert since <= whole["since"] <= whole["until"] <= until
+
+
 def test_the_service_may_be_left_out_while_there_is_only_one(archive, tmp_path, monkeypatch, capsys):
     def run(*words):
         kreplay.main(["find", "--store", archive.store.url, "--offset", "in:0:3", *words], standalone_mode=False)

@@ -89,7 +89,8 @@ def test_the_recorded_build_passes_on_every_message(archived):
     report = shadow(archived, archived.build)
     assert (report["verdict"], report["messages"], report["outputs"]["compared"]) == ("ok", MESSAGES, MESSAGES)
     assert report["segments"] >= 3 and report["unchecked"] == []
-    assert shadow(archived, archived.build, since=4e9)["verdict"] == "unverified"
+    empty = shadow(archived, archived.build, since=4e9)
+    assert empty["verdict"] == "unverified" and empty["notes"][0].startswith("The whole archive reaches from 20")
 
 
 def test_a_changed_field_is_counted_and_can_be_allowed_or_be_in_the_baseline(archived):

@@ -146,6 +146,7 @@ def find(
                 if done < len(candidates) and candidates[done].until < next(iter(hits.values())).time:
                     break
     warnings = [f"{len(problems):,} of the segments could not be searched: {problems[0]}."] if problems else []
+    warnings += [] if indexes else coverage.other_periods(store, service)
     return Found(sorted(hits.values(), key=_order)[-limit:], len(hits) > limit, coverage.summary(indexes), warnings)
 
 

@@ -50,6 +50,8 @@ def run(
     for tally in play(tasks.divide(indexes, settings.continuous)) if segments else ():
         total.add(tally)
         progress(total.messages + sum(it.count for it in total.unjudged.values()), messages)
+    if not indexes:
+        total.notes += coverage.other_periods(store, request.service)
     return _report(request, total, coverage.summary(indexes))
 
 

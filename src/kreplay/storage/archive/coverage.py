@@ -50,6 +50,16 @@ def read_indexes(
     return [index for index, _ in found], [index for index, wanted in found if wanted]
 
 
+def other_periods(store: Store, service: str) -> list[str]:
+    """For a period that has no traffic: a sentence on the times that the archive does hold, if there are any."""
+    hours = store.folders(indexes.FOLDER + indexes.folder_name(service))
+    listed = [it for hour in {*hours[:1], *hours[-1:]} for it in indexes.in_hour(store, hour)]
+    if not listed:
+        return []
+    first, last = min(it.since for it in listed), max(it.until for it in listed) + 1
+    return [f"The whole archive reaches from {iso_time(first)} to {iso_time(last)}."]
+
+
 def gaps_in(found: Iterable[Index]) -> list[Index]:
     """The recorded gaps, and the stretches whose index is missing. Neighbours with the same cause are joined."""
     gaps: list[Index] = []
