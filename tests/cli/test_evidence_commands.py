@@ -1,10 +1,12 @@
 """verify, show and export as a user runs them."""
 
 import json
+from dataclasses import replace
 
 from support.made import made, saved, step
+from support.samples import fixture_of
 
-from kreplay.model.records import Gap
+from kreplay.model.records import Gap, Process, Snapshot
 
 
 def test_show_gives_the_bytes_that_a_replay_gives(incident, repo):
@@ -49,3 +51,10 @@ def test_export_of_what_is_no_fixture_leaves_the_output_alone(incident, repo):
     done = incident.lab.kreplay("export", "service.py", "--output", "wallets.py", cwd=repo)
     assert done.returncode == 11 and "not a kreplay fixture" in done.stderr
     assert "class Wallets" in (repo / "wallets.py").read_text()
+
+
+def test_inspect_says_when_a_window_has_fewer_messages_than_were_asked_for(lab):
+    fixture = replace(fixture_of([1, 2]), snapshot=Snapshot(0, '{"nodes":{},"places":{}}'))
+    for window, is_said in ((2, False), (3, True)):
+        path = saved(lab.folder / "it.kreplay", replace(fixture, process=Process("sample", window=window)))
+        assert (f"--window was {window}" in lab.kreplay("inspect", path).stdout) == is_said

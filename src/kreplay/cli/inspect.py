@@ -129,6 +129,10 @@ def _print_header(fixture: Fixture, display: Display) -> None:
     process, header = fixture.process, fixture.header
     terminal.say((fixture.id, "bold"), "  ", (process.service, "cyan"), "  ", iso_time(header.time))
     window = f"{terminal.count(fixture.message_count, 'message')} in {terminal.count(len(fixture.steps), 'step')}"
+    is_whole = (
+        fixture.snapshot is None or header.origin or fixture.is_segment or fixture.message_count >= process.window
+    )
+    limited = f"; --window was {process.window:,}, but a window is also limited in bytes and in empty polls"
     commit = f", git commit {process.git_commit[:12]}" if process.git_commit else ""
     run = [
         ("command", " ".join(["python", *process.arguments]) + f"  (on {process.hostname})"),
@@ -137,7 +141,7 @@ def _print_header(fixture: Fixture, display: Display) -> None:
     ]
     terminal.facts(
         [
-            ("window", f"{window}, from {describe.STARTS[fixture.start]}"),
+            ("window", f"{window}, from {describe.STARTS[fixture.start]}" + ("" if is_whole else limited)),
             ("gap", "" if fixture.gap is None else f"at seq {fixture.seq_of(fixture.gap)}, so it does not replay"),
             *([] if has_only_inputs(fixture) else run),
             ("made from", header.origin and f"{header.origin}: {with_hex_as_text(header.change)}"),
