@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from support.lab import PRELUDE
+from support.lab import KREPLAY, PRELUDE
+from support.servers import wait_for
 
 from kreplay.model.records import SEAM_FAULT, Omission
 from kreplay.replay.execution import replay
@@ -176,3 +177,25 @@ def test_a_pass_says_what_it_compared_and_strict_refuses_one_that_compared_nothi
     assert "identical" not in done.stdout
     status, report = lab.ask("replay", capture, *fixed, "--strict", *command)
     assert (status, report["verdict"]) == (1, "unverified") and report["unchecked"][0].startswith("the outputs")
+
+
+def test_a_pass_says_that_a_failing_batchs_outputs_were_not_compared(lab):
+    body = """
+    while True:
+        for message in consumer.consume(3, 30):
+            out(6 // json.loads(message.value()))
+    """
+    recording = lab.record(body, [1, 2, 3, 1, 2, 0], boom=False)
+    assert recording.replay().as_json()["unchecked"] == []
+    build = recording.edited("6 // json.loads(message.value())", "6 // (json.loads(message.value()) or 1)")
+    report = recording.replay(build).as_json()
+    assert (report["verdict"], report["outputs"]["compared"]) == ("fixed", 3)
+    assert report["unchecked"] == ["the recorded outputs of the failing step, a batch of 3 messages"]
+    assert "`kreplay diff` compares them" in report["notes"][0]
+
+
+def test_sigterm_stops_the_build_and_removes_its_folder(lab, recording):
+    build = recording.edited("def fee(event):", "def fee(event):\n    print('stuck')\n    while True: pass")
+    command = lab.start("replay", *KREPLAY, "replay", lab.incidents()[0]["uri"], "--build", build.folder)
+    wait_for("the build", lambda: any("stuck" in log.read_text() for log in lab.folder.glob("kreplay-host-*/log")))
+    assert (command.stop(), [*lab.folder.glob("kreplay-host-*")], command.log.count("Traceback")) == (143, [], 0)

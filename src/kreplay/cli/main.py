@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import os
+import signal
 import sys
 import traceback
 from importlib import import_module
@@ -19,6 +20,7 @@ from kreplay.model.payloads import printable
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SHOW_TRACEBACK = "KREPLAY_TRACEBACK"
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+_RUN_BUILDS = ("replay", "show", "shrink", "diff", "shadow", "library")
 
 # Each command is the module of that name in this package, imported only when it runs.
 TASKS = {
@@ -106,6 +108,19 @@ def kreplay(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
+class _Signalled(KeyboardInterrupt):
+    """Ends a command as Ctrl-C does, so that it stops its builds and removes their folders."""
+
+
+def _interrupt_on_signals() -> None:
+    def interrupt(number: int, _frame: object) -> NoReturn:
+        raise _Signalled(128 + number)  # the exit status
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores SIGHUP
+            signal.signal(number, interrupt)
+
+
 def _is_set(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() in ("1", "true", "t", "yes", "y", "on")  # as click reads a flag
 
@@ -134,6 +149,8 @@ def main() -> NoReturn:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors=text.SPELL_OUT)  # the terminal's encoding may lack a character
+    if sys.argv[1:] and sys.argv[1] in _RUN_BUILDS:
+        _interrupt_on_signals()
     try:
         status = kreplay.main(prog_name="kreplay", standalone_mode=False)
         sys.stdout.flush()
@@ -142,8 +159,9 @@ def main() -> NoReturn:
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         _fail(UsageError(error.format_message(), f"See `{context.command_path if context else 'kreplay'} --help`."))
-    except (click.Abort, KeyboardInterrupt):
-        sys.exit(_INTERRUPTED)
+    except (click.Abort, KeyboardInterrupt) as error:
+        cause = error.__cause__ or error
+        sys.exit(cause.args[0] if isinstance(cause, _Signalled) else _INTERRUPTED)
     except BrokenPipeError:
         os._exit(_BROKEN_PIPE)
     except SystemExit:

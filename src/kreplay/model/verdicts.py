@@ -82,6 +82,7 @@ class Judgement:
     pipelined: bool = False  # the service's handlers run in other threads, behind its polls
     needed: str | None = None  # what the recording lacked, when that stopped the replay or decided the verdict
     notes: list[str] = field(default_factory=list)
+    left_to_diff: list[str] = field(default_factory=list)  # what `diff` would check, and a lone replay has not
     doubted: BorrowedAnswer | None = None  # the borrowed answer for whose sake the verdict is `incomplete`
 
     @property
@@ -125,6 +126,7 @@ class Judgement:
             found.append("the outputs: no healthy step has any to compare")
         if self.pipelined:
             found.append("extra outputs, and the order between keys: the handlers run behind the polls")
+        found += self.left_to_diff
         found += [f"{it.subject}: {it.reason}" for it in self.omissions if it.kind != "secret"]
         return found + [f"{attempt}: replay blocked it" for attempt in dict.fromkeys(self.trace.blocked)]
 

@@ -63,11 +63,25 @@ def replay(
             if require_recorded_build:
                 _require_recorded(opening, host)
             whole = host.read_rest(fixture) if isinstance(fixture, Reading) else fixture
-            return execute(whole, host, rules or Rules(), runs, progress)
+            execution = execute(whole, host, rules or Rules(), runs, progress)
     except BuildDidNotStart:
         if isinstance(fixture, Reading):  # if the fixture will not do, then mending the build is of no use
             require_no_gap(fixture.whole())
         raise
+    _note_failing_batch(execution.judgement)
+    return execution
+
+
+def _note_failing_batch(judgement: Judgement) -> None:
+    """The failing step's outputs are not compared. In a batch, most are those of healthy messages."""
+    fixture, index = judgement.fixture, judgement.fixture.header.failing_step
+    if judgement.verdict.word != "fixed" or index == PROLOGUE or fixture.recorded_steps is not None:
+        return
+    messages, outputs = len(fixture.steps[index].messages), len(fixture.effects_in(index))
+    if messages > 1 and outputs:
+        what = f"the failing step, a batch of {messages:,} messages"
+        judgement.left_to_diff.append(f"the recorded outputs of {what}")
+        judgement.notes.append(f"The recorded outputs of {what}, were not compared. `kreplay diff` compares them.")
 
 
 def execute(
