@@ -31,8 +31,8 @@ def content(effect: Effect) -> tuple[Any, ...]:
 
 def digest(effects: Iterable[Effect]) -> str:
     hashed = hashlib.sha256()
-    for text in map(ascii, map(content, effects)):
-        hashed.update(text.encode())
+    for effect in effects:
+        hashed.update(ascii(content(effect)).encode())
     return hashed.hexdigest()
 
 

@@ -29,7 +29,7 @@ _BOOLEANS = {ord("F"): False, ord("T"): True}
 _NAME_BYTES = 256  # names are remembered, so a longer one is declined
 _OPENING_BYTES = 10  # a record's length and its tag
 _MESSAGE, _PAIR = b"(\x0a\0\0\0", b"(\2\0\0\0"
-_CREATE_TIME = _PAIR + wire.encode(1) + _THREE_DIGITS  # how the usual timestamp begins
+_CREATE_TIME = _PAIR + wire.encode(1)  # how the usual timestamp begins
 
 
 def _opening(tag: int, length: int) -> bytes:
@@ -117,15 +117,19 @@ def _headers(data: bytes, at: int) -> tuple[tuple[MessageHeader, ...] | None, in
     return tuple(headers), at
 
 
+def _timestamp(data: bytes, at: int) -> tuple[int, int, int]:
+    """Its type, and its milliseconds."""
+    if data.startswith(_CREATE_TIME, at):
+        stamp_type, at = 1, at + len(_CREATE_TIME)
+    else:
+        stamp_type, at = _number(data, _after(_PAIR, data, at))
+    return stamp_type, *_number(data, at)
+
+
 def _message(data: bytes, at: int) -> tuple[Message, int]:
     topic, partition, size = _remembered_place(data[at : at + 15 + data[at + 6]]) or _place(data, at)
     offset, at = _number(data, at + size)
-    if data.startswith(_CREATE_TIME, at):
-        low, middle, high = _three_digits(data, at + 15)
-        stamp_type, stamp, at = 1, low | middle << 15 | high << 30, at + 21
-    else:
-        stamp_type, at = _number(data, _after(_PAIR, data, at))
-        stamp, at = _number(data, at)
+    stamp_type, stamp, at = _timestamp(data, at)
     key, at = _payload(data, at)
     value, at = _payload(data, at)
     headers, at = (None, at + 1) if data[at] == _NONE else _headers(data, at)
@@ -234,8 +238,7 @@ def _delivery(data: bytes, at: int) -> tuple[Record, int]:
     ticket, at = _number(data, at)
     partition, at = _number(data, at)
     offset, at = _number(data, at)
-    stamp_type, at = _number(data, _after(_PAIR, data, at))
-    stamp, at = _number(data, at)
+    stamp_type, stamp, at = _timestamp(data, at)
     return Delivery(ticket, partition, offset, (stamp_type, stamp)), _after(b"N", data, at)
 
 

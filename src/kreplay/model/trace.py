@@ -72,7 +72,7 @@ class Trace:
                 if type(event) is Output:
                     step.effects.append(event)
                 elif type(event) is Call:
-                    (step.effects if event.effect else step.calls).append(event)
+                    trace._take_record(event)
                 elif event[0] in _STEP_ENDS:
                     if marks is not None:
                         step.logged, step.cpu_seconds = event[1] > marks[1], event[2] - marks[2]
