@@ -44,11 +44,11 @@ LARGE_STATE_SECONDS, SHARE = 100, 0.05  # the default share would pay for its fi
 
 
 @contextmanager
-def _drained(messages: int) -> Iterator[tuple[Lab, Sidecar, Redis]]:
+def _drained(messages: int, *options: str) -> Iterator[tuple[Lab, Sidecar, Redis]]:
     with laboratory() as lab:
         loop.feed(lab, messages)
         journal = Redis(lab)
-        sidecar = Sidecar(lab, "--journal", journal.url)
+        sidecar = Sidecar(lab, "--journal", journal.url, *options)
         yield lab, sidecar, journal
         assert sidecar.metric("recorded_messages_total") >= messages and not sidecar.metric("dropped_records_total")
 
@@ -86,6 +86,18 @@ def thin_loop() -> Figures:
         # The tap's uuid4 is quicker than the standard library's, which hides some of its cost above.
         plainer = loop.build(lab, MESSAGES, name='event["id"]')
         yield _over_bare("the thin loop without its `uuid4()`", *_in_turn(lab, plainer))
+
+
+def archived_loop() -> Figures:
+    with _drained(MESSAGES, "--archive", "1h") as (lab, sidecar, _):
+
+        def catch_up() -> None:  # or the sidecar's work would slow the next bare run
+            lab.wait_until_drained()
+            wait_for("an empty backlog", lambda: not any((lab.spool / "archive").iterdir()), 60)
+
+        bare, recorded, _ = _in_turn(lab, loop.build(lab, MESSAGES), catch_up)
+        assert sidecar.metric("archived_messages_total") == ROUNDS * MESSAGES
+        yield _over_bare("thin loop with the archive on", bare, recorded, 1.35)
 
 
 def handler() -> Figures:
@@ -158,4 +170,4 @@ def large_state() -> Figures:
         yield Figure(f"from the crash to the stored fixture, {what}", f"{stored:.1f} s", "within 2 s", stored <= 2)
 
 
-BENCHMARKS = thin_loop, handler, latency, journal_bytes, start_up, large_state
+BENCHMARKS = thin_loop, archived_loop, handler, latency, journal_bytes, start_up, large_state
