@@ -2,6 +2,12 @@
 
 from support.interpreters import python_with
 
+# Source text for the settings of a kafka-python consumer that subscribes without a group. Version 3 overlooks a
+# subscription made while its first request for metadata is under way, until the next request: by default, 5 minutes.
+WITHOUT_GROUP = """
+WITHOUT_GROUP = {"bootstrap_servers": os.environ["KAFKA_BOOTSTRAP"], "api_version": (2, 1), "metadata_max_age_ms": 500}
+"""
+
 
 def with_clients():
     """FastStream on both of its clients, and kafka-python."""

@@ -1,7 +1,7 @@
 """A fault in a Kafka seam never reaches the service, and is never blamed on it."""
 
 import pytest
-from support.clients import printed, with_clients, with_quix
+from support.clients import WITHOUT_GROUP, printed, with_clients, with_quix
 from support.faults import assert_unharmed
 from support.interpreters import python_with
 from support.lab import BARE_PRELUDE, CLIENT_PRELUDE
@@ -249,21 +249,21 @@ def test_deserializers_still_run_once_the_seam_is_off(lab):
     body = """
         import aiokafka, asyncio, kafka
 
-        settings = {"bootstrap_servers": SERVERS["bootstrap.servers"], "auto_offset_reset": "earliest"}
-        settings["value_deserializer"] = json.loads
+        settings = {"auto_offset_reset": "earliest", "value_deserializer": json.loads}
 
         async def main():
-            async with aiokafka.AIOKafkaConsumer(IN, **settings) as consumer:
+            servers = SERVERS["bootstrap.servers"]
+            async with aiokafka.AIOKafkaConsumer(IN, **settings, bootstrap_servers=servers) as consumer:
                 switch_off("aiokafka")
                 print(">", (await consumer.getone()).value)
 
         asyncio.run(main())
-        consumer = kafka.KafkaConsumer(IN, **settings, api_version=(2, 1))
+        consumer = kafka.KafkaConsumer(IN, **settings, **WITHOUT_GROUP)
         switch_off("kafka_python")
         print(">", next(consumer).value)
-        print(">", next(kafka.KafkaConsumer(IN, **settings, api_version=(2, 1))).value, flush=True)
+        print(">", next(kafka.KafkaConsumer(IN, **settings, **WITHOUT_GROUP)).value, flush=True)
         raise Boom
     """
-    env = {"KREPLAY_FAULTS_RAISE": ""}
-    recording = lab.record(body, [[1]], prelude=BARE_PRELUDE + SWITCH_OFF, python=with_clients(), env=env)
+    prelude = BARE_PRELUDE + WITHOUT_GROUP + SWITCH_OFF
+    recording = lab.record(body, [[1]], prelude=prelude, python=with_clients(), env={"KREPLAY_FAULTS_RAISE": ""})
     assert printed(recording.service) == ["> [1]"] * 3

@@ -1,7 +1,7 @@
 """A fix that changes how it uses the Kafka client gets the verdict that production would give it."""
 
 import pytest
-from support.clients import with_clients
+from support.clients import WITHOUT_GROUP, with_clients
 from support.lab import BARE_PRELUDE
 
 GO_ON = 'raise Boom("the end")', "continue"
@@ -33,13 +33,12 @@ def test_a_refused_poll_is_not_held_against_the_build_that_mends_it(lab):
     body = """
         from kafka import KafkaConsumer
 
-        settings = {"bootstrap_servers": SERVERS["bootstrap.servers"], "api_version": (2, 1)}
-        consumer, wait = KafkaConsumer(IN, **settings, auto_offset_reset="earliest"), 100
+        consumer, wait = KafkaConsumer(IN, **WITHOUT_GROUP, auto_offset_reset="earliest"), 100
         while True:
             if consumer.poll(wait):
                 wait = -1
     """
-    recording = lab.record(body, prelude=BARE_PRELUDE, python=with_clients())
+    recording = lab.record(body, prelude=BARE_PRELUDE + WITHOUT_GROUP, python=with_clients())
     recording.check(outputs=0)
     assert verdict_of(recording, "poll(wait)", "poll(max(0, wait))") == "fixed"
 

@@ -1,11 +1,12 @@
 """kafka-python records and replays as confluent-kafka does."""
 
 import pytest
-from support.clients import printed, printed_bare, with_clients, with_old_clients
+from support.clients import WITHOUT_GROUP, printed, printed_bare, with_clients, with_old_clients
 from support.lab import BARE_PRELUDE
 
 PRELUDE = (
     BARE_PRELUDE
+    + WITHOUT_GROUP
     + """
 import uuid
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
@@ -164,7 +165,7 @@ def test_the_admin_client_gets_its_recorded_answers_and_errors(lab, python):
 @VERSIONS
 def test_a_consumer_may_seek_in_partitions_that_the_replay_has_not_seen(lab, python):
     body = """
-        consumer = KafkaConsumer(IN, **SERVERS)
+        consumer = KafkaConsumer(IN, **WITHOUT_GROUP)
         while not consumer.assignment():
             consumer.poll(50)
         consumer.seek_to_beginning()
