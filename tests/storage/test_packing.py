@@ -1,5 +1,6 @@
 """A window that is packed while it is cut gives the same fixture, and takes less memory."""
 
+import json
 import tracemalloc
 from unittest import mock
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kreplay.model.records import Failure
+from kreplay.privacy import RedactionRules, redact, visitors
 from kreplay.storage.journal import cut as cutting
 from kreplay.storage.journal.base import Entry, RunInfo, Window
 from kreplay.storage.journal.cut import Mark, cut
@@ -15,6 +17,7 @@ from kreplay.storage.store import fixtures
 from kreplay.tap.core import records, wire
 
 MESSAGE = records.message("in", 0, 7, (1, 1_800_000_000_000), b"k", b"v", [("h", None)])
+RULES, KEY = RedactionRules(fields=("name",), keys=("in",)), b"a key for the tests only"
 CLIENTS = st.integers(0, 2)
 RECORDS = st.one_of(
     st.builds(records.poll, CLIENTS, st.just(1.5), st.lists(st.just(MESSAGE), max_size=2)),
@@ -54,6 +57,7 @@ def test_the_fixture_is_the_same(written, data):
     assert fixtures.encode(packed)[1] == fixtures.encode(whole)[1]
     assert (packed.describe_failure(), packed.gap) == (whole.describe_failure(), whole.gap)
     assert repr(packed.steps[1:]) == repr(whole.steps[1:])
+    assert fixtures.encode(redact(packed, RULES, KEY))[1] == fixtures.encode(redact(whole, RULES, KEY))[1]
 
 
 def test_a_consumer_that_stays_idle_does_not_keep_the_window_unpacked(monkeypatch):
@@ -71,3 +75,22 @@ def test_a_consumer_that_stays_idle_does_not_keep_the_window_unpacked(monkeypatc
             tracemalloc.stop()
 
     assert peak(packed=True) < peak(packed=False) / 3
+
+
+def test_redaction_holds_neither_the_steps_nor_their_words(monkeypatch):
+    monkeypatch.setattr(cutting, "_UNPACKED_BYTES", 50_000)
+    monkeypatch.setattr(cutting, "_BLOCK_BYTES", 50_000)
+    monkeypatch.setattr(visitors, "_REMEMBERED_CHARS", 50_000)
+    notes = (" ".join(f"w{n}x{word}" for word in range(100)) for n in range(1_000))
+    values = [json.dumps({"name": "Ingrid", "note": note}).encode() for note in notes]
+    polls = (records.poll(0, 1.5, [records.message("in", 0, 7, (1, 1), None, value, None)]) for value in values)
+    fixture = cut(window_of(polls), Mark(Failure("manual"), 0), packed=True)
+    redact(cut(window_of([]), Mark(Failure("manual"), 0)), RULES, KEY)  # what it imports is not counted
+    tracemalloc.start()
+    try:
+        redacted = redact(fixture, RULES, KEY)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert [b"Ingrid" in step.messages[0].value for step in redacted.steps] == [False] * 1_000
+    assert peak < 2 * sum(map(len, values))

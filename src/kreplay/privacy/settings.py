@@ -30,9 +30,9 @@ class RulesRedactor:
         self.unmatched: list[str] = []
 
     def __call__(self, fixture: Fixture) -> Fixture:
-        redaction = redaction_of(fixture, self._rules, self._key)
-        if fixture.message_count:
-            with self._lock:
+        with self._lock:  # one at a time: threads would be no quicker, and their memory would add up
+            redaction = redaction_of(fixture, self._rules, self._key)
+            if fixture.message_count:
                 self._note(redaction.unused)
         return redaction.fixture
 

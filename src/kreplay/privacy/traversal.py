@@ -13,6 +13,7 @@ from kreplay.privacy.locations import ERROR_TEXT, Cover, Location, Visitor
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import RedactionRules
 from kreplay.privacy.values import Values
+from kreplay.storage.journal.packing import map_steps
 
 _WithPayload = TypeVar("_WithPayload", Message, Output)
 _SCHEMA_HEADERS = ("__value_schema_id", "__key_schema_id")
@@ -34,7 +35,7 @@ class Traversal:
             omissions=tuple(map(self._omission, fixture.snapshot.omissions)),
         )
         header = structs.replace(fixture.header, failure=self._failure(fixture.failure))
-        prologue, steps = tuple(map(self._record, fixture.prologue)), tuple(map(self._step, fixture.steps))
+        prologue, steps = tuple(map(self._record, fixture.prologue)), map_steps(self._step, fixture.steps)
         return replace(fixture, header=header, prologue=prologue, snapshot=snapshot, steps=steps, id="")
 
     def _step(self, step: Step) -> Step:

@@ -16,6 +16,7 @@ _FEWEST_LETTERS, _FEWEST_DIGITS = 4, 5
 _NAME_WORDS = 8  # a value up to this long is a name or an address, whose single words identify; a longer one is prose
 _PROSE_WORDS = 4  # each run of this many words of prose is looked for, so that a quotation is found too
 _QUOTED_WORDS = 500
+_REMEMBERED_CHARS, _CHARS_PER_ENTRY = 1_000_000, 100
 _TEXT = re.compile(r"[^\udc80-\udcff]+")
 _RAW_BYTE = re.compile(r"[\udc80-\udcff]")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
@@ -140,11 +141,7 @@ class Collector:
 
     def finish(self) -> None:
         """Call it after the traversal. Words that the service also read in uncovered fields are not replaced alone."""
-        public: set[Words] = set()
-        for words in map(words_of, self._read):
-            hidden = range(len(words)) if words in self.values else self.phrases.find(words)
-            shown = tuple("" if at in hidden else word for at, word in enumerate(words))
-            public.update(_runs(shown, 1), _runs(shown, 2), [shown])
+        public = self._public()
         self._shapes.discard(None)
         for text in [
             text for column in self._columns.values() for text in self._from_before_the_window(column, public)
@@ -152,6 +149,19 @@ class Collector:
             self._collect(text)
         for piece in self._pieces - public:
             self.pieces.add(piece)
+        self._columns.clear()
+
+    def _public(self) -> set[Words]:
+        """Uses up what the service read. Of that, only words that a piece or the state also has can matter."""
+        state = (word for column in self._columns.values() for text in column for word in words_of(text))
+        asked = {word for piece in self._pieces for word in piece}.union(state)
+        public: set[Words] = set()
+        while self._read:
+            words = words_of(self._read.pop())
+            hidden = range(len(words)) if words in self.values else self.phrases.find(words)
+            shown = tuple("" if at in hidden else word for at, word in enumerate(words))
+            public.update(filter(asked.issuperset, [*_runs(shown, 1), *_runs(shown, 2), shown]))
+        return public
 
     def _from_before_the_window(self, column: set[str], public: set[Words]) -> Iterator[str]:
         """State also holds values from before the window, which the rules never saw.
@@ -170,6 +180,7 @@ class Replacer:
     def __init__(self, collected: Collector, pseudonyms: Pseudonyms) -> None:
         self._collected, self._pseudonyms = collected, pseudonyms
         self._done: dict[tuple[str, bool], str] = {}
+        self._done_chars = 0
 
     def leaf(self, value: Leaf, location: Location) -> Leaf:
         pseudonyms, is_covered = self._pseudonyms, location.cover is not Cover.NONE
@@ -213,5 +224,8 @@ class Replacer:
             return "".join(parts) + plain[end:]
 
         if (text, from_service) not in self._done:
+            self._done_chars += len(text) + _CHARS_PER_ENTRY
+            if self._done_chars > _REMEMBERED_CHARS:
+                self._done, self._done_chars = {}, 0
             self._done[text, from_service] = rewrite(text, change)
         return self._done[text, from_service]

@@ -61,7 +61,7 @@ class RedactedWindows(threading.Thread):
             if (window := self._local.read(run)) is None:
                 return
             now = time.time()
-            data = fixtures.encode(self._redact(cut(window, Mark(Failure("manual"), now))))[1]
+            data = fixtures.encode(self._redact(cut(window, Mark(Failure("manual"), now), packed=True)))[1]
         except Exception as error:  # Redis keeps the last good window
             if run in self._latest and run not in self._failing:
                 self._failing.add(run)

@@ -110,7 +110,7 @@ class OutboxSender:
                 self._metrics.of(table.UPLOADS, "refused").inc()
                 return None
             try:
-                fixture = cut(pending.window, pending.mark, packed=self._redact is None)
+                fixture = cut(pending.window, pending.mark, packed=True)
             except NotReplayable as error:  # the failure itself is still worth listing
                 log.error("keeping a failure without its steps", case=path.name, cause=error.message)
                 prologue = [entry for entry in pending.window.entries if entry.kind == "prologue"]

@@ -5,7 +5,7 @@ Decoded, a small message with its output is a dozen Python objects, and takes se
 
 import itertools
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast, overload
 
 import msgspec
@@ -39,6 +39,14 @@ class PackedStep(msgspec.Struct, gc=False):
 
 def pack(steps: list[OpenStep], assembler: StepAssembler) -> list[OpenStep | PackedStep]:
     """The same steps. Those that the assembler may still add to stay as they are."""
+    block = _block_of(steps)
+    return [
+        step if assembler.is_open(step) else PackedStep(step.position, step.message_count, step.has_gap, block, index)
+        for index, step in enumerate(steps)
+    ]
+
+
+def _block_of(steps: Sequence[OpenStep | Step]) -> bytes:
     records = [record for step in steps for record in (step.opener, *step.records)]
     kinds = bytes(map(_KINDS.__getitem__, map(type, records)))
     by_class: list[list[Record]] = [[] for _ in _CLASSES]
@@ -46,11 +54,7 @@ def pack(steps: list[OpenStep], assembler: StepAssembler) -> list[OpenStep | Pac
         by_class[kind].append(record)
     lengths = [1 + len(step.records) for step in steps]
     compressed = zstandard.compress(msgspec.msgpack.encode((lengths, kinds, by_class)), 1)
-    block = memoryview(compressed).tobytes()  # zstandard's result keeps the memory of the worst case
-    return [
-        step if assembler.is_open(step) else PackedStep(step.position, step.message_count, step.has_gap, block, index)
-        for index, step in enumerate(steps)
-    ]
+    return memoryview(compressed).tobytes()  # zstandard's result keeps the memory of the worst case
 
 
 def _unpack(data: bytes) -> list[Step]:
@@ -69,8 +73,8 @@ def _records_of(cls: Any, data: msgspec.Raw) -> Iterator[Record]:
 class PackedSteps(Sequence[Step]):
     """It has one block unpacked at a time, so it is quick only for going through the steps in order."""
 
-    def __init__(self, steps: list[OpenStep | PackedStep]) -> None:
-        self._steps = steps
+    def __init__(self, steps: Sequence[OpenStep | PackedStep | Step]) -> None:
+        self._steps = [step.closed() if isinstance(step, OpenStep) else step for step in steps]
         self._unpacked: tuple[bytes, list[Step]] = b"", []
 
     def __len__(self) -> int:
@@ -88,9 +92,29 @@ class PackedSteps(Sequence[Step]):
             tuple(map(self._whole, self._steps[index])) if isinstance(index, slice) else self._whole(self._steps[index])
         )
 
-    def _whole(self, step: OpenStep | PackedStep) -> Step:
-        if isinstance(step, OpenStep):
-            return step.closed()
+    def changed(self, change: Callable[[Step], Step]) -> "PackedSteps":
+        """`change` of each step, in order, packed in the same blocks."""
+        result: list[PackedStep | Step] = []
+        for block, group in itertools.groupby(self._steps, lambda it: isinstance(it, PackedStep) and it.block):
+            before = list(group)
+            after = [change(self._whole(step)) for step in before]
+            if block:
+                places, block = enumerate(cast("list[PackedStep]", before)), _block_of(after)
+                result += (msgspec.structs.replace(step, block=block, index=index) for index, step in places)
+            else:
+                result += after
+        return PackedSteps(result)
+
+    def _whole(self, step: PackedStep | Step) -> Step:
+        if isinstance(step, Step):
+            return step
         if self._unpacked[0] is not step.block:
             self._unpacked = step.block, _unpack(step.block)
         return self._unpacked[1][step.index]
+
+
+def map_steps(change: Callable[[Step], Step], steps: Sequence[Step]) -> tuple[Step, ...]:
+    """Steps that were packed stay so."""
+    if isinstance(steps, PackedSteps):
+        return cast("tuple[Step, ...]", steps.changed(change))
+    return tuple(map(change, steps))
