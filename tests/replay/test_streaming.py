@@ -73,6 +73,14 @@ def test_the_report_is_the_same(recording, plays, change, verdict):
     assert {**report, "traceback": ""} == {**whole, "traceback": ""}
 
 
+def test_it_counts_the_steps_as_they_are_played(recording):
+    build, seen = recording.edited("def at(n):\n    pass", "def at(n):\n    n % 1000 or sum(range(10_000_000))"), []
+    streamed(fixtures.encode(recording.fixture)[1], build, progress=lambda *counts: seen.append(counts))
+    total = len(recording.fixture.steps)
+    assert seen == sorted(seen) and {of for _, of in seen} == {total}
+    assert any(0 < done < total for done, _ in seen)
+
+
 def test_a_slow_reader_is_no_hang_of_the_builds(recording, plays):
     def slowly():
         for seq, record in enumerate(recording.fixture.all_records()):

@@ -61,29 +61,33 @@ class Trace:
         return [(index, played.failures) for index, played in enumerate(self.played, PROLOGUE) if played.failures]
 
     def continued(self, events: Iterable[bytes]) -> "Trace":
-        """A copy, with more events, which may come in pieces of any size. Raises WireError."""
+        """A copy, with more events."""
         trace = replace(self, played=[*self.played], blocked=[*self.blocked], omissions=[*self.omissions])
         trace.borrowed = [*self.borrowed]
-        step, marks = trace._copy_step(len(trace.played) - 1), None
+        trace.extend(events)
+        return trace
+
+    def extend(self, events: Iterable[bytes]) -> None:
+        """Adds events, which may come in pieces of any size. Raises WireError."""
+        step, marks = self._copy_step(len(self.played) - 1), None
         try:
             for event in fast_wire.decode_pieces(events):
-                if trace.stopped:
+                if self.stopped:
                     break
                 if type(event) is Output:
                     step.effects.append(event)
                 elif type(event) is Call:
-                    trace._take_record(event)
+                    self._take_record(event)
                 elif event[0] in _STEP_ENDS:
                     if marks is not None:
                         step.logged, step.cpu_seconds = event[1] > marks[1], event[2] - marks[2]
-                    marks, trace.finished = event, event[0] == wire.FINISHED
-                    trace.played.append(step := Played())
+                    marks, self.finished = event, event[0] == wire.FINISHED
+                    self.played.append(step := Played())
                 else:
-                    trace._take(event)
-                    step = trace.played[-1]
+                    self._take(event)
+                    step = self.played[-1]
         except (TypeError, LookupError) as error:
             raise wire.WireError("a malformed event") from error
-        return trace
 
     def _copy_step(self, position: int) -> Played:
         """Copies a step before it is changed, since the trace that this one continues shares its steps."""

@@ -62,7 +62,7 @@ def replay(
         with HostClient(opening, build, hang_after) as host:
             if require_recorded_build:
                 _require_recorded(opening, host)
-            whole = host.read_rest(fixture) if isinstance(fixture, Reading) else fixture
+            whole = host.read_rest(fixture, progress) if isinstance(fixture, Reading) else fixture
             execution = execute(whole, host, rules or Rules(), runs, progress)
     except BuildDidNotStart:
         if isinstance(fixture, Reading):  # if the fixture will not do, then mending the build is of no use

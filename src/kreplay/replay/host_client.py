@@ -6,6 +6,7 @@ steps by forking, and `resume_points.py` does so for a build that cannot be fork
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -147,11 +148,11 @@ class HostClient:
         versions += [(name, version, here.packages.get(name, "none")) for name, version in fixture.code.packages]
         return [f"{name} {then} → {now}" for name, then, now in versions if then and then != now]
 
-    def read_rest(self, reading: Reading) -> Fixture:
+    def read_rest(self, reading: Reading, progress: Callable[[int, int], None]) -> Fixture:
         """For a host that was made with `reading.opening`. Returns the whole fixture, which is the host's from now on.
 
         A long fixture is played while it is read, on another core. The next call must be `play`, of that fixture and
-        with no options, which then only waits for the end.
+        with no options, which then only waits for the end, and tells `progress` how many steps have begun.
         """
         steps, feed = reading.take(STEPS_SEARCHED), self._connection.feed
         # Where the build's memory may decide the verdict, steps that come and go must not blur it.
@@ -159,7 +160,7 @@ class HostClient:
         if len(steps) == STEPS_SEARCHED and feed is not None and not is_about_memory:
             self._greet()
             plan = self._checkpoints.rest_of(replace(reading.opening, steps=tuple(steps)), self.caps.as_plan())
-            self._streamed = StreamedPlay(self._connection, feed, plan)
+            self._streamed = StreamedPlay(self._connection, feed, plan, progress)
             self._streamed.feed(reading)
         self._fixture = reading.whole()
         require_no_gap(self._fixture)

@@ -6,7 +6,8 @@
 import os
 import select
 import socket
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,11 +88,13 @@ class HostConnection:
 
     def trace_of(self, plan: Plan, answer: Answer, before: Trace) -> Trace:
         """`before` is the trace up to where the answer's events begin."""
-        return self.ended(self.continued(before, [answer.events]), plan, answer)
+        with self.decoding_events():
+            return self.ended(before.continued([answer.events]), plan, answer)
 
-    def continued(self, before: Trace, events: Iterable[bytes]) -> Trace:
+    @contextmanager
+    def decoding_events(self) -> Iterator[None]:
         try:
-            return before.continued(events)
+            yield
         except wire.WireError as error:
             raise self.error(f"it sent a malformed message ({error})") from None
 

@@ -5,7 +5,7 @@ machine; any later play has the steps at hand.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 from kreplay.model import limits
@@ -21,9 +21,12 @@ _LOOK_SECONDS = 0.005
 
 
 class StreamedPlay:
-    def __init__(self, connection: HostConnection, feed: IO[bytes], first_steps: Plan) -> None:
+    def __init__(
+        self, connection: HostConnection, feed: IO[bytes], first_steps: Plan, progress: Callable[[int, int], None]
+    ) -> None:
         """Starts the play. None of the build's code may have run yet, since it could replace the file of events."""
-        self._connection, self._feed = connection, feed
+        self._connection, self._feed, self._progress = connection, feed, progress
+        self._trace, self._step_count = Trace(), len(first_steps.steps)
         self._plan = first_steps._replace(more_steps=feed.fileno())
         self._answer: Answer | None = None
         flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -33,18 +36,21 @@ class StreamedPlay:
     def feed(self, reading: Reading) -> None:
         while steps := reading.take(_FED_TOGETHER):
             step_feed.append(self._feed, [step.for_host for step in steps])
+            self._step_count += len(steps)
         step_feed.append(self._feed, [])
 
     def trace(self) -> Trace:
         """Blocks until the play is over."""
-        trace = self._connection.continued(Trace(), self._pieces())
-        return self._connection.ended(trace, self._plan, self._answer or self._connection.answer())
+        with self._connection.decoding_events():
+            self._trace.extend(self._pieces())
+        return self._connection.ended(self._trace, self._plan, self._answer or self._connection.answer())
 
     def _pieces(self) -> Iterator[bytes]:
         position = 0
         while not self._connection.has_answered(_LOOK_SECONDS):
             yield (piece := buffered_since(self._events, position, limits.MIB))
             position += len(piece)
+            self._progress(min(self._trace.last_step + 1, self._step_count), self._step_count)
         self._answer = self._connection.answer()
         yield self._answer.events[position:]
 
