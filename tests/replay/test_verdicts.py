@@ -4,8 +4,10 @@ import base64
 import dataclasses
 import json
 import shlex
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from support.lab import KREPLAY, PRELUDE
@@ -194,8 +196,13 @@ def test_a_pass_says_that_a_failing_batchs_outputs_were_not_compared(lab):
     assert "`kreplay diff` compares them" in report["notes"][0]
 
 
-def test_sigterm_stops_the_build_and_removes_its_folder(lab, recording):
+@pytest.mark.parametrize(("number", "times"), [(signal.SIGTERM, 1), (signal.SIGTERM, 200), (signal.SIGINT, 200)])
+def test_a_signal_stops_the_build_and_removes_its_folder(lab, recording, number, times):
     build = recording.edited("def fee(event):", "def fee(event):\n    print('stuck')\n    while True: pass")
     command = lab.start("replay", *KREPLAY, "replay", lab.incidents()[0]["uri"], "--build", build.folder)
     wait_for("the build", lambda: any("stuck" in log.read_text() for log in lab.folder.glob("kreplay-host-*/log")))
-    assert (command.stop(), [*lab.folder.glob("kreplay-host-*")], command.log.count("Traceback")) == (143, [], 0)
+    for _ in range(times):
+        command.popen.send_signal(number)
+        time.sleep(0.001)
+    assert command.wait() in (128 + number, -number)  # a late signal meets an interpreter that has no handlers left
+    assert ([*lab.folder.glob("kreplay-host-*")], command.log.count("Traceback")) == ([], 0)

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+import time
 import traceback
 from importlib import import_module
 from typing import NoReturn
@@ -20,6 +21,7 @@ from kreplay.model.payloads import printable
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SHOW_TRACEBACK = "KREPLAY_TRACEBACK"
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+_CLEAN_UP_SECONDS = 2  # a second signal within this time is ignored, so that it does not leave a build behind
 _RUN_BUILDS = ("replay", "show", "shrink", "diff", "shadow", "library")
 
 # Each command is the module of that name in this package, imported only when it runs.
@@ -113,11 +115,16 @@ class _Signalled(KeyboardInterrupt):
 
 
 def _interrupt_on_signals() -> None:
-    def interrupt(number: int, _frame: object) -> NoReturn:
-        raise _Signalled(128 + number)  # the exit status
+    cleaning_up_until = 0.0
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores SIGHUP
+    def interrupt(number: int, _frame: object) -> None:
+        nonlocal cleaning_up_until
+        if time.monotonic() >= cleaning_up_until:
+            cleaning_up_until = time.monotonic() + _CLEAN_UP_SECONDS
+            raise _Signalled(128 + number)  # the exit status
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under `nohup`
             signal.signal(number, interrupt)
 
 
