@@ -92,7 +92,13 @@ def test_the_service_may_be_left_out_while_there_is_only_one(archive, tmp_path, 
     assert "in:0:3" in run("--service", "billing")
 
 
-@pytest.mark.parametrize("asked", [{}, {"offset": "in:0"}, {"offset": "in:0:-1"}, {"output": "id"}, {"until": "noon"}])
+@pytest.mark.parametrize(
+    "asked",
+    [
+        *({}, {"offset": "in:0"}, {"offset": "in:0:-1"}, {"until": "noon"}),
+        *({"output": text} for text in ("id", "=3", "a[=3", "a]=3", "a[[0]]=3", "a[].b=3")),
+    ],
+)
 def test_a_bad_question_is_refused(asked):
     with pytest.raises(UsageError):
         query(**asked)

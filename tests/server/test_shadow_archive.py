@@ -154,6 +154,14 @@ def test_run_archives_by_itself_and_the_recorded_build_is_not_blamed_for_what_wa
     assert (report["verdict"], report["messages"], unjudged(report)) == ("incomplete", 2, {"not_reproduced": 2})
 
 
+def test_run_says_when_an_archive_has_a_size_and_no_duration(lab):
+    def said(*options):
+        return lab.kreplay("run", "--store", lab.store.url, *options, "--", "true").stderr
+
+    assert "the archive stays off" in said("--archive-size", "1GiB")
+    assert "the archive stays off" not in said() + said("--archive-size", "1GiB", "--archive", "1h")
+
+
 def test_handlers_that_run_behind_the_polls_are_compared_by_key(lab):
     body = """
         import queue, threading

@@ -12,11 +12,13 @@ from kreplay.sidecar.archive.settings import ArchiveSettings
 from kreplay.storage.archive import index
 from kreplay.storage.store.objects import Store
 
+_DEFAULT_SIZE = f"{limits.ARCHIVE_BYTES // 1024**3}GiB"
+
 options = together(
     option("--archive", metavar="DURATION", help="Also keep healthy traffic in the store this long: 90m, 24h, 7d."),
     option(
         "--archive-size",
-        default=f"{limits.ARCHIVE_BYTES // 1024**3}GiB",
+        default=_DEFAULT_SIZE,
         metavar="SIZE",
         help="The most that one service's archive may take. The oldest goes first.",
     ),
@@ -65,6 +67,8 @@ def store_option(store: str) -> str:
 def settings_from(archive: str | None, archive_size: str, archive_sample: float) -> ArchiveSettings | None:
     """None when the archive is off."""
     if not archive:
+        if (archive_size, archive_sample) != (_DEFAULT_SIZE, 1):
+            click.echo("kreplay: the archive stays off, since it has no duration. Add --archive 24h.", err=True)
         return None
     seconds, size = amounts.duration(archive, "--archive"), amounts.size(archive_size, "--archive-size")
     if not seconds or not size:

@@ -27,6 +27,7 @@ from kreplay.storage.store.objects import Store, in_parallel
 
 _AS_IN_REPORTS = re.compile(r"\[([0-9]+)\](?:@|\s*offset)", re.IGNORECASE)  # payments[3]@182, or payments[3] offset 182
 _PLACE = re.compile(r"\s*([^\s:]{1,249})\s*:\s*([0-9]{1,9})\s*:\s*([0-9]{1,18})\s*")
+_FIELD = re.compile(r"(?:[^\[\]]|\[[^\[\]]+\])+")
 _PLAIN_WORD = re.compile(r"[\w-]+", re.ASCII)
 _TABLES_AT_ONCE = 8
 
@@ -53,7 +54,7 @@ class Query(msgspec.Struct, frozen=True):
             )
         name, sign, value = output.partition("=")
         field = tuple(filter(None, re.split(r"[.\[\]]", name.strip().removeprefix("$"))))
-        if output and not (sign and field):
+        if output and not (sign and field and _FIELD.fullmatch(name)):
             raise UsageError("--output takes FIELD=VALUE", "Write, for example, order.id=A-17 or 'lines[*].cents=995'.")
         keys = [text.encode_exactly(key)] if key else []
         if re.fullmatch(r"0x([0-9a-fA-F]{2})+", key):
