@@ -26,12 +26,14 @@ _FIELD_NAME = re.compile(r"[A-Za-z_$@#][A-Za-z0-9_.-]*")
 _FORM = re.compile(r"[\w.%\[\]-]+=[^&=\s]*(?:&[\w.%\[\]-]+=[^&=\s]*)*")
 _PARAMETER = re.compile(r"([^&=]+)=([^&]*)")
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){3,}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_SHORT_KEY_BYTES = 200
 
 
 class Payloads:
     def __init__(self, rules: RedactionRules, formats: Formats, visitor: Visitor) -> None:
         self._rules, self._formats, self.visitor = rules, formats, visitor
         self.inside = lru_cache(maxsize=65_536)(self._inside)
+        self._short_key = lru_cache(maxsize=4_096)(self._key)
         self.used: set[str] = set()  # the field rules that matched something
         self.header_names: set[str] = set()
         self.unread: set[str] = set()  # the scopes in which a payload had to be replaced whole
@@ -46,6 +48,13 @@ class Payloads:
     def header(self, name: str, location: Location) -> Location:
         self.header_names.add(name)
         return location.covered() if self._rules.covers_header(name) else self.inside(location, name)
+
+    def key(self, key: bytes | None, location: Location) -> bytes | None:
+        """A message's key. Keys repeat, and a plain one is tried against every format, so short ones are remembered."""
+        return (self._short_key if key and len(key) <= _SHORT_KEY_BYTES else self._key)(key, location)
+
+    def _key(self, key: bytes | None, location: Location) -> bytes | None:
+        return self.payload(key, location, {}, strict=False)
 
     def payload(self, payload: bytes | None, location: Location, headers: Headers, strict: bool = True) -> bytes | None:
         """With `strict`, a payload is replaced whole if a field rule applies here but its fields have no names."""

@@ -62,7 +62,7 @@ class Traversal:
         return record
 
     def _message(self, item: _WithPayload) -> _WithPayload:
-        rules, topic, payload = self._rules, item.topic or "", self.payloads.payload
+        rules, topic, payloads = self._rules, item.topic or "", self.payloads
         location = Location(topic, from_service=isinstance(item, Output))
         self.topics.add(topic)
         if rules.omits(topic):
@@ -74,8 +74,8 @@ class Traversal:
             location = location.covered(Cover.UNREADABLE)
         elif rules.covers_topic(topic):
             location = location.covered()
-        key = payload(item.key, location.covered() if rules.covers_key(topic) else location, {}, strict=False)
-        value = payload(item.value, location, {header.name: header.value for header in item.headers or ()})
+        key = payloads.key(item.key, location.covered() if rules.covers_key(topic) else location)
+        value = payloads.payload(item.value, location, {header.name: header.value for header in item.headers or ()})
         headers = item.headers and tuple(self._header(header, location) for header in item.headers)
         return structs.replace(item, key=key, value=value, headers=headers)
 
