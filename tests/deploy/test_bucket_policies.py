@@ -95,7 +95,7 @@ def record(lab, store, build, notices, archive):
     incidents.list_incidents(store)  # as it does for the next failure
 
 
-def test_each_part_needs_its_policy_and_nothing_more(lab, stores, monkeypatch):
+def test_each_part_needs_its_policy_and_nothing_more(lab, stores):
     receiver, build, service = Receiver(lab), lab.build(PAYMENTS), "tiny-True"
     notices = NoticeSettings(partial(Webhook, receiver.url))
     record(lab, stores["sidecar"], build, notices, None)
@@ -126,7 +126,6 @@ def test_each_part_needs_its_policy_and_nothing_more(lab, stores, monkeypatch):
     shadow, settings = stores["shadow"], tasks.Settings(0, math.inf)
     live = BuildRegistry(JobStore(shadow), {}, use_advertised=True).look_up("live")
     job = group.Job(settings=settings, candidate=FrozenBuild(live.name, live.digest), baseline=None)
-    monkeypatch.setattr(group, "_POLL_SECONDS", 0.01)
     on_workers = partial(group.on_workers, shadow, Workers(), service, job, 60)
     report = reports.run(shadow, reports.Request(service, "live", None, settings, False), on_workers)
     assert report["outputs"]["compared"] == 3

@@ -28,7 +28,7 @@ from kreplay.storage.store.best_effort import REWRITE_SECONDS, BestEffort
 from kreplay.storage.store.objects import Listed, Store, in_parallel
 
 TOPIC = "kreplay.shadows"
-_POLL_SECONDS = 1.0
+_POLL_SECONDS_LEAST, _POLL_SECONDS_MOST = 0.1, 1.0
 _JOB, _TASK, _ANSWER, _PROGRESS = "job.shadow", ".task.shadow", ".answer.shadow", ".progress.shadow"
 
 
@@ -96,9 +96,10 @@ def on_workers(
 def _collect(store: Store, folder: str, count: int, wait_seconds: float) -> Iterator[Tally]:
     waiting = {f"{folder}answers/{number}{_ANSWER}" for number in range(count)}
     last_listing: list[Listed] = []
-    changed_at = time.monotonic()
+    began = changed_at = time.monotonic()
     while waiting:
-        time.sleep(_POLL_SECONDS)
+        # The last wait delays the report, so it stays near a hundredth of the time so far.
+        time.sleep(min(max((time.monotonic() - began) / 100, _POLL_SECONDS_LEAST), _POLL_SECONDS_MOST))
         listing = store.listing(f"{folder}answers/")
         if listing != last_listing:
             last_listing, changed_at = listing, time.monotonic()
