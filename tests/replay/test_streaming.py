@@ -74,7 +74,8 @@ def test_the_report_is_the_same(recording, plays, change, verdict):
 
 
 def test_it_counts_the_steps_as_they_are_played(recording):
-    build, seen = recording.edited("def at(n):\n    pass", "def at(n):\n    n % 1000 or sum(range(10_000_000))"), []
+    slow_at_the_end = f"def at(n):\n    n == {COUNT - 1} and sum(range(100_000_000))"
+    build, seen = recording.edited("def at(n):\n    pass", slow_at_the_end), []
     streamed(fixtures.encode(recording.fixture)[1], build, progress=lambda *counts: seen.append(counts))
     total = len(recording.fixture.steps)
     assert seen == sorted(seen) and {of for _, of in seen} == {total}

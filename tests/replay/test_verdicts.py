@@ -199,7 +199,8 @@ def test_a_pass_says_that_a_failing_batchs_outputs_were_not_compared(lab):
 @pytest.mark.parametrize(("number", "times"), [(signal.SIGTERM, 1), (signal.SIGTERM, 200), (signal.SIGINT, 200)])
 def test_a_signal_stops_the_build_and_removes_its_folder(lab, recording, number, times):
     build = recording.edited("def fee(event):", "def fee(event):\n    print('stuck')\n    while True: pass")
-    command = lab.start("replay", *KREPLAY, "replay", lab.incidents()[0]["uri"], "--build", build.folder)
+    words = "replay", lab.incidents()[0]["uri"], "--build", build.folder
+    command = lab.start("replay", "env", "--default-signal", *KREPLAY, *words)  # a background job ignores SIGINT
     wait_for("the build", lambda: any("stuck" in log.read_text() for log in lab.folder.glob("kreplay-host-*/log")))
     for _ in range(times):
         command.popen.send_signal(number)
