@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import time
+from dataclasses import replace
 from datetime import datetime
 
 import msgspec
+from support.daemons import start_worker
 from support.lab import KREPLAY, Lab
 from support.servers import wait_for
 
@@ -23,6 +25,9 @@ from benchmarks.rig import (
     peak_mib,
 )
 from benchmarks.sidecar import FIREHOSE, RELAY, SECONDS
+from kreplay.model.triggers import RESULTS_TOPIC, TRIGGERS_TOPIC
+from kreplay.replay.builds import Build
+from kreplay.server.shadow import group
 from kreplay.storage.archive import coverage, messages
 from kreplay.storage.archive import index as indexes
 
@@ -93,21 +98,29 @@ def _peak_through_an_incident(lab: Lab, sidecar: Sidecar, what: str) -> Figure:
     return Figure(f"the sidecar's peak, cutting {what}", f"{peak} MiB", f"under {_MEMORY_MIB} MiB", peak < _MEMORY_MIB)
 
 
-def window_memory() -> Figures:
+def _archiving_sidecar(lab: Lab, redacted: bool) -> Sidecar:
+    rules = lab.folder / "rules.toml"
+    rules.write_text('fields = ["account"]')
+    options = ("--redact", rules) if redacted else ()
+    return Sidecar(lab, "--archive", "1h", *options, env={"KREPLAY_REDACTION_KEY": "a key for the benchmarks"})
+
+
+def window_memory(redacted: bool = False) -> Figures:
     for size, count, window in ((20_000, 2_000, 1_000), (250, 48_000, 43_000)):
         with laboratory() as lab:
-            sidecar, batch = Sidecar(lab, "--archive", "1h"), 2_000_000 // size
+            sidecar, batch = _archiving_sidecar(lab, redacted), 2_000_000 // size
             lab.run(lab.build(RELAY), "--window", window, "--snapshot-share", 1)
             for _ in range(count // batch):
-                _feed(lab, sidecar, [os.urandom(size // 2).hex() for _ in range(batch)])
+                notes = (os.urandom(size // 2 - 17).hex() for _ in range(batch))
+                _feed(lab, sidecar, [{"account": f"user-{100 + n % 900}", "note": it} for n, it in enumerate(notes)])
             time.sleep(2)  # until the gauge has caught up
             what = f"{sidecar.metric('window_bytes') / 2**20:.0f} MiB of {size:,}-byte messages"
             yield _peak_through_an_incident(lab, sidecar, what)
 
 
-def state_memory() -> Figures:
+def state_memory(redacted: bool = False) -> Figures:
     with laboratory() as lab:
-        sidecar = Sidecar(lab, "--archive", "1h")
+        sidecar = _archiving_sidecar(lab, redacted)
         lab.run(lab.build(LARGE_STATE), "--window", 4, "--snapshot-share", 1)
         _feed(lab, sidecar, [1, 2, 3, 4])
         wait_for("a snapshot", lambda: sidecar.metric("snapshots_total"), 120)
@@ -115,6 +128,29 @@ def state_memory() -> Figures:
         figure = _peak_through_an_incident(lab, sidecar, "300,000 entries of state")
         assert "account-299999" in lab.fixture().snapshot.state_json
         yield figure
+
+
+def _archive_payments(lab: Lab, sidecar: Sidecar, count: int) -> Build:
+    build = lab.build(PAYMENTS)
+    service = lab.run(build)
+    for first in range(0, count, _BATCH):
+        payments = ({"n": n, "account": f"a{n % 200}", "amount": 1 + n % 97} for n in range(first, first + _BATCH))
+        _feed(lab, sidecar, [({"key": it["account"], "value": it},) for it in payments])
+    service.stop()
+    wait_for("every segment", lambda: sidecar.metric("archived_messages_total") == count, 300)
+    return build
+
+
+def redacted_archive() -> Figures:
+    for figure in (*window_memory(redacted=True), *state_memory(redacted=True)):
+        yield replace(figure, what=f"with redaction, {figure.what}")
+    with laboratory() as lab:
+        sidecar, count = _archiving_sidecar(lab, redacted=True), 50_000
+        before = cpu_seconds(sidecar.process)
+        _archive_payments(lab, sidecar, count)
+        rate = count / (cpu_seconds(sidecar.process) - before)
+        what = "archiving small payments with redaction"
+        yield Figure(what, f"{rate:,.0f} messages a second of CPU", "20,000", rate >= 20_000)
 
 
 def finding() -> Figures:
@@ -150,12 +186,8 @@ def finding() -> Figures:
 def shadowing() -> Figures:
     count = 200_000
     with laboratory() as lab:
-        sidecar, build = Sidecar(lab, "--archive", "1h"), lab.build(PAYMENTS)
-        service = lab.run(build)
-        for first in range(0, count, _BATCH):
-            payments = ({"n": n, "account": f"a{n % 200}", "amount": 1 + n % 97} for n in range(first, first + _BATCH))
-            _feed(lab, sidecar, [({"key": it["account"], "value": it},) for it in payments])
-        service.stop()
+        sidecar = Sidecar(lab, "--archive", "1h")
+        build = _archive_payments(lab, sidecar, count)
         sidecar.process.stop()
         size = sum(listed.size for listed in lab.store.listing("")) / count
         yield Figure("the store, for small payments", f"{size:.0f} bytes a message", "at most 120", size <= 120)
@@ -186,4 +218,27 @@ def shadowing() -> Figures:
         yield Figure(f"{traffic:.1f} times the traffic", measured, "at most 1.1× in proportion, the same memory", met)
 
 
-BENCHMARKS = archiving, window_memory, state_memory, finding, shadowing
+def shadow_workers() -> Figures:
+    """Each worker has a core of its own, as it would have a pod. The command and the broker share those cores."""
+    with laboratory() as lab:
+        for topic in (TRIGGERS_TOPIC, RESULTS_TOPIC, group.TOPIC):
+            lab.broker.create_topic(topic, 2)
+        sidecar = Sidecar(lab, "--archive", "1h")
+        build = _archive_payments(lab, sidecar, 200_000)
+        sidecar.process.stop()
+        words = "shadow", "--since", "1h", "--bootstrap", lab.broker.address, "--build", "live"
+        best = []
+        for core in sorted(os.sched_getaffinity(0))[:2]:
+            with on_one_core(core):
+                start_worker(lab, build)
+            wait_for("the worker's build", lambda: lab.store.keys("builds/"))
+            runs = [_run(lab, *words) for _ in range(4)]  # the first also waits for the group to form
+            for _, _, report in runs:
+                assert (report.get("verdict"), report.get("messages")) == ("ok", 200_000), report
+            best.append(min(seconds for seconds, _, _ in runs))
+        one, two = best
+        measured = f"{one / two:.2f}× ({two:.1f} s against {one:.1f} s)"
+        yield Figure("`shadow` on two workers against one", measured, "at least 1.8×", one / two >= 1.8)
+
+
+BENCHMARKS = archiving, window_memory, state_memory, redacted_archive, finding, shadowing, shadow_workers

@@ -64,10 +64,10 @@ def seconds(action: Callable[[], object], times: int = 7) -> float:
 
 
 @contextmanager
-def on_one_core() -> Iterator[None]:
+def on_one_core(core: int | None = None) -> Iterator[None]:
     """Also for the processes that are started meanwhile."""
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
+    os.sched_setaffinity(0, {min(cores) if core is None else core})
     try:
         yield
     finally:
