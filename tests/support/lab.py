@@ -164,13 +164,21 @@ class Lab(ExitStack):
         return f"{self.name}.{name}"
 
     def feed(self, items, boom=True):
-        """Bytes are a value, a tuple is `(keywords for produce,)`, and anything else is JSON."""
-        producer = Producer({"bootstrap.servers": self.broker.address, "message.max.bytes": 20_000_000})
-        for item in [*items, *([BOOM] if boom else [])]:
+        """Bytes are a value, a tuple is `(keywords for produce,)`, and anything else is JSON.
+
+        A partition's items go in as few record batches as they fit. The mock cluster serves one batch a fetch, so the
+        batches decide what each of a service's polls returns, and must not depend on the machine's load.
+        """
+        settings = {"bootstrap.servers": self.broker.address, "message.max.bytes": 20_000_000, "linger.ms": 60_000}
+        producer, known = Producer(settings), set()
+        for item in itertools.chain(items, [BOOM] if boom else []):
             fields = item[0] if isinstance(item, tuple) else {"value": item}
             if not isinstance(fields.get("value"), bytes | None):
                 fields = {**fields, "value": json.dumps(fields["value"])}
-            producer.produce(**{"topic": self.into, "partition": 0, **fields})
+            fields = {"topic": self.into, "partition": 0, **fields}
+            if fields["topic"] not in known:  # until then messages wait apart, and reach their partition one by one
+                known.update(producer.list_topics(fields["topic"], 30).topics)
+            producer.produce(**fields)
         assert producer.flush(30) == 0
 
     def read(self, topic):

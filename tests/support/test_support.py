@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 from msgspec.structs import replace
 
 from support import witness
@@ -25,6 +27,22 @@ def test_the_broker_contradicts_a_wrong_replay(lab):
     ):
         with pytest.raises(AssertionError, match="the broker"):
             recording.check_against_broker(wrong)
+
+
+def test_a_slow_feed_still_arrives_in_one_fetch(own_broker_lab):
+    def slowly():
+        for number in range(3):
+            yield number
+            time.sleep(0.05)
+
+    lab = own_broker_lab
+    lab.feed(slowly())
+    # With its queue this short, the consumer fetches again only after a poll and a long pause.
+    settings = {"queued.min.messages": 1, "fetch.queue.backoff.ms": 60_000}
+    consumer = Consumer({"bootstrap.servers": lab.broker.address, "group.id": "one-fetch", **settings})
+    consumer.assign([TopicPartition(lab.into, 0, 0)])
+    assert [message.offset() for message in consumer.consume(4, 10)] == [0, 1, 2, 3]
+    consumer.close()
 
 
 @pytest.mark.parametrize(
