@@ -24,7 +24,12 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A port that the kernel gives to no other test for a minute, since a closed connection lingers on it.
+
+    A server can still listen there if it sets SO_REUSEADDR, as all of ours do.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()  # the side that closes first is the one that lingers
         return listener.getsockname()[1]
 
 
