@@ -28,6 +28,7 @@ from kreplay.server.shadow import group, tasks
 from kreplay.server.shadow.tally import Tally
 from kreplay.sidecar.main import Sidecar
 from kreplay.storage.store import catalog, incidents
+from kreplay.storage.store.best_effort import BestEffort
 from kreplay.storage.store.objects import Store, in_parallel
 
 REFUSED = 403, {}, b""  # obstore does not retry it, so each one reaches kreplay
@@ -71,6 +72,19 @@ def test_an_honest_fix_gets_its_verdict_and_meets_no_limit(shared, store, proxy)
     assert runner.job_store.result(job.id)["verdict"] == "fixed"
     assert any(path.endswith("evidence.json") for path in proxy.written)
     assert not [path for path in proxy.throttled if path.endswith(("evidence.json", "lease.json"))]
+
+
+def test_progress_is_not_written_while_another_thread_writes_it():
+    writes, written = BestEffort(60), []
+
+    def write_slowly():
+        other = threading.Thread(target=writes.run_if_due, args=(lambda: written.append("second"),))
+        other.start()
+        other.join()
+        written.append("first")
+
+    writes.run_if_due(write_slowly)
+    assert written == ["first"]
 
 
 def test_a_job_can_do_without_its_progress_and_its_lease(shared, store, proxy):

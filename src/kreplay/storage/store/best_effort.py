@@ -1,6 +1,7 @@
 """Store requests that long work repeats and can do without, such as a report of its progress."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,12 +15,17 @@ _MOST_SHARE = 0.2  # of the work's time, however slow the store is
 class BestEffort:
     def __init__(self, every_seconds: float) -> None:
         self._every_seconds, self._due = every_seconds, -math.inf
+        self._lock = threading.Lock()
 
     def run_if_due(self, request: Callable[[], object]) -> None:
-        """Skips the request if the last one was too recent, and ignores a failure of the store."""
-        if (began := time.monotonic()) < self._due:
-            return
-        with suppress(StoreUnreachable):
-            request()
-        ended = time.monotonic()
-        self._due = ended + max(self._every_seconds, (ended - began) * (1 / _MOST_SHARE - 1))
+        """Skips the request if the last one was too recent or is still under way. Ignores a failure of the store."""
+        with self._lock:
+            if (began := time.monotonic()) < self._due:
+                return
+            self._due = math.inf
+        try:
+            with suppress(StoreUnreachable):
+                request()
+        finally:
+            ended = time.monotonic()
+            self._due = ended + max(self._every_seconds, (ended - began) * (1 / _MOST_SHARE - 1))
