@@ -53,8 +53,11 @@ GROUP = {**SERVERS, "group.id": IN, "auto.offset.reset": "earliest", "fetch.wait
 PRELUDE = (
     CLIENT_PRELUDE
     + """
+import atexit
+
 consumer, producer = Consumer(GROUP), Producer({**SERVERS, "linger.ms": 0})
 consumer.subscribe([IN])
+atexit.register(producer.flush, 5)  # or else a crash would leave it to chance which outputs reach the broker
 
 def messages():
     while True:

@@ -261,6 +261,7 @@ def test_serializing_clients_are_recorded_as_bytes(lab):
             if (m := consumer.poll(0.1)) is not None:
                 typed.produce(OUT, m.key(), m.value() / 2, on_delivery=lambda error, sent: out(sent.offset()))
                 typed.flush()
+                producer.flush()
         """,
         [({"key": "é", "value": 3},), 4, b"{"],
         prelude=OWN_CLIENTS,
