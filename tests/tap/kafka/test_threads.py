@@ -63,6 +63,7 @@ BEHIND = {
         def work():
             while True:
                 handle(jobs.get(), producer)
+                jobs.task_done()
 
         threading.Thread(target=work).start()
         while True:
@@ -90,7 +91,20 @@ BEHIND = {
 }
 PAUSING = """
                 if m.offset() % 3 == 2:
+                    jobs.join()
                     time.sleep(0.08)
+"""
+ASSIGNED = """
+        def assigned(topic):
+            consumer = Consumer(GROUP)
+            consumer.assign([TopicPartition(topic, 0, 0)])
+            return consumer
+
+        def work(consumer):
+            while True:
+                handle(consumer.poll(0.05), producer)
+
+        producer, first = Producer(SERVERS), assigned(OTHER)
 """
 
 
@@ -120,6 +134,33 @@ def test_handlers_in_another_thread_than_the_polls(lab, name):
 
 def test_a_snapshot_waits_for_a_worker_to_finish_its_message(lab):
     recording = record(lab, BEHIND["a queue"].replace("jobs.put(m)", "jobs.put(m); time.sleep(0.015)") + PAUSING, 8)
+    assert recording.fixture.start == "snapshot"
+    assert recording.check(outputs=10)["omissions"] == []
+
+
+def test_a_snapshot_waits_for_the_handler_of_another_assigned_consumer(lab):
+    body = """
+        threading.Thread(target=work, args=(first,), daemon=True).start()
+        second = assigned(IN)
+        while True:
+            if (m := second.poll(0.05)) is not None:
+                threading.Event().wait(0.12)  # the other consumer polls meanwhile, and may find a snapshot due
+                handle(m, producer)
+    """
+    recording = lab.record(ASSIGNED + body, range(15), "--window", 6, prelude=SHARED, env={"OTHER": lab.topic("other")})
+    assert recording.fixture.start == "snapshot"
+    assert recording.check(outputs=10)["omissions"] == []
+
+
+def test_a_consumer_that_only_loaded_a_table_is_no_work_in_progress(lab):
+    body = """
+        from concurrent.futures import ThreadPoolExecutor
+
+        while (m := first.poll(0.05)) is None or m.offset() < 5:
+            pass
+        ThreadPoolExecutor().submit(work, assigned(IN)).result()
+    """
+    recording = record(lab, ASSIGNED + body, 8)
     assert recording.fixture.start == "snapshot"
     assert recording.check(outputs=10)["omissions"] == []
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Protocol
 
 from ..core import limits, procfs, real, ring, settings
-from ..core.consumers import POLLING, ConsumerState
+from ..core.consumers import POLLING, TICK_SECONDS, ConsumerState
 
 if TYPE_CHECKING:
     import signal
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 else:  # gevent and eventlet patch `signal`, but not this
     import _signal as signal
 
-_TICK_SECONDS = 0.1
 _TICKS_PER_FLUSH = 5
 _SNAPSHOTS_PER_WINDOW = 8  # when a window is limited by its bytes or empty polls
 
@@ -70,7 +69,7 @@ class MonitorThread:
             (self._tend_snapshots, guard("snapshots")),
         )
         while True:
-            real.sleep(_TICK_SECONDS)
+            real.sleep(TICK_SECONDS)
             if fields[ring.ENDED]:
                 return
             fields[ring.PULSE] += 1
@@ -117,7 +116,7 @@ class MonitorThread:
         expected_to_poll = subscribed or sorted(consumers, key=lambda consumer: consumer.ticks)[:1]
         fields[ring.HANG_AFTER_MS] = int(1000 * min((consumer.hang_after for consumer in expected_to_poll), default=0))
         for consumer in expected_to_poll:
-            is_just_overdue = consumer.ticks == int(consumer.hang_after / _TICK_SECONDS) + 2
+            is_just_overdue = consumer.ticks == int(consumer.hang_after / TICK_SECONDS) + 2
             has_crashed = fields[ring.FAILED] and reporter.pending is None
             if is_just_overdue and not has_crashed and not fields[ring.STOPPING]:
                 self._report_hang(reporter, consumer)

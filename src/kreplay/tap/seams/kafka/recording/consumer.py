@@ -87,6 +87,8 @@ class RecordedConsumer(RecordedClient):
 
     def begin_poll(self) -> None:
         self.has_polled = True
+        if self.session.snapshot_points.last_polled is not self.state:
+            self.session.snapshot_points.begin_turn(self.state)
         if self.recorder.schedule.messages >= self.recorder.schedule.due:
             self.between_steps()
         self.state.ticks = POLLING
@@ -96,7 +98,7 @@ class RecordedConsumer(RecordedClient):
         if self.guard.on:
             state = self.state
             state.thread, state.context_id, state.ticks = get_ident(), self.recorder.sink.context_id(), POLLING
-            self.session.snapshot_points.between_steps(self.number)
+            self.session.snapshot_points.between_steps(state)
 
     def note_poll(self, messages: list[Message], error: BaseException | None = None) -> None:
         recorder = self.recorder

@@ -6,6 +6,7 @@ them to finish. If they never all do, it is taken anyway and names them as an om
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ....core import patching
 from ....core.build import STDLIB_FOLDER
-from ....core.consumers import POLLING, ConsumerState
+from ....core.consumers import POLLING, TICK_SECONDS, ConsumerState
 from ....core.real import RLock, get_ident
 from ....core.state.scopes import Unreadable
 from ..common import WORK_IN_PROGRESS_HOOK, named_as
@@ -35,6 +36,8 @@ class SnapshotPoints:
         self._is_vetoed = self._found_work = False
         self._workers: set[int] = set()  # threads of a pool, and threads that wait at a queue
         self._polls_waited = 0
+        self._turns = itertools.count(1)
+        self.last_polled: ConsumerState | None = None
 
     def add_consumer(self, client: int, max_poll_seconds: float, guard: Guard) -> ConsumerState:
         recorder = self._recorder
@@ -44,14 +47,20 @@ class SnapshotPoints:
                 patching.on_import("queue", self._notice_workers, self._guard)
             return recorder.add_consumer(client, max_poll_seconds, guard)
 
-    def between_steps(self, client: int) -> None:
-        recorder = self._recorder
+    def begin_turn(self, consumer: ConsumerState) -> None:
+        """Called at the start of a poll, unless this consumer is `last_polled`."""
+        self.last_polled, consumer.last_turn = consumer, next(self._turns)
+        consumer.first_turn = consumer.first_turn or consumer.last_turn
+        consumer.thread, consumer.context_id = get_ident(), self._recorder.sink.context_id()
+
+    def between_steps(self, consumer: ConsumerState) -> None:
+        recorder, client = self._recorder, consumer.client
         if not recorder.sink.polled:
             with self._start_up_lock:
                 self._guard.run(self._is_a_worker_busy)  # only to learn which threads are workers
                 recorder.between_steps(client)
         elif recorder.snapshot_is_next():
-            recorder.between_steps(client, may_snapshot=not self._guard.run(self._should_wait))
+            recorder.between_steps(client, may_snapshot=not self._guard.run(self._should_wait, consumer))
         else:
             recorder.between_steps(client)
 
@@ -59,9 +68,9 @@ class SnapshotPoints:
         if self._is_vetoed:
             self._recorder.schedule.snapshot_at(0)
 
-    def _should_wait(self) -> bool:
+    def _should_wait(self, polling: ConsumerState) -> bool:
         self._is_vetoed = any(veto() for veto in self.vetoes)
-        self._found_work = self._is_a_worker_busy() or self._is_another_consumer_busy()
+        self._found_work = self._is_a_worker_busy() or any(_is_handling(it, polling) for it in self._recorder.consumers)
         waits = self._found_work and not self._is_vetoed and self._polls_waited < _POLLS_WAITED_MOST
         self._polls_waited = self._polls_waited + 1 if waits else 0
         if self._is_vetoed:
@@ -70,11 +79,6 @@ class SnapshotPoints:
 
     def _work_in_progress(self) -> object:
         return Unreadable("the place of another thread or task in its handler") if self._found_work else None
-
-    def _is_another_consumer_busy(self) -> bool:
-        caller = self._recorder.sink.context_id()
-        others = (state for state in self._recorder.consumers if state.context_id != caller)
-        return any(state.subscribed and not state.closed and state.ticks != POLLING for state in others)
 
     def _is_a_worker_busy(self) -> bool:
         """Whether a worker thread is running the build's code, and is not waiting at a queue."""
@@ -111,3 +115,14 @@ class SnapshotPoints:
             return real_get(self, block, timeout)
 
         queue.Queue.get = named_as(get, real_get)
+
+
+def _is_handling(other: ConsumerState, polling: ConsumerState) -> bool:
+    """Whether another thread or task is handling what its consumer last polled."""
+    if other.closed or other.ticks == POLLING or other.context_id == polling.context_id:
+        return False
+    if other.subscribed:
+        return True
+    # An assigned consumer may have been used and left open, as for loading a table before the others began.
+    is_overdue = other.ticks * TICK_SECONDS > other.hang_after
+    return other.last_turn > polling.first_turn and not is_overdue and other.thread in sys._current_frames()

@@ -13,6 +13,7 @@ from ...common import REBALANCE_CALLBACKS, Function, Settings
 from ...recording.calls import record_calls
 from ...recording.consumer import RecordedConsumer, frames_below_wrapper
 from ...recording.credentials import with_unrecorded_oauth_cb
+from ...recording.session import Session
 from .. import messages
 from ..common import callbacks_in, settings_from, subscribe_arguments
 from .subclasses import make_subclass
@@ -164,13 +165,15 @@ def _with_the_real_message(original: Function, self: object, /, *arguments: obje
 
 def _make_poll(recorder: Recording, guard: Guard, cimpl: Any) -> Function:
     real_poll, poll_tag, mask = cimpl.Consumer.poll, wire.POLL, recorder.masker.headers
-    sink, schedule = recorder.sink, recorder.schedule
+    sink, schedule, points = recorder.sink, recorder.schedule, recorder.session(Session).snapshot_points
     leader_epoch: Callable[[object], int | None] = getattr(cimpl.Message, "leader_epoch", lambda _: None)  # from 2.1
 
     def poll(self: Any, timeout: Any = -1.0) -> object:
         try:
             client = self._kreplay
             state = client.state
+            if points.last_polled is not state:
+                points.begin_turn(state)
             if schedule.messages >= schedule.due:
                 client.between_steps()
             state.ticks = POLLING
