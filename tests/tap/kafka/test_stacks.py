@@ -157,7 +157,7 @@ def record_faust(lab, table, window):
     body = f"""
         import faust
 
-        app = faust.App(IN, broker="kafka://" + SERVERS["bootstrap.servers"], value_serializer="raw", web_enabled=False,
+        app = faust.App(IN, broker="kafka://" + SERVERS["bootstrap.servers"], value_serializer="raw",
                         topic_allow_declare=False, topic_disable_leader=True, topic_partitions=1,
                         broker_max_poll_records=2, datadir=os.path.join(os.environ["TMPDIR"], "data"))
         totals, results = {table}, app.topic(OUT)
@@ -168,7 +168,7 @@ def record_faust(lab, table, window):
                 totals["all"] = totals.get("all", 0) + check(value)
                 await (await results.send(value=repr((totals["all"], time.time())).encode()))
 
-        sys.argv[1:] = ["worker", "-l", "warn"]
+        sys.argv[1:] = ["worker", "-l", "warn", "--without-web"]
         app.main()
     """
     lab.broker.create_topic(f"{lab.into}-totals-changelog", 1)
