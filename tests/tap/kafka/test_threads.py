@@ -154,11 +154,9 @@ def test_a_snapshot_waits_for_the_handler_of_another_assigned_consumer(lab):
 
 def test_a_consumer_that_only_loaded_a_table_is_no_work_in_progress(lab):
     body = """
-        from concurrent.futures import ThreadPoolExecutor
-
         while (m := first.poll(0.05)) is None or m.offset() < 5:
             pass
-        ThreadPoolExecutor().submit(work, assigned(IN)).result()
+        threading.Thread(target=work, args=(assigned(IN),)).start()
     """
     recording = record(lab, ASSIGNED + body, 8)
     assert recording.fixture.start == "snapshot"
