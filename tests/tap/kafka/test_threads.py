@@ -159,7 +159,7 @@ def test_a_consumer_that_only_loaded_a_table_is_no_work_in_progress(lab):
         threading.Thread(target=work, args=(assigned(IN),)).start()
     """
     recording = record(lab, ASSIGNED + body, 8)
-    assert recording.fixture.start == "snapshot"
+    assert recording.fixture.message_count < 30, "a snapshot waited for it"
     assert recording.check(outputs=10)["omissions"] == []
 
 
