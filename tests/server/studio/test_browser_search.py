@@ -19,6 +19,9 @@ from kreplay.storage.archive import index as indexes
 
 
 def test_the_audit_log_has_deletions_and_the_service_of_a_refusal(site, page):
+    site.open(page, "/audit")
+    refusals = page.locator("tr", has_text="refused")
+    of_other_tests = [re.compile("refused")] * refusals.count()
     fixture = crash_on(site, "doomed", b"{}")
     site.api.post(f"/replays/{site.create('live', fixture=fixture)}/cancel")
     where = "--store", site.lab.store.url, "--actor", "dora"
@@ -28,7 +31,7 @@ def test_the_audit_log_has_deletions_and_the_service_of_a_refusal(site, page):
     assert site.api.as_(VIEWER).post(f"/replays/{site.create('live')}/submit").status == 403
     site.open(page, "/audit")
     expect(page.locator("tr", has_text="dora")).to_have_text(re.compile(rf"delete\s+doomed\s+fixture {fixture[:8]}"))
-    expect(page.locator("tr", has_text="refused")).to_have_text([re.compile(r"vera\s+refused\s+ledger")] * 2)
+    expect(refusals).to_have_text([re.compile(r"vera\s+refused\s+ledger")] * 2 + of_other_tests)
     looked_at(page, "audit", ".badge")
 
 

@@ -202,13 +202,13 @@ def test_a_timer_thread_fires_as_often_as_it_did(lab):
 
         def tick():
             while True:
-                time.sleep(0.25)
+                time.sleep(1.5)  # long, since replay fires it also where a pause of the machine kept it from firing
                 producer.produce(OUT, str(time.time()), "tick")
 
         threading.Thread(target=tick, daemon=True).start()
         for event in events():
             producer.produce(OUT, str(event), "event")
-            time.sleep(0.1)
+            time.sleep(0.45)
         """,
         range(9),
     )
