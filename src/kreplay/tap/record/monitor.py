@@ -1,7 +1,8 @@
 """The tap's only thread in the service. Ten times a second it does the work that the polling thread has no time for.
 
-It looks for hangs and unreported crashes, collects the snapshot's child, and shows the launcher that it is alive.
-It is a real thread even under gevent or eventlet. `threading` does not know of it, and it takes no signals.
+It looks for hangs and unreported crashes, collects the snapshot's child, loads the ring's next pages, and shows the
+launcher that it is alive. It is a real thread even under gevent or eventlet. `threading` does not know of it, and it
+takes no signals.
 """
 
 from __future__ import annotations
@@ -67,7 +68,9 @@ class MonitorThread:
             (self._look_for_hangs, guard("monitor")),
             (self._note_new_code, guard("monitor")),
             (self._tend_snapshots, guard("snapshots")),
+            (self._ring.load_ahead, guard("monitor")),
         )
+        guard("monitor").run(self._ring.load_ahead)
         while True:
             real.sleep(TICK_SECONDS)
             if fields[ring.ENDED]:
