@@ -230,7 +230,7 @@ def test_a_damaged_ring_costs_only_its_own_run(tmp_path_factory, data):
         damaged.ring.notes.put(tuple(note))
         places = st.integers(8, 700) | st.integers(4096, 5200) | st.integers(8192, 8900)
         for place, byte in data.draw(st.lists(st.tuples(places, st.integers(0, 255)), max_size=3)):
-            damaged.ring._map[place] = byte
+            damaged.ring.map[place] = byte
         sidecar = Sidecar(taps.spool, store)
         for work in (sidecar.tick, sidecar._measure, sidecar.tick, sidecar.sender.deliver):
             work()

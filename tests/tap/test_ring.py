@@ -1,7 +1,6 @@
 """The ring and the records in it."""
 
 import marshal
-import os
 import subprocess
 from pathlib import Path
 
@@ -49,19 +48,6 @@ def drained(reader):
     data = reader.read(ring.STEPS, tail, head - tail)
     reader.release(ring.STEPS, head)
     return data
-
-
-def test_pages_are_loaded_once_and_before_they_are_written(tmp_path, monkeypatch):
-    own, record, loaded = ring.Ring(str(tmp_path), "run", 8 << 20), os.urandom(300_000), []
-    reader, real_preadv = RingReader(Path(own.path)), os.preadv
-    monkeypatch.setattr(os, "preadv", lambda *arguments: loaded.append((arguments[2], real_preadv(*arguments))))
-    for _ in range(60):  # more than twice round
-        own.load_ahead()
-        assert sum(size for _, size in loaded) >= min(own.steps.position + len(record), 8 << 20)
-        own.steps.write(record)
-        assert drained(reader) == record
-    ends = [ring.HEADER_BYTES, *(start + size for start, size in loaded)]
-    assert [start for start, _ in loaded] == ends[:-1] and ends[-1] == ring.HEADER_BYTES + (8 << 20)
 
 
 class Pair:

@@ -20,14 +20,12 @@ import fcntl
 import mmap
 import os
 from collections.abc import Callable
-from contextlib import suppress
 
 from . import limits, real, records, wire
 
 SUFFIX, STACKS_SUFFIX, SIDECAR_LOCK = ".ring", ".stacks", "sidecar.lock"
 MAGIC = int.from_bytes(b"KRING\0\0\1", "big")  # the last byte is the layout's version
 HEADER_BYTES = 4096
-_LOADED_AHEAD_BYTES, _PIECE_BYTES = 4 * limits.MIB, 64 * limits.KIB
 
 (
     FORMAT,
@@ -143,9 +141,9 @@ class Ring:
         self._file = create(unfinished)
         try:
             _allocate(self._file, size)
-            self._map = mmap.mmap(self._file, size)
+            self.map = mmap.mmap(self._file, size)
             fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self.fields = memoryview(self._map)[:HEADER_BYTES].cast("Q")
+            self.fields = memoryview(self.map)[:HEADER_BYTES].cast("Q")
             self.fields[STEPS_BYTES], self.fields[NOTES_BYTES] = steps_bytes, limits.NOTES_BYTES
             self.fields[FORMAT] = MAGIC
             os.rename(unfinished, self.path)
@@ -153,21 +151,8 @@ class Ring:
             real.close(self._file)
             os.unlink(unfinished)
             raise
-        self.steps = Lane(self._map, self.fields, STEPS, HEADER_BYTES, steps_bytes)
-        self.notes = Lane(self._map, self.fields, NOTES, HEADER_BYTES + steps_bytes, limits.NOTES_BYTES)
-        self._loaded_bytes = 0  # of the steps lane
-
-    def load_ahead(self) -> None:
-        """Have the kernel zero the pages that the steps lane will soon use for the first time, and not during a poll.
-
-        They are read into a small buffer, over and over, because `mmap.madvise` would hold the GIL meanwhile.
-        """
-        start = max(self._loaded_bytes, head := self.steps.position)
-        end = min(head + _LOADED_AHEAD_BYTES, self.fields[STEPS_BYTES])
-        if (pieces := (end - start) // _PIECE_BYTES) > 0:
-            self._loaded_bytes = start + pieces * _PIECE_BYTES
-            with suppress(OSError):  # the writer then loads them itself
-                os.preadv(self._file, [bytearray(_PIECE_BYTES)] * pieces, HEADER_BYTES + start)
+        self.steps = Lane(self.map, self.fields, STEPS, HEADER_BYTES, steps_bytes)
+        self.notes = Lane(self.map, self.fields, NOTES, HEADER_BYTES + steps_bytes, limits.NOTES_BYTES)
 
 
 def create(path: str) -> int:

@@ -1,8 +1,8 @@
 """The tap's only thread in the service. Ten times a second it does the work that the polling thread has no time for.
 
-It looks for hangs and unreported crashes, collects the snapshot's child, loads the ring's next pages, and shows the
-launcher that it is alive. It is a real thread even under gevent or eventlet. `threading` does not know of it, and it
-takes no signals.
+It looks for hangs and unreported crashes, collects the snapshot's child, prefaults the ring, and shows the launcher
+that it is alive. It is a real thread even under gevent or eventlet. `threading` does not know of it, and it takes no
+signals.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..core import limits, procfs, real, ring, settings
 from ..core.consumers import POLLING, TICK_SECONDS, ConsumerState
+from .prefault import Prefaulter
 
 if TYPE_CHECKING:
     import signal
@@ -46,7 +47,7 @@ _SNAPSHOTS_PER_WINDOW = 8  # when a window is limited by its bytes or empty poll
 
 class MonitorThread:
     def __init__(self, recorder: Monitored, own: ring.Ring) -> None:
-        self._recorder, self._ring = recorder, own
+        self._recorder, self._ring, self._prefaulter = recorder, own, Prefaulter(own)
         self._last_request = 0, 0  # the position and the count of empty polls when a snapshot was last asked for
         is_launchers_child = str(real.getppid()) == settings.unrecorded(settings.LAUNCHER_PID)
         self._launcher = procfs.ProcessStatus(real.getppid()) if is_launchers_child else None
@@ -68,9 +69,9 @@ class MonitorThread:
             (self._look_for_hangs, guard("monitor")),
             (self._note_new_code, guard("monitor")),
             (self._tend_snapshots, guard("snapshots")),
-            (self._ring.load_ahead, guard("monitor")),
+            (self._prefaulter.tick, guard("monitor")),
         )
-        guard("monitor").run(self._ring.load_ahead)
+        guard("monitor").run(self._prefaulter.tick)
         while True:
             real.sleep(TICK_SECONDS)
             if fields[ring.ENDED]:
