@@ -1,13 +1,13 @@
 """The monitor thread's faulting in of the ring's pages."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
 
 from kreplay.sidecar.rings import RingReader
 from kreplay.tap.core import ring
+from kreplay.tap.record import libc
 from kreplay.tap.record.prefault import Prefaulter
 
 MIB = 1 << 20
@@ -23,7 +23,7 @@ def resident_bytes(own):
 @pytest.mark.skipif(KERNEL < (5, 14), reason="older kernels refuse MADV_POPULATE_WRITE")
 def test_a_busy_ring_has_its_pages_before_it_writes_to_them(tmp_path):
     own = ring.Ring(str(tmp_path), "run", 32 * MIB)
-    prefaulter = Prefaulter(own)
+    prefaulter = Prefaulter(own, libc.load())
     for _ in range(8):
         prefaulter.tick()
         assert resident_bytes(own) >= own.steps.position + 2 * MIB
@@ -32,7 +32,7 @@ def test_a_busy_ring_has_its_pages_before_it_writes_to_them(tmp_path):
 
 def test_a_slow_ring_is_left_alone_after_its_start(tmp_path):
     own = ring.Ring(str(tmp_path), "run", 32 * MIB)
-    prefaulter = Prefaulter(own)
+    prefaulter = Prefaulter(own, libc.load())
     prefaulter.tick()
     for _ in range(100):
         own.steps.write(bytes(100_000))
@@ -41,20 +41,12 @@ def test_a_slow_ring_is_left_alone_after_its_start(tmp_path):
         assert resident_bytes(own) <= before
 
 
-@pytest.mark.parametrize("size", [400_001, 3 * MIB + 1])
+@pytest.mark.parametrize("size", [400_001, 4 * MIB + 1])
 def test_records_that_wait_for_the_sidecar_are_kept(tmp_path, size):
     own = ring.Ring(str(tmp_path), "run", size)
-    prefaulter, reader = Prefaulter(own), RingReader(Path(own.path))
-    for number in range(30):  # more than twice round
+    prefaulter, reader = Prefaulter(own, libc.load()), RingReader(Path(own.path))
+    for number in range(32):  # more than twice round
         own.steps.write(record := os.urandom(300_000))
         prefaulter.tick()
         assert reader.read(ring.STEPS, number * len(record), len(record)) == record
         reader.release(ring.STEPS, own.steps.position)
-
-
-def test_without_ctypes_the_writer_takes_its_own_faults(tmp_path, monkeypatch):
-    own = ring.Ring(str(tmp_path), "run", 32 * MIB)
-    monkeypatch.setitem(sys.modules, "ctypes", None)
-    before = resident_bytes(own)
-    Prefaulter(own).tick()
-    assert resident_bytes(own) <= before

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from os import O_RDONLY, pread
 from os import open as open_descriptor
 
@@ -15,8 +16,8 @@ _STAT_BYTES = 256  # the state and the parent come right after the name, which i
 class ProcessStatus:
     """Keeps the file open, so that it can be read often and never describes a later process with the same id."""
 
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
+    def __init__(self, pid: int, read: Callable[[int, int, int], bytes] = pread) -> None:
+        self._pid, self._read = pid, read
         try:
             self._file = open_descriptor(f"/proc/{pid}/stat", O_RDONLY)
         except OSError:
@@ -39,7 +40,7 @@ class ProcessStatus:
 
     def _fields(self) -> list[bytes]:
         try:
-            line = pread(self._file, _STAT_BYTES, 0)
+            line = self._read(self._file, _STAT_BYTES, 0)
         except OSError:
             return []
         # The service may have closed the descriptor, and opened a file of its own with that number.

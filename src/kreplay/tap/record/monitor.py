@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..core import limits, procfs, real, ring, settings
 from ..core.consumers import POLLING, TICK_SECONDS, ConsumerState
+from . import libc
 from .prefault import Prefaulter
 
 if TYPE_CHECKING:
@@ -47,10 +48,11 @@ _SNAPSHOTS_PER_WINDOW = 8  # when a window is limited by its bytes or empty poll
 
 class MonitorThread:
     def __init__(self, recorder: Monitored, own: ring.Ring) -> None:
-        self._recorder, self._ring, self._prefaulter = recorder, own, Prefaulter(own)
+        calls = libc.load()
+        self._recorder, self._ring, self._prefaulter = recorder, own, Prefaulter(own, calls)
         self._last_request = 0, 0  # the position and the count of empty polls when a snapshot was last asked for
         is_launchers_child = str(real.getppid()) == settings.unrecorded(settings.LAUNCHER_PID)
-        self._launcher = procfs.ProcessStatus(real.getppid()) if is_launchers_child else None
+        self._launcher = procfs.ProcessStatus(real.getppid(), calls.pread) if is_launchers_child else None
 
     def start(self) -> None:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
