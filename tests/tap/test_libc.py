@@ -18,7 +18,7 @@ def count():
     global turns
     while True:
         turns += 1
-        time.sleep(0)
+        time.sleep(0.001)
 
 turns, calls, file = 0, libc.load(), os.open("/proc/self/stat", os.O_RDONLY)
 sys.setswitchinterval(600)

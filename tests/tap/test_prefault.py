@@ -1,6 +1,7 @@
 """The monitor thread's faulting in of the ring's pages."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from kreplay.tap.record import libc
 from kreplay.tap.record.prefault import Prefaulter
 
 MIB = 1 << 20
-KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def resident_bytes(own):

@@ -1,4 +1,4 @@
-"""System calls for the monitor thread that treat the GIL otherwise than their namesakes in the standard library.
+"""The monitor thread's system calls, made through ctypes so that each keeps the GIL or gives it up as it should.
 
 A thread that waits for the GIL is woken whenever a busy service lets go of it, and mostly comes too late. The service
 pays for each of these wake-ups, often a hundred in a row. So a short call should keep the GIL, and only a long one

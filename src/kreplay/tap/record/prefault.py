@@ -6,7 +6,7 @@ from ..core import limits, ring
 from .libc import SystemCalls
 
 _PIECE_BYTES = 4 * limits.MIB  # the service's own `mmap` calls wait for a piece, which takes a few milliseconds
-_BUSY_BYTES = 128 * limits.KIB  # a tick
+_BUSY_BYTES = 128 * limits.KIB  # written in one tick
 _TICKS_AHEAD = 2
 
 
