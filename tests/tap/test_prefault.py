@@ -51,3 +51,16 @@ def test_records_that_wait_for_the_sidecar_are_kept(tmp_path, size):
         prefaulter.tick()
         assert reader.read(ring.STEPS, number * len(record), len(record)) == record
         reader.release(ring.STEPS, own.steps.position)
+
+
+def test_pages_are_faulted_in_once_and_only_on_the_first_lap(tmp_path):
+    own, record, pieces = ring.Ring(str(tmp_path), "run", 10 * MIB), bytes(300_000), []
+    calls = libc.SystemCalls(os.pread, lambda mapped, start, size: pieces.append((start, start + size)))
+    prefaulter, reader = Prefaulter(own, calls), RingReader(Path(own.path))
+    for _ in range(80):  # more than twice round
+        prefaulter.tick()
+        assert pieces[-1][1] >= min(own.steps.position + len(record), 10 * MIB)
+        own.steps.write(record)
+        reader.release(ring.STEPS, own.steps.position)
+    starts, ends = zip(*pieces, strict=True)
+    assert starts == (0, *ends[:-1]) and ends[-1] == 10 * MIB
