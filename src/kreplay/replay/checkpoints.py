@@ -10,7 +10,7 @@ from kreplay.model.fixture import Fixture, Step
 from kreplay.model.records import Snapshot
 from kreplay.model.trace import Trace
 from kreplay.replay.host_connection import HostConnection
-from kreplay.tap.core.host_protocol import Plan
+from kreplay.tap.core.host_protocol import STEPS_SEARCHED, Plan
 
 _WORTH_SKIPPING_MESSAGES = 4
 # Checkpoints and resume points lie this many messages before the failing step, so that a variant which edits an earlier
@@ -18,7 +18,6 @@ _WORTH_SKIPPING_MESSAGES = 4
 _DISTANCES = (0, 8, 32, 128, 512)
 _MOST_CHECKPOINTS = 32
 _MOST_IN_START_UP = 4
-_PREVIEWED_STEPS = 50
 
 
 def positions_before_failure(fixture: Fixture) -> list[int]:
@@ -36,6 +35,11 @@ def positions_before_failure(fixture: Fixture) -> list[int]:
 def _is_worth_skipping(fixture: Fixture, start: int, end: int) -> bool:
     steps = fixture.steps[start : max(start, min(end, start + _WORTH_SKIPPING_MESSAGES))]
     return sum(step.weight for step in steps) >= _WORTH_SKIPPING_MESSAGES
+
+
+def _preview(fixture: Fixture, start: int) -> list[bytes]:
+    """With it, a play that stops at a checkpoint sees as far ahead as one that does not."""
+    return [step.for_host for step in fixture.steps[start : start + STEPS_SEARCHED]]
 
 
 @dataclass(frozen=True)
@@ -86,12 +90,12 @@ class Checkpoints:
             steps=[step.for_host for step in fixture.steps[len(self.top.steps) : end]],
         )
 
-    def add_in_start_up(self, limits: Plan) -> None:
+    def add_in_start_up(self, fixture: Fixture, limits: Plan) -> None:
         """Get as near to the first poll as the build can be forked. Only the first call does anything."""
         if not self._has_tried_start_up:
             self._has_tried_start_up = True
             for _ in range(_MOST_IN_START_UP):
-                if not self._try(limits, None, ()) or self.top.trace.started:
+                if not self._try(limits._replace(preview=_preview(fixture, 0)), None, ()) or self.top.trace.started:
                     return
 
     def advance(self, fixture: Fixture, index: int, limits: Plan) -> bool:
@@ -102,8 +106,7 @@ class Checkpoints:
             restores = self.top.is_in_start_up and fixture.snapshot is not None and position == index
             is_further = _is_worth_skipping(fixture, len(self.top.steps), position)
             if (restores or is_further) and len(self._stack) < _MOST_CHECKPOINTS:
-                preview = [step.for_host for step in fixture.steps[position : position + _PREVIEWED_STEPS]]
-                plan = self.rest_of(fixture, limits, position)._replace(preview=preview)
+                plan = self.rest_of(fixture, limits, position)._replace(preview=_preview(fixture, position))
                 if not self._try(plan, fixture.snapshot, fixture.steps[:position]):
                     return False
         return True

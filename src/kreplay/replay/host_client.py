@@ -116,6 +116,7 @@ class HostClient:
                 coverage=self._coverage,
                 answers=[tuple(answer) for answer in self.build.answers],
                 failure_kind=fixture.failure.kind,
+                threaded=fixture.header.threaded,
             )
             self._environment = self._connection.greet(setup)
         return self._environment
@@ -190,7 +191,7 @@ class HostClient:
         base = (caps or self.caps).as_plan()._replace(pipelined=pipelined)
         wanted = base._replace(variant=is_variant, cover_from=cover_from)
         if shared is not None:
-            checkpoints.add_in_start_up(self.caps.as_plan())
+            checkpoints.add_in_start_up(self._fixture, self.caps.as_plan())
             point = self._resume_point_for(fixture, shared, base) if shared and fixture is not self._fixture else None
             if point is not None and (trace := self._resumer.play(fixture, point, wanted)) is not None:
                 return trace
@@ -206,7 +207,7 @@ class HostClient:
     def skips_shared_steps(self, caps: Caps, pipelined: bool) -> bool:
         """Whether a variant can start near the failing step, from a fork or a resume point."""
         self._greet()
-        self._checkpoints.add_in_start_up(self.caps.as_plan())
+        self._checkpoints.add_in_start_up(self._fixture, self.caps.as_plan())
         if not pipelined and self._can_fork():
             return True
         return bool(self._resume_points(caps.as_plan()._replace(pipelined=pipelined)))

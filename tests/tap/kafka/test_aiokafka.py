@@ -47,15 +47,11 @@ def test_messages_reports_and_queries(lab, python):
 
             async def on_partitions_assigned(self, assigned):
                 await out("assigned", assigned)
-                has_assignment.set()
-
-        has_assignment = asyncio.Event()
 
         async def main():
             consumer = AIOKafkaConsumer(**GROUP, enable_auto_commit=False)
             consumer.subscribe([IN], listener=Listener())
             await consumer.start()
-            await has_assignment.wait()  # aiokafka would poll while the listener still awaits
             async for m in consumer:
                 check(m)
                 here = TopicPartition(m.topic, m.partition)

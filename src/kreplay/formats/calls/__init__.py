@@ -27,7 +27,7 @@ _KINDS: dict[str, CallKind] = {
     "aws": Aws(),
     "grpc": Grpc(),
     "boundary": NamedBoundary(),
-    **dict.fromkeys(("kafka", "boundary_declared", "numpy_seed"), Verbatim()),
+    **dict.fromkeys(("kafka", "background", "boundary_declared", "numpy_seed"), Verbatim()),
 }
 _ANY_OTHER = CallKind()
 

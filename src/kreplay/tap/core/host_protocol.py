@@ -26,7 +26,7 @@ from .recorded import Call
 from .wire import Record
 
 HANG_SIGNAL = signal.SIGPROF  # a build that has hung is ended with this signal
-STEPS_SEARCHED = 2_000  # how far a host looks ahead, for a delivery report that the build waits for early
+STEPS_SEARCHED = 2_000  # how far a host looks ahead, for a delivery report or an answer that the build waits for early
 _CHECKPOINT_KEY = "hold"  # what the first release called `Plan.checkpoint`
 
 
@@ -66,6 +66,7 @@ class Setup(NamedTuple):
     coverage: bool = False
     answers: Sequence[Record] = ()  # the fields of each `supplied.SuppliedAnswer`
     failure_kind: str = ""  # of the recorded incident
+    threaded: bool = False  # more than one thread or task polled, produced or wrote
 
     def to_wire(self) -> Mapping[str, object]:
         return self._asdict()
@@ -85,7 +86,7 @@ class Plan(NamedTuple):
     cpu_seconds: float = 0  # 0 for no limit beside `step_seconds`
     memory_bytes: int = limits.REPLAY_MEMORY_BYTES
     checkpoint: bool = False  # after the last step, stand still so that later plans can go on from there
-    preview: Sequence[bytes] = ()  # steps after the checkpoint, in which to look for delivery reports
+    preview: Sequence[bytes] = ()  # steps after the checkpoint, in which to look ahead
     pipelined: bool = False  # the service's handlers ran behind its polls
     variant: bool = False
     cover_from: int | None = None  # the index of the step from which arcs are measured

@@ -9,6 +9,7 @@ library, and packages for networking, logging and monitoring.
 
 from __future__ import annotations
 
+import sys
 from types import CodeType, FrameType
 from zlib import crc32
 
@@ -42,6 +43,14 @@ def package_of(filename: str) -> str | None:
 
 def is_plumbing_package(package: str) -> bool:
     return package in _PLUMBING
+
+
+def innermost_own_frame(code: OwnCode) -> FrameType | None:
+    """The innermost frame of the calling thread that is in the build's own files."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and code.name_of(frame.f_code.co_filename) is None:
+        frame = frame.f_back
+    return frame
 
 
 def _checksum(line: bytes) -> bytes:

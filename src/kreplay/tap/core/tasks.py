@@ -10,7 +10,7 @@ from weakref import WeakSet, ref
 from .records import Mark
 
 if TYPE_CHECKING:
-    from asyncio import Task
+    from asyncio import AbstractEventLoop, Task
 
 GRACE_SECONDS = 1.0  # how long the service has to retrieve a task's exception
 _GRACE_TICKS = 10  # the same, in ticks of the monitor thread
@@ -24,6 +24,15 @@ class _FailedTask:
     def __init__(self, task: Task[object], at: Mark) -> None:
         self.task, self.identity, self.at = ref(task), id(task), at
         self.ticks_left = _GRACE_TICKS
+
+
+def running_loop() -> AbstractEventLoop | None:
+    get = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)  # absent while asyncio is being imported
+    return None if get is None else get()
+
+
+def current_task() -> Task[object] | None:
+    return sys.modules["asyncio"].current_task() if running_loop() else None
 
 
 def unless_handled(task: Task[object], report: Callable[[], object]) -> None:

@@ -8,6 +8,8 @@ and writes these READ records, whose value is that number:
 - source UNIT and site START or END, when a thread of the pool begins and finishes it.
 
 Only work that is submitted after the first poll is a unit, and it stops being one if it polls a consumer itself.
+
+An async rebalance listener becomes a unit when a poll overtakes it. Its number is FIRST_LISTENER plus its consumer's.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from .real import get_ident
 
 SUBMIT, UNIT = "submit", "unit"  # these and the next four are stored in fixtures
 IN_THREAD, IN_TASK, START, END = "in a thread", "in a task", "start", "end"
+FIRST_LISTENER = 1 << 48
 
 
 class Unit:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, TypeVar
 
 from . import threads
+from .tasks import current_task, running_loop
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future, Task
@@ -38,18 +39,9 @@ class Wakeup:
         self.wake()
 
 
-def running_loop() -> AbstractEventLoop | None:
-    get = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)  # absent while asyncio is being imported
-    return None if get is None else get()
-
-
 def is_loop_idle() -> bool:
     """Whether no other task of the caller's event loop is ready to run, as far as the loop shows that."""
     return not getattr(running_loop(), "_ready", None)
-
-
-def current_task() -> Task[object] | None:
-    return sys.modules["asyncio"].current_task() if running_loop() else None
 
 
 def current_task_or_thread() -> Task[object] | threading.Thread:

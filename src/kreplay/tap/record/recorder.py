@@ -13,7 +13,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..core import build, guard, records, ring, settings
+from ..core import build, first_calls, guard, records, ring, settings
 from ..core.base import BaseTap, Request
 from ..core.consumers import ConsumerState
 from ..core.guard import Guard
@@ -51,6 +51,7 @@ class Recorder(BaseTap):
         self.consumers: list[ConsumerState] = []
         self.lineage: list[tuple[str, int]] = []
         self.unfinished: dict[UnfinishedCall, int] = {}
+        self.background: set[int] = set()
         self.on_unsaved_state: Callable[[str, str], object] = lambda subject, reason: None
         self.on_unrecorded: Callable[[str, str, str], object] = lambda client, subject, advice: None
         self._guards: dict[str, Guard] = {}
@@ -167,6 +168,7 @@ class Recorder(BaseTap):
         # Set now, since native code may take the GIL for good before the monitor thread first runs.
         own.fields[ring.HANG_AFTER_MS] = int(1000 * min(consumer.hang_after for consumer in self.consumers))
         self.sink.end_prologue(own)
+        self.background = first_calls.other_callers(self.tasks)
         self.schedule.snapshot_taken()
         self.guard("snapshots").run(snapshots.take_baseline)
 

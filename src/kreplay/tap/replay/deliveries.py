@@ -10,7 +10,6 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..core.host_protocol import STEPS_SEARCHED
 from ..core.recorded import Delivery
 from .step_queue import Step
 
@@ -90,7 +89,7 @@ class Deliveries:
     def _look_ahead(self, ticket: int) -> Delivery | None:
         if ticket < 0:
             return None
-        for step in itertools.islice(self._later_steps(), STEPS_SEARCHED):
+        for step in self._later_steps():
             if ticket in self._found_ahead:
                 break
             self._found_ahead.update((it.ticket, it) for it in step.records() if isinstance(it, Delivery))

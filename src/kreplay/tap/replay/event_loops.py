@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
-from ..core import waiting
+from ..core import tasks
 
 
 class EventLoops:
@@ -24,7 +24,7 @@ class EventLoops:
         self._loops.add(loop)
 
     def can_be_forked(self) -> bool:
-        running: Any = waiting.running_loop()
+        running: Any = tasks.running_loop()
         # Any descriptor beside the loop's own socket pair would carry data from one child to the next.
         return running is None or (running in self._open() and len(running._selector.get_map()) == 1)
 

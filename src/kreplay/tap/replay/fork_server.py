@@ -24,7 +24,7 @@ from os import SEEK_END, _exit, listdir, lseek, waitpid
 from select import select
 from typing import NoReturn
 
-from ..core import channel, host_protocol, limits, threads, waiting
+from ..core import channel, host_protocol, limits, tasks, threads
 from ..core.build import source_of
 from ..core.event_log import EventLog
 from ..core.host_protocol import HANG_SIGNAL, Answer, Plan
@@ -136,7 +136,7 @@ class ForkServer:
 
     def _serve(self, saved: SavedFiles) -> Plan:
         gc.freeze()  # or each child's collections would make it copy the whole heap
-        running_loop = waiting.running_loop()
+        running_loop = tasks.running_loop()
         while (plan := self._receive_plan()) is not None:
             self._events.clear()
             for file in (self._stacks, self._log):

@@ -19,12 +19,13 @@ from ..core.base import BaseTap, Mark, Request
 from ..core.build import OwnCode
 from ..core.host_protocol import Setup
 from ..core.real import getpid
-from ..core.recorded import ERROR, TICKET, TOPIC, Call, Callback, as_text
+from ..core.recorded import ERROR, TICKET, TOPIC, Call, Callback, CallKey, as_text
 from ..core.state.library_decoding import LibraryDecoder
 from ..core.step_feed import FeedReader
 from ..core.supplied import SuppliedAnswer, missing_answer
 from ..core.values.decoding import Unrestorable
 from . import fork_points
+from .background import Background
 from .deliveries import Deliveries
 from .failed_tasks import FailedTasks
 from .fork_server import ForkServer
@@ -63,9 +64,12 @@ class Player(BaseTap):
         self.calls, self.units, self.callbacks = self._records.calls, self._records.units, self._records.callbacks
         self.calls.supplied = [SuppliedAnswer(*fields) for fields in setup.answers]
         sleepers = Sleepers(self.reads)
+        self.background = Background(self, self._records, self._steps, setup.threaded)
         self.playback = Playback(self, setup, server, self._steps, self._records, sleepers, self.reporter)
         self.at_step_end = self.playback.at_step_end
-        self.scheduler = StepScheduler(turns, self._steps, self.reads, sleepers, self.playback, setup.hang_after)
+        self.scheduler = StepScheduler(
+            turns, self._steps, self.reads, sleepers, self.background, self.playback, setup.hang_after
+        )
 
         self.units.is_stalled = self.scheduler.is_stalled
         self._failed_tasks = FailedTasks(self, self.scheduler.sleep, lambda: self.scheduler.finished)
@@ -141,6 +145,9 @@ class Player(BaseTap):
         if found is None and earlier:
             found = self.calls.earlier(key)
         return found
+
+    def key_of(self, request: Request) -> CallKey:
+        return request.seam, request.operation, as_text(self._masked_arguments(request)), request.sent
 
     def _masked_arguments(self, request: Request) -> records.Data:
         return self.masker.data(self.encoder.encode(request.arguments))

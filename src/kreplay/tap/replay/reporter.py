@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-from types import FrameType
 from typing import NoReturn
 
 from ..core import host_protocol, records, wire
 from ..core.base import BaseTap, Mark
-from ..core.build import OwnCode
+from ..core.sites import innermost_own_frame
 from . import turns
 from .fork_server import ForkServer
 from .observer import Observer
@@ -76,11 +74,3 @@ class Reporter:
     def end(self) -> NoReturn:
         self._tap.report_failed_tasks(now=True)
         self._server.end()
-
-
-def innermost_own_frame(code: OwnCode) -> FrameType | None:
-    """The innermost frame of the calling thread that is in the build's own files."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and code.name_of(frame.f_code.co_filename) is None:
-        frame = frame.f_back
-    return frame

@@ -14,11 +14,12 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
 
-from ..core import threads, waiting
+from ..core import tasks, threads, waiting
 from ..core.real import monotonic
 from ..core.recorded import Opener
 from ..core.waiting import SETTLE, Waits, Wakeup
 from . import turns
+from .background import Background
 from .reads import Reads
 from .sleepers import Sleepers
 from .step_queue import Step, StepQueue
@@ -59,10 +60,17 @@ class Listener(Protocol):
 
 class StepScheduler:
     def __init__(
-        self, state: Turns, steps: StepQueue, clock: Reads, sleepers: Sleepers, listener: Listener, hang_after: float
+        self,
+        state: Turns,
+        steps: StepQueue,
+        clock: Reads,
+        sleepers: Sleepers,
+        background: Background,
+        listener: Listener,
+        hang_after: float,
     ) -> None:
         self._turns, self._steps, self._clock, self._sleepers = state, steps, clock, sleepers
-        self._listener, self._hang_after = listener, hang_after
+        self._background, self._listener, self._hang_after = background, listener, hang_after
         self._lock = threading.RLock()
         self._pollers: dict[int, _Caller] = {}  # client → the thread and task that last polled it
         self._subscribed: set[int] = set()
@@ -108,7 +116,7 @@ class StepScheduler:
             return self._whose_turn(client), self._steps.snapshot is not None
 
     def next(self, client: int, in_task: bool = False, subscribed: bool = False) -> Waits[Opener | None]:
-        task, self._stepping = waiting.current_task(), None
+        task, self._stepping = tasks.current_task(), None
         caller = self._pollers[client] = threading.current_thread(), task
         if subscribed:
             self._subscribed.add(client)
@@ -140,7 +148,7 @@ class StepScheduler:
         if self._stepping != (client, subscribed, threading.current_thread()) or self._sleepers.are_in_use:
             return None
         # `active_count` would take a lock, only to add threads that another thread is starting.
-        if len(threading._active) > 1 or waiting.running_loop() is not None:  # type: ignore[attr-defined]
+        if len(threading._active) > 1 or tasks.running_loop() is not None:  # type: ignore[attr-defined]
             return None
         self._missed_polls, self._stalls, self._slept_seconds = 0, 0, 0.0
         return self._listener.begin_step_at_once(client)
@@ -223,6 +231,8 @@ class StepScheduler:
 
     def _begin(self, client: int) -> Waits[Opener | None]:
         steps = self._steps
+        if self._background.waiters:
+            yield from self._background.end_step()
         if (snapshot := steps.snapshot) is not None:
             steps.snapshot = None
             self.off_the_clock(lambda: self._listener.restore(snapshot.state))
@@ -254,7 +264,7 @@ class StepScheduler:
     # Sleeping
 
     def owns_the_clock(self) -> bool:
-        task = waiting.current_task()
+        task = tasks.current_task()
         is_alone_in_start_up = not (self.started or task or threads.others())
         return is_alone_in_start_up or (threading.current_thread(), task) in self._pollers.values()
 
@@ -284,6 +294,8 @@ class StepScheduler:
 
     def _advance_clock(self, seconds: float) -> Waits[None]:
         until_ns = self._clock.now_ns + int(seconds * 1e9)
+        if self._background.waiters:
+            yield from self._background.serve()
         yield from self._sleepers.wake_until(until_ns)
         self._clock.advance_to(until_ns)
 

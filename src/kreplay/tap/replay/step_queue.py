@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import marshal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -66,6 +67,7 @@ class StepQueue:
     def __init__(self, approximate: bool, await_steps: Callable[[FeedReader], list[bytes]]) -> None:
         self.snapshot: Snapshot | None = None
         self.ends_in_checkpoint = False
+        self.loads = 0  # of plans
         self._decoded: deque[Step] = deque()
         self._encoded: deque[bytes] = deque()
         self._preview: Sequence[bytes] = ()
@@ -75,7 +77,7 @@ class StepQueue:
 
     def load(self, plan: Plan, snapshot: Snapshot | None) -> None:
         self._encoded, self.snapshot, self.ends_in_checkpoint = deque(plan.steps), snapshot, plan.checkpoint
-        self._preview = plan.preview
+        self._preview, self.loads = plan.preview, self.loads + 1
         self._feed = None if plan.more_steps is None else FeedReader(plan.more_steps)
 
     def first_polled_by(self, client: int) -> None:
@@ -118,13 +120,18 @@ class StepQueue:
 
     def later(self) -> Iterator[Step]:
         """The steps that have not begun. Looking at them does not use them up."""
-        decoded, encoded = tuple(self._decoded), tuple(self._encoded)
-        yield from decoded
-        yield from (Step(data, self._only_client) for data in encoded)
+        return map(self._as_step, tuple(self._not_begun()))
 
-    def later_and_previewed(self) -> Iterator[Step]:
-        yield from self.later()
-        yield from (Step(data, self._only_client) for data in self._preview)
+    def later_and_previewed(self, skipped: int = 0) -> Iterator[Step]:
+        """At most STEPS_SEARCHED steps, less the first so many."""
+        steps = itertools.chain(self._not_begun(), self._preview)
+        return map(self._as_step, tuple(itertools.islice(steps, skipped, STEPS_SEARCHED)))
+
+    def _not_begun(self) -> Iterator[Step | bytes]:
+        return itertools.chain(self._decoded, self._encoded)
+
+    def _as_step(self, step: Step | bytes) -> Step:
+        return step if isinstance(step, Step) else Step(step, self._only_client)
 
     def next_poll_time(self) -> float | None:
         return next((step.time for step in self.later() if step.time is not None), None)

@@ -8,6 +8,7 @@ from ..core import wire
 from ..core.recorded import ERROR, TOPIC, Call, Callback, Delivery, Failure, Record, parse
 from .call_matching import Calls
 from .deliveries import Deliveries
+from .look_ahead import ANYONE, Wanted
 from .reads import Reads
 from .step_queue import SplitRecords
 from .unit_order import UnitOrder
@@ -78,6 +79,21 @@ class StepRecords:
         if error is not None:
             self.take_output(topic)
         return error
+
+    def find(self, wanted: Wanted) -> wire.Record | None:
+        """This step's first such call or output that is still unused."""
+        if isinstance(wanted.request, str):
+            outputs = (output for output in self._current.outputs if output[TOPIC] == wanted.request)
+            owner_of = self.reads.owners.numbers.get
+            return next((output for output in outputs if wanted.unit in (ANYONE, owner_of(id(output)))), None)
+        return next((call for call in self.calls.unused if call.key == wanted.request), None)
+
+    def is_next(self, record: wire.Record) -> bool:
+        """Whether the build has made the outputs before this one, or the calls and outputs before this call."""
+        if not isinstance(record, Call):
+            return record is self._current.outputs[0]
+        outputs_before = next((count for count, other in self._current.others if other is record), 0)
+        return record is self.calls.unused[0] and outputs_before <= self.deliveries.outputs_made
 
     def take_callback(self, client: int) -> Callback | None:
         for index, callback in enumerate(self.callbacks):

@@ -75,6 +75,8 @@ class Recording(Tap, Protocol):
     lineage: list[tuple[str, int]]  # how this process descends from the recorded command
     # Calls whose answer the service is still reading → the thread that made them. Each takes itself out.
     unfinished: dict[UnfinishedCall, int]
+    # The ids of the start-up's other threads and tasks that have finished no call since; see `core.first_calls`.
+    background: set[int]
     # Called with the name of each value that a snapshot could not store, and the reason. It must not raise.
     on_unsaved_state: Callable[[str, str], object]
     # A seam calls this with its library, what it cannot record, and what the user can do about that. It never raises.

@@ -7,7 +7,7 @@ exits at once and no exception is raised, because the build could catch one and 
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence, Sized
 from typing import Any, NoReturn, Protocol
 
 from .. import wire
@@ -142,6 +142,36 @@ class Calls(Protocol):
         """What was appended to `history` in this step, latest first."""
 
 
+class Background(Protocol):
+    """Holds the calls of threads and tasks that do not poll until the step that has their answer."""
+
+    @property
+    def waiters(self) -> Sized:
+        """Those that are being held."""
+
+    def may_wait(self) -> bool:
+        """Whether the caller is such a thread or task. Only then may it call the next two methods."""
+
+    def await_answer(self, key: CallKey, subject: str = "") -> Waits[None]:
+        """Called by a thread before a call. Returns at once unless the answer is in a later step, and not in this one.
+
+        `subject` names a read in reports. With it, a read of the start-up that was answered before the window waits
+        for the next such answer, even if none comes; see `core.first_calls`.
+        """
+
+    async def await_answer_in_task(self, key: CallKey, subject: str = "") -> None:
+        """The same, for a task."""
+
+    def add_listener(self, unit: int) -> None:
+        """Called when a rebalance listener begins that the recorded polls overtook. It runs as this unit of work."""
+
+    def await_output(self, topic: str) -> Waits[None]:
+        """Called before an output that is awaited. Holds such a listener until its output's place."""
+
+    def serve(self) -> Waits[None]:
+        """Called where the caller would have waited for the outside. Lets those go on whose record comes next."""
+
+
 class TaskUnits(Protocol):
     """Keeps the tasks that are units of work in their recorded order. Other callers are not held up."""
 
@@ -211,6 +241,9 @@ class Replaying(Tap, Protocol):
     @property
     def units(self) -> Units: ...
 
+    @property
+    def background(self) -> Background: ...
+
     def output(self, record: wire.Record) -> int:
         """Called for each produce, with `records.output(…)`. Uses up this step's next recorded output to the topic.
 
@@ -231,6 +264,9 @@ class Replaying(Tap, Protocol):
 
         Failing that, `earlier` allows the latest answer to the same request in any step so far.
         """
+
+    def key_of(self, request: Request) -> CallKey:
+        """The key of a recorded call that made this request."""
 
     def answer(self, call: Call) -> Any:
         """Return what the call returned, or raise what it raised. May end the replay, as `value` does."""

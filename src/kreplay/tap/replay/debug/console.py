@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core import limits
 from ...core.build import TAP_FOLDER
-from ..reporter import innermost_own_frame
+from ...core.sites import innermost_own_frame
 from .probe import Probe
 
 

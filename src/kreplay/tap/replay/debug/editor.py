@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from types import ModuleType, TracebackType
 
 from ...core.build import TAP_FOLDER
-from ..reporter import innermost_own_frame
+from ...core.sites import innermost_own_frame
 from .probe import Probe
 
 

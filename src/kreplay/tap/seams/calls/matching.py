@@ -10,7 +10,8 @@ step's recorded ones, and then one that the user has supplied. Any other answer 
   same shape.
 
 If none of these applies, the replay ends as incomplete. Calls that threads or tasks make at the same time are answered
-in the order in which they ended, because what the build does next depends on that order.
+in the order in which they ended, because what the build does next depends on that order. A background call whose
+answer came in a later step waits for that step; see `replay.background`.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
-from ...core import limits, threads, wire
+from ...core import limits, tasks, threads, waiting, wire
 from ...core.base import Request
 from ...core.recorded import Call, as_text
 from ...core.supplied import OMISSION_KIND, SuppliedAnswer, missing_answer
@@ -83,8 +84,13 @@ class Matcher:
 
     async def await_turn(self, request: Request) -> None:
         """A task calls this before `find`. A thread waits inside `find`."""
+        asked, background = self._as_call(request), self.player.background
+        if not request.lasting and background.may_wait():
+            await background.await_answer_in_task(asked.key, self._subject_of(asked))
+        if background.waiters:
+            await waiting.run_async(background.serve())
         await self.player.units.tasks.await_turn()
-        for _ in self._waits(self._as_call(request)):
+        for _ in self._waits(asked):
             await sys.modules["asyncio"].sleep(0)
 
     def await_unit_turn(self, asked: Call) -> bool:
@@ -94,6 +100,8 @@ class Matcher:
     def find(self, request: Request) -> Call:
         """Reports the request, and returns the call whose answer it gets. Ends the replay if there is none."""
         asked = self._as_call(request)
+        if tasks.running_loop() is None:
+            self._await_step(asked)
         is_ordered = self.await_unit_turn(asked)
         in_thread = threading.current_thread() is not threading.main_thread()
         if in_thread and not is_ordered and self.player.calls.ahead_of(asked):
@@ -102,6 +110,16 @@ class Matcher:
                 threading.Event().wait(0.001)
         with _lock:
             return self._find(request, asked)
+
+    def _await_step(self, asked: Call) -> None:
+        background = self.player.background
+        if not asked.lasting and background.may_wait():
+            waiting.run(background.await_answer(asked.key, self._subject_of(asked)))
+        if background.waiters:
+            waiting.run(background.serve())
+
+    def _subject_of(self, asked: Call) -> str:
+        return "" if asked.effect else self.shape(asked)
 
     def _find(self, request: Request, asked: Call) -> Call:
         player = self.player
@@ -136,9 +154,8 @@ class Matcher:
             self.player.omit(OMISSION_KIND, subject, "supplied by the user, not recorded")
 
     def _as_call(self, request: Request) -> Call:
-        text = as_text(self.player.masker.data(self.player.encoder.encode(request.arguments)))
-        flags = request.effect, request.lasting
-        return Call(wire.CALL, request.seam, request.operation, text, "null", None, *flags, request.sent, None)
+        seam, operation, text, sent = self.player.key_of(request)
+        return Call(wire.CALL, seam, operation, text, "null", None, request.effect, request.lasting, sent, None)
 
     def _lasting(self, asked: Call) -> Call | None:
         """A replay from a snapshot asks again for what a client had cached, and gets the answer of that time."""

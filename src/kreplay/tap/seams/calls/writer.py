@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 from zlib import crc32
 
-from ...core import limits, patching, records, wire
+from ...core import first_calls, limits, patching, records, wire
 from ...core.guard import Guard
 from ...core.patching import Function
 from ...core.real import get_ident
@@ -101,6 +101,9 @@ class CallWriter:
     ) -> None:
         """Add a call to the current step."""
         self.recorder.sink.put(_record(request, answer, error, received, False))
+        if (caller := first_calls.caller()) in self.recorder.background:
+            self.recorder.background.discard(caller)
+            self.recorder.note_call(first_calls.marker(self.recorder, request.seam, request.operation))
 
     def write_lasting(
         self,

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ....core import patching, records
+from ....core import patching, records, units
+from ....core.base import Request
 from ....core.settings import warn
-from ..common import CLOSE_MARKER, SEAM, Function, is_async
+from ....core.units import Unit
+from ..common import CLOSE_MARKER, LISTENER_OVERTAKEN, SEAM, Function, is_async
 from ..python_clients import DESERIALIZERS, LISTENER_METHODS, Batch, subscription
 from .consumer import RecordedConsumer, frames_below_wrapper
 from .producer import NO_TIMESTAMP, RecordedProducer
@@ -21,22 +23,22 @@ _BYPASSES_POLL = "legacy_iterator"  # a setting of kafka-python 2.0
 class PythonConsumer(RecordedConsumer):
     has_listener = False
     # aiokafka's `start` may return while the first listener still runs. What that does belongs to the prologue.
-    _is_in_listener = False
+    _listener: tuple[str, Unit] | None = None  # the callback's name, and the unit that it becomes if it is overtaken
 
     def between_steps(self) -> None:
-        if self.recorder.sink.polled or not self._is_in_listener:
+        if self.recorder.sink.polled or self._listener is None:
             super().between_steps()
 
     def note_batch(self, batch: Batch) -> None:
         messages = [self._message(record) for fetched in batch.values() for record in fetched]
-        self._listener_done()
+        self._overtake_listener()
         self.note_poll(messages)
         if self.settings.get("group_id") is None:  # it may be loading a table
             for fetched in filter(None, batch.values()):
                 self.remember(self._message(fetched[-1]))
 
     def note_poll_error(self, error: BaseException) -> None:
-        self._listener_done()
+        self._overtake_listener()
         if not isinstance(error, Exception):  # the caller gave up on it, as `wait_for` does
             self.note_poll([])
         elif frames_below_wrapper(error) > 1:
@@ -78,16 +80,28 @@ class PythonConsumer(RecordedConsumer):
             return callback(partitions)
 
         async def coroutine(_listener: object, partitions: object) -> Any:
-            self._is_in_listener = True
+            unit = Unit(units.FIRST_LISTENER + self.number, units.IN_TASK)
+            unit.is_over, self._listener = True, (name, unit)
+            units.of_task.set(unit)
             try:
                 return await method(_listener, partitions)
             finally:
+                unit.is_over = True
                 self.guard.run(self._listener_done)
 
         return coroutine if is_async(callback) else method
 
+    def _overtake_listener(self) -> None:
+        """Called when a poll returns. A replay must let a listener that still runs go on beside the next steps."""
+        if self._listener is not None:
+            name, unit = self._listener
+            self.recorder.note_call(Request(SEAM, LISTENER_OVERTAKEN, [self.number, name]))
+            self.recorder.sink.enable_unit_tagging()
+            unit.is_over = False
+        self._listener_done()
+
     def _listener_done(self) -> None:
-        self._is_in_listener = False
+        self._listener = None
         if self.has_polled and not self.recorder.sink.polled:
             self.between_steps()
 

@@ -113,7 +113,10 @@ def answering(real: Any, name: str) -> Function:
     def method(self: object, /, *arguments: object, **keywords: object) -> object:
         return answer(self, arguments, keywords, sys._getframe(1).f_code.co_filename)
 
-    async def coroutine(self: object, /, *arguments: object, **keywords: object) -> object:
+    async def coroutine(self: Any, /, *arguments: object, **keywords: object) -> object:
+        player: Replaying = self._kreplay.player
+        if player.background.may_wait():
+            await player.background.await_answer_in_task(player.key_of(request_for(name, arguments, keywords)))
         return answer(self, arguments, keywords, "")
 
     return named_as(coroutine if is_async(real) else method, real)

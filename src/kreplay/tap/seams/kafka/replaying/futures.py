@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ....core import waiting
 from ....core.real import monotonic
 from ..in_flight import Listeners
 from .producer import ReplayedProducer, Report, Sent
+
+if TYPE_CHECKING:
+    from ....core.interfaces.replaying import Background
 
 _CHECK_SECONDS = 0.02
 
 
 class _DeliveryFuture(asyncio.Future[Any]):
     hasten: Callable[[], None]
+    background: Background
 
     def __await__(self) -> Generator[Any, None, Any]:
+        if self.background.waiters:
+            yield from waiting.run_async(self.background.serve()).__await__()
         self.get_loop().call_soon(self.hasten)  # not at once, since other tasks ran before the real report came
-        return super().__await__()
+        return (yield from super().__await__())
 
 
 def future_for(
@@ -62,6 +69,6 @@ def future_for(
             loop.call_later(_CHECK_SECONDS, check)
 
     ticket = producer.expect(sent, future, on_report)
-    future.hasten = hasten
+    future.hasten, future.background = hasten, player.background
     loop.call_soon(check)
     return future

@@ -8,9 +8,11 @@ import sys
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from .....core import patching, waiting
+from .....core import patching, units, waiting
+from .....core.base import Request
 from .....core.recorded import Callback
-from ...common import Arguments, Function, Keywords, Settings, named_as
+from .....core.units import Unit
+from ...common import LISTENER_OVERTAKEN, SEAM, Arguments, Function, Keywords, Settings, named_as
 from ...python_clients import DESERIALIZERS, Batch, subscription
 from ...replaying.client import UNKNOWN, answer_calls
 from ...replaying.offline import Methods, Offline, methods_of
@@ -32,6 +34,7 @@ class AiokafkaConsumer(PythonConsumer):
         self._deserializers = {name: settings[name] for name in DESERIALIZERS if settings.get(name)}
         self._record_fields = tuple(inspect.signature(library.ConsumerRecord).parameters)
         self._is_started = False
+        self._overtaken_listener: object = None  # its task, to which the loop holds only a weak reference
 
     def offline(self, subscription_state: Any) -> Offline:
         attributes = self._attributes | {"_subscription": subscription_state, "_closed": self.closed}
@@ -84,6 +87,22 @@ class AiokafkaConsumer(PythonConsumer):
         return self.library.ConsumerRecord(*map(attributes.get, self._record_fields))
 
     async def _call_back(self, callback: Callback) -> None:
+        """Awaits the listener to its end, unless the recorded polls went on meanwhile."""
+        key = self.player.key_of(Request(SEAM, LISTENER_OVERTAKEN, [self.number, callback.name]))
+        if self.player.calls.claim(lambda call: call.key == key) is None:
+            await self._run_listener(callback)
+        else:
+            self._overtaken_listener = asyncio.ensure_future(self._run_as_unit(callback))
+
+    async def _run_as_unit(self, callback: Callback) -> None:
+        units.of_task.set(unit := Unit(units.FIRST_LISTENER + self.number, units.IN_TASK))
+        self.player.background.add_listener(unit.number)
+        try:
+            await self._run_listener(callback)
+        finally:
+            unit.is_over = True
+
+    async def _run_listener(self, callback: Callback) -> None:
         arguments = self.callback_arguments(callback)
         try:
             if inspect.isawaitable(result := self.call_listener(callback, arguments)):

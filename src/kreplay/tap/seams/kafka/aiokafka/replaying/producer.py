@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .....core import patching
+from .....core import patching, units, waiting
 from ...common import Arguments, Function, Keywords, Settings, named_as
 from ...in_flight import Listeners
 from ...replaying.client import answer_calls
@@ -50,12 +50,21 @@ class AiokafkaProducer(ReplayedProducer):
     ) -> object:
         """In place of the accumulator's. A real batch is filled only so that it checks the types."""
         self._accumulator.create_builder().append(timestamp=timestamp_ms, key=key, value=value, headers=headers or [])
+        await self._await_turn(where.topic)
         return self._send(where, BatchEntry(key, value, headers, timestamp_ms))
 
     async def add_batch(self, builder: Any, where: Any, _timeout: float) -> object:
         """In place of the accumulator's."""
+        await self._await_turn(where.topic)
         futures = [self._send(where, entry) for entry in builder._kreplay]
         return futures[0] if futures else self.await_report(Sent(0, where.topic, None, None, where.partition))
+
+    async def _await_turn(self, topic: str) -> None:
+        background = self.player.background
+        if background.waiters:
+            await waiting.run_async(background.serve())
+        if units.current() is not None:
+            await waiting.run_async(background.await_output(topic))
 
     def _send(self, where: Any, entry: BatchEntry) -> object:
         if self.closed:
