@@ -7,7 +7,7 @@ recording, and not the build, may be the cause.
 from collections.abc import Iterable
 from dataclasses import replace
 
-from kreplay.model import failures
+from kreplay.model import failures, work_units
 from kreplay.model.approximate import has_only_inputs
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import PROLOGUE, Fixture
@@ -34,8 +34,9 @@ def judge(
     has_other_inputs = is_redacted or bool(fixture.header.change)
     again = recurrence(fixture, all_seen, messages_may_differ=not changed or other_versions or has_other_inputs)
     seen = again or next(iter(all_seen), None)
+    left_out = work_units.not_to_compare(fixture) if pipelined else set()
     if pipelined:
-        outputs, difference = _compare_by_key(fixture, trace, rules)
+        outputs, difference = _compare_by_key(fixture, trace, rules, left_out)
     else:
         outputs, difference = _compare_by_step(fixture, trace, rules, all_seen)
 
@@ -56,6 +57,7 @@ def judge(
     judgement = Judgement(
         fixture, trace, verdict, seen, again is not None, outputs, difference, omissions, pipelined, trace.incomplete
     )
+    _account_for_earlier_units(judgement, has_left_out=bool(left_out))
     if changed or not judgement.reproduced:  # the recorded build is known to fail so, whatever it was told here
         _account_for_borrowed_answers(judgement)
     if not _went_as_recorded(judgement):
@@ -96,11 +98,14 @@ def _compare_by_step(
     return outputs, next((it for it in outputs.differences if it.step not in unsettled | failed), None)
 
 
-def _compare_by_key(fixture: Fixture, trace: Trace, rules: Rules) -> tuple[Comparison, Difference | None]:
+def _compare_by_key(
+    fixture: Fixture, trace: Trace, rules: Rules, left_out: set[int]
+) -> tuple[Comparison, Difference | None]:
     """For handlers that run behind the polls: compares each key's outputs in order, in whichever step they came."""
     outputs = Comparison(rules)
     step_of = {id(effect): index for index, step in enumerate(fixture.steps) for effect in step.effects}
     recorded = [effect for step in fixture.steps[: fixture.recorded_steps] for effect in step.effects]
+    recorded = [effect for effect in recorded if id(effect) not in left_out]
     outputs.add(0, recorded, [effect for played in trace.played[1:] for effect in played.effects], by_key=True)
     # The recorded handlers had not reached the last messages, so extra outputs are no difference.
     kept = [it for it in outputs.differences if it.expected is not None]
@@ -155,6 +160,19 @@ def _account_for_borrowed_answers(judgement: Judgement) -> None:
         )
         first = min(earlier[0].step, judgement.difference.step if judgement.difference else seen.step)
         judgement.verdict = Verdict("incomplete", fixture.seq_of(first))
+
+
+def _account_for_earlier_units(judgement: Judgement, has_left_out: bool) -> None:
+    """That a task or job from before the snapshot makes no output is not the build's doing."""
+    fixture, difference = judgement.fixture, judgement.difference
+    earlier = work_units.begun_earlier(fixture) if difference is not None else {}
+    if earlier or has_left_out or work_units.may_have_failed_in_earlier_unit(fixture):
+        judgement.omissions.append(work_units.BEGUN_EARLIER)
+    if judgement.verdict.word != "diverged" or difference is None or difference.actual is not None:
+        return
+    if any(record is difference.expected for records in earlier.values() for record in records):
+        judgement.needed = "the start of a task or job that began before the window"
+        _make_incomplete(judgement)
 
 
 def _account_for_tap_faults(judgement: Judgement) -> None:

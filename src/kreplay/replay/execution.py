@@ -104,7 +104,7 @@ def execute(
     if fixture.header.threaded and (first.difference or first.trace.incomplete):
         # The handlers may have run in other threads, behind the polls. Only a replay in that mode can tell.
         second = once(True)
-        if second.difference is None and second.trace.incomplete is None:
+        if _tells_more(second, first):
             first, pipelined = second, True
     all_runs = [first]
     # A difference is blamed on the build only if it is there both times.
@@ -119,6 +119,14 @@ def execute(
     if host.build.answers and not execution.judgement.supplied:
         execution.judgement.notes.append("The replay of the incident used none of the supplied answers.")
     return execution
+
+
+def _tells_more(pipelined: Judgement, by_step: Judgement) -> bool:
+    """A replay by step stops at the first call that outlasted its step, and so says nothing of the calls after it."""
+    trace, stopped = pipelined.trace, by_step.trace
+    if pipelined.difference is None and trace.incomplete is None:
+        return True
+    return stopped.incomplete is not None and (trace.incomplete is None or trace.last_step > stopped.last_step)
 
 
 class AnotherBuild(NotReplayable):

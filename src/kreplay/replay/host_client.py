@@ -9,10 +9,11 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import msgspec
 
-from kreplay.model import failures, limits
+from kreplay.model import failures, limits, work_units
 from kreplay.model.approximate import has_only_inputs, is_approximate
 from kreplay.model.errors import NotReplayable
 from kreplay.model.fixture import Fixture, is_relative
@@ -188,7 +189,7 @@ class HostClient:
                 return streamed.trace()
         self._greet()
         checkpoints, is_variant = self._checkpoints, fixture.recorded_steps is not None
-        base = (caps or self.caps).as_plan()._replace(pipelined=pipelined)
+        base = self._plan(caps or self.caps, pipelined)
         wanted = base._replace(variant=is_variant, cover_from=cover_from)
         if shared is not None:
             checkpoints.add_in_start_up(self._fixture, self.caps.as_plan())
@@ -210,7 +211,15 @@ class HostClient:
         self._checkpoints.add_in_start_up(self._fixture, self.caps.as_plan())
         if not pipelined and self._can_fork():
             return True
-        return bool(self._resume_points(caps.as_plan()._replace(pipelined=pipelined)))
+        return bool(self._resume_points(self._plan(caps, pipelined)))
+
+    def _plan(self, caps: Caps, pipelined: bool) -> Plan:
+        return caps.as_plan()._replace(pipelined=pipelined, unfinished=self._unfinished if pipelined else ())
+
+    @cached_property
+    def _unfinished(self) -> list[int]:
+        """Of the host's own fixture, since a variant may have dropped the record of a unit's end."""
+        return work_units.unfinished(self._fixture)
 
     def _advance(self, fixture: Fixture, shared: int) -> None:
         if not self._checkpoints.advance(fixture, shared, self.caps.as_plan()):

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kreplay.model import comparison, failures, verdicts
+from kreplay.model import comparison, failures, verdicts, work_units
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.judge import allowing_redacted_topics, judge
@@ -188,6 +188,8 @@ def _compare(
         # Past the last step come the outputs of handlers that were still behind.
         last = len(fixture.steps) - 1
         everything = [(min(it, last), effect) for it in range(last + 1 + bool(baseline)) for effect in expected_in(it)]
+        left_out = work_units.not_to_compare(fixture)
+        everything = [(step, effect) for step, effect in everything if id(effect) not in left_out]
         step_of, wanted = {id(effect): step for step, effect in everything}, set(steps)
         actual = [effect for played in candidate.trace.played[1:] for effect in played.effects]
         outputs.add(0, [effect for _, effect in everything], actual, by_key=True)

@@ -88,6 +88,7 @@ class Plan(NamedTuple):
     checkpoint: bool = False  # after the last step, stand still so that later plans can go on from there
     preview: Sequence[bytes] = ()  # steps after the checkpoint, in which to look ahead
     pipelined: bool = False  # the service's handlers ran behind its polls
+    unfinished: Sequence[int] = ()  # if so, the units of work that the end of the recording cut off
     variant: bool = False
     cover_from: int | None = None  # the index of the step from which arcs are measured
     save_before: Sequence[int] = ()  # indexes of the steps before which to report a resume point

@@ -13,7 +13,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..core import build, first_calls, guard, records, ring, settings
+from ..core import build, first_calls, guard, records, ring, settings, units
 from ..core.base import BaseTap, Request
 from ..core.consumers import ConsumerState
 from ..core.guard import Guard
@@ -244,6 +244,8 @@ class Recorder(BaseTap):
             if kind == "crash":
                 self._settle_calls()
                 self.note_code()
+            if (unit := units.current()) is not None:
+                self.sink.put(units.over_record(unit))
             if (brief := reporter.add(kind, error, subject, message, at or self.mark())) is not None:
                 self.sink.put(records.failure(brief))
             self.schedule.wake()

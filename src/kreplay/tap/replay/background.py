@@ -7,6 +7,9 @@ It is released where the poller waits in its turn: at a sleep, a call or a deliv
 before the answer has been done, and at the latest when the step ends. If the replay stands still instead, this build's
 poller is waiting for the caller, which is released without its answer.
 
+Two kinds of call are left waiting for good, since their answers lie outside the window: a read of the start-up that was
+answered before the snapshot, and the call of a unit of work that was still under way when the recording ended.
+
 The methods that seams call are described in `core.interfaces.replaying.Background`.
 """
 
@@ -28,15 +31,16 @@ if TYPE_CHECKING:
     from ..core.interfaces.replaying import Replaying
 
 _STALL_SECONDS = 0.25  # longer than sleepers and delivery reports wait, since those may be what the poller needs
+_SHUTDOWN_SECONDS = 0.05
 
 
 class _Waiter(Wakeup):
-    def __init__(self, wanted: Wanted, subject: str = "") -> None:
+    def __init__(self, wanted: Wanted, subject: str = "", is_outside_window: bool = False) -> None:
         super().__init__()
         self.wanted, self.since = wanted, monotonic()
         # Names a read of the start-up. Before a snapshot, its answer may lie in the part of the run that is left out.
         self.subject = subject
-        self.was_answered_before_window = False
+        self.is_outside_window = is_outside_window  # its answer is
 
 
 class Background:
@@ -52,9 +56,11 @@ class Background:
 
     def may_wait(self) -> bool:
         player = self._player
-        # Handlers that run behind the polls are better served by a pipelined replay, which cannot help the start-up.
-        if self._is_threaded and player.step_number and _unit_number() not in self._listeners:
-            return False
+        # Handlers that run behind the polls are better served by a pipelined replay, which has all answers at hand.
+        if self._is_threaded and player.step_number:
+            unit = _unit_number()
+            if unit not in self._listeners and unit not in self._steps.unfinished:
+                return False
         return not (player.scheduler.owns_the_clock() or player.scheduler.finished)
 
     # Waiting
@@ -69,11 +75,11 @@ class Background:
         try:
             await waiting.run_async(self._wait(waiter))
         except sys.modules["asyncio"].CancelledError:
-            if not waiter.subject or self._is_to_come(waiter.wanted):
+            if not (waiter.is_outside_window or waiter.subject) or self._is_to_come(waiter.wanted):
                 raise
             # If polling goes on, this is the build's own time-out, which the real answer may have beaten. The caller
             # then finds no answer, and the replay is incomplete. If not, the build is shutting down.
-            await waiting.run_async(self._wait(waiter := _Waiter(waiter.wanted)))
+            await waiting.run_async(self._wait(waiter := _Waiter(waiter.wanted), _SHUTDOWN_SECONDS))
             if not waiter.notified:
                 raise
 
@@ -91,10 +97,20 @@ class Background:
         wanted, calls = Wanted(key, _unit_number()), self._records.calls
         if self._records.find(wanted) is not None:
             return None
+        if wanted.unit in self._steps.unfinished:
+            return None if self._records.caller_has_more() else self._cut_off(wanted)
         is_answerable = calls.earlier(key) is not None or any(given.matches(*key) for given in calls.supplied)
         if subject and not is_answerable and self._was_made_in_start_up(key):
             return _Waiter(wanted, subject)
         return _Waiter(wanted) if self._look_ahead.finds(wanted) else None
+
+    def _cut_off(self, wanted: Wanted) -> _Waiter:
+        subject, reason = (
+            "tasks and jobs that the end of the recording cut off",
+            "each was left waiting at its last call",
+        )
+        self._player.omit(units.OMISSION_KIND, subject, reason)
+        return _Waiter(wanted, is_outside_window=True)
 
     def _was_made_in_start_up(self, key: CallKey) -> bool:
         player = self._player
@@ -102,21 +118,18 @@ class Background:
             return False
         return self._records.calls.earlier(player.key_of(first_calls.marker(player, *key[:2]))) is not None
 
-    def _wait(self, waiter: _Waiter) -> Waits[None]:
+    def _wait(self, waiter: _Waiter, stall_seconds: float = _STALL_SECONDS) -> Waits[None]:
         request = waiter.wanted.request
         kind = request if isinstance(request, str) else request[:2], self._player.step_number == 0
-        if kind in self._awaited_by_poller:
-            return
         self.waiters.append(waiter)
         try:
-            while not waiter.notified:
-                yield waiter, _STALL_SECONDS
+            while not (waiter.notified or kind in self._awaited_by_poller):
+                yield waiter, stall_seconds
                 # The poller is most likely waiting for whoever came last.
-                if self.waiters[-1:] == [waiter] and self._player.scheduler.is_stalled(waiter.since, _STALL_SECONDS):
+                if self.waiters[-1:] == [waiter] and self._player.scheduler.is_stalled(waiter.since, stall_seconds):
                     self._awaited_by_poller.add(kind)
                     for other in self.waiters:
                         other.since = monotonic()
-                    return
         finally:
             self._remove(waiter)
 
@@ -137,13 +150,13 @@ class Background:
     def _goes_on_waiting(self, waiter: _Waiter) -> bool:
         if self._records.find(waiter.wanted) is not None:
             return False
-        if waiter.was_answered_before_window or self._look_ahead.finds(waiter.wanted):
+        if waiter.is_outside_window or self._look_ahead.finds(waiter.wanted):
             return True
         if waiter.subject and self._steps.snapshot is not None:
-            waiter.was_answered_before_window = True
+            waiter.is_outside_window = True
             reason = "it came after the first poll and before the window; its thread or task was left waiting"
             self._player.omit("answer", f"the answer to {waiter.subject[:200]}", reason)
-        return waiter.was_answered_before_window
+        return waiter.is_outside_window
 
     def _release(self, waiter: _Waiter) -> Waits[None]:
         self._remove(waiter)

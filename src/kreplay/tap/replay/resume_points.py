@@ -23,7 +23,7 @@ from ..core.masking import Masker
 from ..core.recorded import Call, Callback, Output, Read, Record
 from ..core.state.changes import Changes
 from ..core.state.walk import Baseline, Walk
-from ..core.units import IN_TASK, IN_THREAD, UNIT
+from ..core.units import IN_TASK, IN_THREAD, OVER, UNIT
 from .reads import SavedClock
 from .reporter import Reporter
 from .sleepers import Sleepers
@@ -129,7 +129,7 @@ def _digest(state: str, walk: Walk) -> bytes:
 def _key(record: Record) -> _Key | None:
     """Records with the same key are used up in their recorded order. None for a record that is not used up."""
     if isinstance(record, Read):
-        return None if record.source == UNIT else (record.tag, record.source, record.site)
+        return None if record.source in (UNIT, OVER) else (record.tag, record.source, record.site)
     if isinstance(record, Call):
         return record.tag, *record.key
     if isinstance(record, Output):

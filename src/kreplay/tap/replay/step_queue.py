@@ -12,10 +12,10 @@ from ..core import limits, recorded, wire
 from ..core.host_protocol import STEPS_SEARCHED, Plan
 from ..core.recorded import SOURCE, TAG, Opener, Poll, Record
 from ..core.step_feed import FeedReader
-from ..core.units import SUBMIT, UNIT
+from ..core.units import OVER, SUBMIT, UNIT
 from ..core.wire import OUTPUT, READ
 
-_OF_UNITS = frozenset({SUBMIT, UNIT})
+_OF_UNITS = frozenset({SUBMIT, UNIT, OVER})
 # In a loop of its own, decoding a step takes half as long as between two handlers. So this many are decoded together,
 # or fewer if they are large, since their memory counts as the build's.
 _DECODED_STEPS, _DECODED_BYTES = 64, 64 * limits.KIB
@@ -35,7 +35,7 @@ class SplitRecords:
             if record[TAG] == READ:
                 if record[SOURCE] in _OF_UNITS:
                     self.has_units = True
-                    if record[SOURCE] == UNIT:
+                    if record[SOURCE] != SUBMIT:
                         continue
                 self.reads.append(record)
             elif record[TAG] == OUTPUT:
@@ -68,6 +68,7 @@ class StepQueue:
         self.snapshot: Snapshot | None = None
         self.ends_in_checkpoint = False
         self.loads = 0  # of plans
+        self.unfinished: frozenset[int] = frozenset()  # see `Plan.unfinished`
         self._decoded: deque[Step] = deque()
         self._encoded: deque[bytes] = deque()
         self._preview: Sequence[bytes] = ()
@@ -78,6 +79,7 @@ class StepQueue:
     def load(self, plan: Plan, snapshot: Snapshot | None) -> None:
         self._encoded, self.snapshot, self.ends_in_checkpoint = deque(plan.steps), snapshot, plan.checkpoint
         self._preview, self.loads = plan.preview, self.loads + 1
+        self.unfinished = frozenset(plan.unfinished)
         self._feed = None if plan.more_steps is None else FeedReader(plan.more_steps)
 
     def first_polled_by(self, client: int) -> None:

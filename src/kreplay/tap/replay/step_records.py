@@ -88,6 +88,10 @@ class StepRecords:
             return next((output for output in outputs if wanted.unit in (ANYONE, owner_of(id(output)))), None)
         return next((call for call in self.calls.unused if call.key == wanted.request), None)
 
+    def caller_has_more(self) -> bool:
+        """Whether the calling unit of work has calls or outputs that the build has yet to make."""
+        return self.reads.owners.own([*self.calls.unused, *self._current.outputs]) is not None
+
     def is_next(self, record: wire.Record) -> bool:
         """Whether the build has made the outputs before this one, or the calls and outputs before this call."""
         if not isinstance(record, Call):

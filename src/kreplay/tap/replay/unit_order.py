@@ -23,7 +23,7 @@ from typing import TypeVar
 from ..core import threads, units, wire
 from ..core.real import monotonic
 from ..core.recorded import Read, Record
-from ..core.units import END, IN_TASK, IN_THREAD, START, SUBMIT, UNIT, Unit
+from ..core.units import END, IN_TASK, IN_THREAD, OVER, START, SUBMIT, UNIT, Unit
 from .task_order import TaskOrder
 
 Owned = TypeVar("Owned", bound=wire.Record)
@@ -89,7 +89,7 @@ class UnitOrder:
                 to_come.add(number)
             record = mark if mark.site in (START, END) else following
             if mark.source != UNIT or record is None or (record is following and _is_mark(record)):
-                continue  # the last two mean that a variant has dropped the record
+                continue  # a variant may have dropped the record
             numbers[id(record)] = number
             if mark.site == IN_TASK:
                 of_tasks.append((number, record))
@@ -242,7 +242,7 @@ def _recorded_number() -> int:
 
 
 def _is_mark(record: Record) -> bool:
-    return type(record) is Read and record.source == UNIT
+    return type(record) is Read and record.source in (UNIT, OVER)
 
 
 def _rank(unit: Unit) -> int:

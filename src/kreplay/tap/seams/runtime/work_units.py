@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from contextvars import Context
 from functools import partial
 from types import CoroutineType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,10 @@ def record(recorder: Recording) -> None:
 
     def end(unit: Unit) -> None:
         sink.put(records.read(units.UNIT.encode(), END.encode(), unit.number))
+        note_over(unit)
+
+    def note_over(unit: Unit) -> None:
+        sink.put(units.over_record(unit))
 
     def run_unit(unit: Unit, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
         guard.run(begin, unit)
@@ -64,7 +69,7 @@ def record(recorder: Recording) -> None:
     patching.on_import(
         _POOLS, lambda module: patching.wrap(module.ThreadPoolExecutor, "submit", guard)(submit_to_pool), guard
     )
-    _patch_tasks(recorder, guard, submit)
+    _patch_tasks(recorder, guard, submit, partial(guard.run, note_over))
 
 
 def replay(player: Replaying) -> None:
@@ -72,7 +77,7 @@ def replay(player: Replaying) -> None:
         return player.units.submit(site.decode(), place) if player.step_number else None
 
     patching.on_import(_POOLS, partial(_replay_pools, player, submit))
-    _patch_tasks(player, strict_guard(_GUARD), submit)
+    _patch_tasks(player, strict_guard(_GUARD), submit, lambda _: None)
 
 
 def _replay_pools(player: Replaying, submit: Submit, module: Any) -> None:
@@ -145,7 +150,11 @@ def _site_of(tap: Tap, function: Any) -> bytes | None:
     return None
 
 
-def _patch_tasks(tap: Tap, guard: Guard, submit: Submit) -> None:
+def _patch_tasks(tap: Tap, guard: Guard, submit: Submit, on_over: Callable[[Unit], object]) -> None:
+    def end_task(unit: Unit, _task: object) -> None:
+        unit.is_over = True
+        on_over(unit)
+
     def create_task(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
         coroutine = arguments[1] if len(arguments) > 1 else None
         site = tap.sites.of_function(coroutine.cr_code) if type(coroutine) is CoroutineType else None
@@ -157,7 +166,7 @@ def _patch_tasks(tap: Tap, guard: Guard, submit: Submit) -> None:
             task = original(*arguments, **keywords)
         finally:
             units.of_task.reset(token)
-        task.add_done_callback(partial(_end_task, unit))
+        task.add_done_callback(partial(end_task, unit), context=Context())  # or it would count as the submitter's
         return task
 
     def patch(class_name: str, module: object) -> None:
@@ -165,7 +174,3 @@ def _patch_tasks(tap: Tap, guard: Guard, submit: Submit) -> None:
 
     patching.on_import("asyncio.base_events", partial(patch, "BaseEventLoop"), guard)
     patching.on_import("uvloop", partial(patch, "Loop"), guard)
-
-
-def _end_task(unit: Unit, _task: object) -> None:
-    unit.is_over = True

@@ -1,0 +1,125 @@
+"""Tasks and jobs that are in the middle of a call when the window begins, or when the recording ends."""
+
+import pytest
+from support.clients import with_clients
+from support.lab import BARE_PRELUDE
+
+from kreplay.diff.diff import diff
+
+# A message's call is answered only once three more messages have come, so three are always under way.
+VENDOR = """
+import asyncio, threading
+seen, changed = [0], threading.Condition()
+def saw(n):
+    with changed:
+        seen[0] = n
+        changed.notify_all()
+def get(n):
+    with changed:
+        changed.wait_for(lambda: seen[0] >= n + 3)
+    return n * n
+async def get_async(n):
+    while seen[0] < n + 3:
+        await asyncio.sleep(0.005)
+    return n * n
+"""
+PRELUDE = (
+    BARE_PRELUDE
+    + """
+import asyncio, logging, vendor
+from concurrent.futures import ThreadPoolExecutor
+from aiokafka import AIOKafkaConsumer
+from confluent_kafka import Producer
+
+producer, pool, tasks = Producer({**SERVERS, "linger.ms": 0}), ThreadPoolExecutor(8), set()
+
+def log_an_error():
+    try:
+        raise Boom("no good")
+    except Boom:
+        logging.exception("The handler failed")
+
+def finish(n, answer):
+    if n == FAILS_AT:
+        FAIL
+    producer.produce(OUT, json.dumps([n, answer]), key=str(n))
+    producer.flush()
+
+def job(n):
+    finish(n, vendor.get(n))
+
+async def task(n):
+    finish(n, await vendor.get_async(n))
+
+async def main():
+    servers = os.environ["KAFKA_BOOTSTRAP"]
+    async with AIOKafkaConsumer(IN, bootstrap_servers=servers, group_id=IN, auto_offset_reset="earliest") as consumer:
+        async for message in consumer:
+            vendor.saw(n := json.loads(message.value))
+            START
+            await asyncio.sleep(0.05)
+
+asyncio.run(main())
+"""
+)
+STARTS = {"tasks": "asyncio.create_task(task(n))", "pool": "pool.submit(job, n)"}
+CRASH, LOG = 'raise Boom("the end")', "return log_an_error()"
+CUT_OFF, BEGUN_EARLIER = "the end of the recording cut off", "began before the window"
+
+
+def record(lab, start, fail, window=1000, fails_at=20):
+    source = PRELUDE.replace("FAILS_AT", str(fails_at)).replace("FAIL", fail).replace("START", STARTS[start])
+    options = "--window", window, "--boundary", "vendor:get,vendor:get_async"
+    building = {"prelude": source, "files": {"vendor.py": VENDOR}, "python": with_clients()}
+    return lab.record("", range(fails_at + 6), *options, boom=False, **building)
+
+
+def edited(recording, *replacements):
+    return recording.edited(*replacements, files={"vendor.py": VENDOR})
+
+
+def names(report, words):
+    return any(words in omission["subject"] for omission in report["omissions"])
+
+
+@pytest.mark.parametrize(("start", "fail"), [("tasks", CRASH), ("tasks", LOG), ("pool", LOG)])
+def test_work_that_the_end_cut_off_waits_and_all_other_work_needs_its_answers(lab, start, fail):
+    recording = record(lab, start, fail)
+    report = recording.replay().as_json()
+    assert (report["verdict"], report["outputs"]["compared"], report["difference"]) == ("still_failing", 20, None)
+    assert names(report, CUT_OFF)
+    assert recording.replay(edited(recording, fail, "pass")).verdict.word == "fixed"
+
+    asks_more = {
+        "tasks": ("get_async(n))\n", "get_async(n)); n == WHICH and await vendor.get_async(-n)\n"),
+        "pool": ("vendor.get(n))\n", "vendor.get(n)); n == WHICH and vendor.get(-n)\n"),
+    }[start]
+    for which in ("5", "20"):  # a healthy message, and the one that failed
+        build = edited(recording, fail, "pass", *asks_more, "WHICH", which)
+        report = recording.replay(build).as_json()
+        assert report["verdict"] == "incomplete" and f"-{which}" in report["needed"]
+
+
+def test_work_from_before_the_snapshot_is_named_and_the_rest_is_compared(lab):
+    recording = record(lab, "tasks", CRASH, window=10, fails_at=30)
+    assert recording.fixture.start == "snapshot"
+    report = recording.replay().as_json()
+    assert (report["verdict"], report["difference"]) == ("still_failing", None)
+    assert report["outputs"]["identical"] >= 5 and names(report, BEGUN_EARLIER)
+    assert recording.replay(edited(recording, CRASH, "pass")).verdict.word == "fixed"
+    report = recording.replay(edited(recording, CRASH, "pass", "[n, answer]", "[n, 0]")).as_json()
+    assert (report["verdict"], report["difference"]["fields"][0]["field"]) == ("diverged", "value[1]")
+
+
+def test_a_failure_of_a_task_from_before_the_snapshot_is_never_fixed(lab):
+    recording = record(lab, "tasks", CRASH, window=2)
+    assert recording.fixture.start == "snapshot" and len(recording.fixture.steps) <= 3
+    for build in (recording.build, edited(recording, CRASH, "pass")):
+        report = recording.replay(build).as_json()
+        assert report["verdict"] == "incomplete" and names(report, BEGUN_EARLIER)
+
+
+def test_a_fix_survives_variants(lab):
+    recording = record(lab, "tasks", CRASH)
+    report = diff(recording.fixture, recording.build, edited(recording, CRASH, "pass"), budget=60).as_json()
+    assert report["verdict"] == "fixed"
