@@ -67,8 +67,8 @@ CRASH, LOG = 'raise Boom("the end")', "return log_an_error()"
 CUT_OFF, BEGUN_EARLIER = "the end of the recording cut off", "began before the window"
 
 
-def record(lab, start, fail, window=1000, fails_at=20):
-    source = PRELUDE.replace("FAILS_AT", str(fails_at)).replace("FAIL", fail).replace("START", STARTS[start])
+def record(lab, start, fail, window=1000, fails_at=20, only=""):
+    source = PRELUDE.replace("FAILS_AT", str(fails_at)).replace("FAIL", fail).replace("START", only + STARTS[start])
     options = "--window", window, "--boundary", "vendor:get,vendor:get_async"
     building = {"prelude": source, "files": {"vendor.py": VENDOR}, "python": with_clients()}
     return lab.record("", range(fails_at + 6), *options, boom=False, **building)
@@ -111,8 +111,9 @@ def test_work_from_before_the_snapshot_is_named_and_the_rest_is_compared(lab):
     assert (report["verdict"], report["difference"]["fields"][0]["field"]) == ("diverged", "value[1]")
 
 
-def test_a_failure_of_a_task_from_before_the_snapshot_is_never_fixed(lab):
-    recording = record(lab, "tasks", CRASH, window=2)
+@pytest.mark.parametrize("others", ["", "if n == 20: "], ids=["among others", "alone"])
+def test_a_failure_of_a_task_from_before_the_snapshot_is_never_fixed(lab, others):
+    recording = record(lab, "tasks", CRASH, window=2, only=others)
     assert recording.fixture.start == "snapshot" and len(recording.fixture.steps) <= 3
     for build in (recording.build, edited(recording, CRASH, "pass")):
         report = recording.replay(build).as_json()
@@ -123,3 +124,31 @@ def test_a_fix_survives_variants(lab):
     recording = record(lab, "tasks", CRASH)
     report = diff(recording.fixture, recording.build, edited(recording, CRASH, "pass"), budget=60).as_json()
     assert report["verdict"] == "fixed"
+
+
+def test_a_worker_that_the_replay_starts_anew_is_compared_and_can_be_fixed(lab):
+    body = """
+        from concurrent.futures import ThreadPoolExecutor
+        import logging, queue
+
+        pool, todo = ThreadPoolExecutor(1), queue.Queue()
+
+        def work():
+            while True:
+                try:
+                    out(10 // (30 - todo.get()))
+                except ZeroDivisionError:
+                    logging.exception("The handler failed")
+                todo.task_done()
+
+        for n in events():
+            if not pool._threads:
+                pool.submit(work)
+            todo.put(n)
+            todo.join()
+            time.sleep(0.02)
+    """
+    recording = lab.record(body, range(31), "--window", 8, boom=False)
+    assert recording.fixture.start == "snapshot"
+    recording.check(outputs=7)
+    assert recording.replay(recording.edited("(30 - todo.get())", "(30 - todo.get() or 1)")).verdict.word == "fixed"

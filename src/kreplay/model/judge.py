@@ -163,14 +163,18 @@ def _account_for_borrowed_answers(judgement: Judgement) -> None:
 
 
 def _account_for_earlier_units(judgement: Judgement, has_left_out: bool) -> None:
-    """That a task or job from before the snapshot makes no output is not the build's doing."""
-    fixture, difference = judgement.fixture, judgement.difference
+    """A task or job from before the snapshot is not run. So neither its silence nor its survival is the build's doing.
+
+    The exception is a worker that the replay starts anew, which shows by making the recorded one's outputs.
+    """
+    fixture, difference, word = judgement.fixture, judgement.difference, judgement.verdict.word
     earlier = work_units.begun_earlier(fixture) if difference is not None else {}
-    if earlier or has_left_out or work_units.may_have_failed_in_earlier_unit(fixture):
+    failed = work_units.failed_earlier(fixture)
+    if earlier or failed or has_left_out:
         judgement.omissions.append(work_units.BEGUN_EARLIER)
-    if judgement.verdict.word != "diverged" or difference is None or difference.actual is not None:
-        return
-    if any(record is difference.expected for records in earlier.values() for record in records):
+    missing = difference.expected if difference and difference.actual is None and word == "diverged" else None
+    lacks_output = any(record is missing for records in earlier.values() for record in records)
+    if lacks_output or (word == "fixed" and failed and not work_units.shows_in_healthy_steps(fixture, failed)):
         judgement.needed = "the start of a task or job that began before the window"
         _make_incomplete(judgement)
 

@@ -6,8 +6,8 @@
 from collections.abc import Iterator, Sequence
 
 from kreplay.model.fixture import Fixture, Step
-from kreplay.model.records import Omission, Read, Record
-from kreplay.tap.core.units import FIRST_LISTENER, IN_TASK, IN_THREAD, OMISSION_KIND, OVER, SUBMIT, UNIT
+from kreplay.model.records import Omission, Read, Record, is_effect
+from kreplay.tap.core.units import FAILED, FIRST_LISTENER, IN_TASK, IN_THREAD, OMISSION_KIND, OVER, SUBMIT, UNIT
 
 BEGUN_EARLIER = Omission(OMISSION_KIND, "tasks and jobs that began before the window", "a replay does not run them")
 
@@ -33,19 +33,28 @@ def begun_earlier(fixture: Fixture) -> dict[int, list[Record]]:
 def not_to_compare(fixture: Fixture) -> set[int]:
     """The ids of the records of those earlier units that ended within the window.
 
-    One that lives on may be a worker that the replay starts anew. And if the failure may be an earlier unit's own,
+    One that lives on may be a worker that the replay starts anew. And if the failure is an earlier unit's own,
     nothing is left out, since a build must not pass for never having run it.
     """
-    if not (earlier := begun_earlier(fixture)) or may_have_failed_in_earlier_unit(fixture):
+    if not (earlier := begun_earlier(fixture)) or failed_earlier(fixture):
         return set()
     return {id(record) for number in _numbers(fixture.steps, OVER) for record in earlier.get(number, ())}
 
 
-def may_have_failed_in_earlier_unit(fixture: Fixture) -> bool:
-    ended = _numbers(fixture.steps[max(fixture.header.failing_step, 0) :], OVER)
-    if fixture.snapshot is None or fixture.recorded_steps is not None or not ended:
-        return False
-    return not ended <= _numbers(fixture.steps, SUBMIT) - begun_earlier(fixture).keys()
+def failed_earlier(fixture: Fixture) -> set[int]:
+    """The units from before the snapshot that failed in the failing step."""
+    if fixture.snapshot is None or fixture.recorded_steps is not None or fixture.is_segment:
+        return set()
+    last = (record for step in fixture.steps[max(fixture.header.failing_step, 0) :] for record in step.records)
+    numbers = (_number_in(record, OVER) for record in last if type(record) is Read and record.site == FAILED)
+    failed = {number for number in numbers if number is not None and number < FIRST_LISTENER}
+    return failed and failed - (_numbers(fixture.steps, SUBMIT) - begun_earlier(fixture).keys())
+
+
+def shows_in_healthy_steps(fixture: Fixture, units: set[int]) -> bool:
+    """Whether each of these earlier units has an output or a write that is compared."""
+    owned = _with_owners(fixture.steps[: max(fixture.header.failing_step, 0)])
+    return units <= {owner for owner, record in owned if is_effect(record)}
 
 
 def _number_in(record: Record, source: str) -> int | None:

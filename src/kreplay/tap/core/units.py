@@ -6,7 +6,8 @@ and writes these READ records, whose value is that number:
 - source SUBMIT, in whoever submits the unit. Its site is the unit's function. A replay gets the number from it.
 - source UNIT and site IN_THREAD or IN_TASK, just before each read, call and output of the unit.
 - source UNIT and site START or END, when a thread of the pool begins and finishes it.
-- source OVER, when any unit has ended or reports a failure. One that lacks this was cut off by the recording's end.
+- source OVER, when any unit has ended or reports a failure; the site is FAILED if it raised or reported one. A unit
+  that lacks this record was cut off by the recording's end.
 
 Only work that is submitted after the first poll is a unit, and it stops being one if it polls a consumer itself.
 
@@ -20,8 +21,8 @@ from contextvars import ContextVar
 from . import records, wire
 from .real import get_ident
 
-SUBMIT, UNIT, OVER = "submit", "unit", "unit over"  # these and the next four are stored in fixtures
-IN_THREAD, IN_TASK, START, END = "in a thread", "in a task", "start", "end"
+SUBMIT, UNIT, OVER = "submit", "unit", "unit over"  # these and the next five are stored in fixtures
+IN_THREAD, IN_TASK, START, END, FAILED = "in a thread", "in a task", "start", "end", "failed"
 FIRST_LISTENER = 1 << 48
 OMISSION_KIND = "work"
 
@@ -40,8 +41,8 @@ of_task: ContextVar[Unit | None] = ContextVar("kreplay_unit", default=None)
 of_thread: dict[int, Unit] = {}
 
 
-def over_record(unit: Unit) -> wire.Record:
-    return records.read(OVER.encode(), b"", unit.number)
+def over_record(unit: Unit, has_failed: bool) -> wire.Record:
+    return records.read(OVER.encode(), FAILED.encode() if has_failed else b"", unit.number)
 
 
 def current() -> Unit | None:

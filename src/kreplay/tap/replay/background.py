@@ -19,7 +19,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..core import first_calls, units, waiting
+from ..core import first_calls, units, waiting, wire
 from ..core.real import monotonic
 from ..core.recorded import CallKey
 from ..core.waiting import SETTLE, Waits, Wakeup
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 _STALL_SECONDS = 0.25  # longer than sleepers and delivery reports wait, since those may be what the poller needs
 _SHUTDOWN_SECONDS = 0.05
+_RELEASES_MOST = 10_000  # at the end of one step; a released caller may come back at once
+_CUT_OFF = "tasks and jobs that the end of the recording cut off"
 
 
 class _Waiter(Wakeup):
@@ -40,7 +42,8 @@ class _Waiter(Wakeup):
         self.wanted, self.since = wanted, monotonic()
         # Names a read of the start-up. Before a snapshot, its answer may lie in the part of the run that is left out.
         self.subject = subject
-        self.is_outside_window = is_outside_window  # its answer is
+        self.is_outside_window = is_outside_window  # the answer is, so the caller waits for good
+        self.absent_from: object = None  # the step's records, once they have been searched in vain
 
 
 class Background:
@@ -86,12 +89,12 @@ class Background:
     def await_output(self, topic: str) -> Waits[None]:
         unit = _unit_number()
         if unit in self._listeners and not self._player.scheduler.finished:
-            wanted = Wanted(topic, unit)
+            waiter = _Waiter(Wanted(topic, unit))
             is_first_step = self._listeners[unit] == self._player.step_number  # there its records have no mark yet
             if is_first_step and self._records.find(Wanted(topic, ANYONE)) is not None:
                 return
-            if not self._is_due(wanted) and (is_first_step or self._is_to_come(wanted)):
-                yield from self._wait(_Waiter(wanted))
+            if not self._is_due(waiter) and (is_first_step or self._is_to_come(waiter.wanted)):
+                yield from self._wait(waiter)
 
     def _waiter_for(self, key: CallKey, subject: str) -> _Waiter | None:
         wanted, calls = Wanted(key, _unit_number()), self._records.calls
@@ -105,11 +108,7 @@ class Background:
         return _Waiter(wanted) if self._look_ahead.finds(wanted) else None
 
     def _cut_off(self, wanted: Wanted) -> _Waiter:
-        subject, reason = (
-            "tasks and jobs that the end of the recording cut off",
-            "each was left waiting at its last call",
-        )
-        self._player.omit(units.OMISSION_KIND, subject, reason)
+        self._player.omit(units.OMISSION_KIND, _CUT_OFF, "each was left waiting at its last call")
         return _Waiter(wanted, is_outside_window=True)
 
     def _was_made_in_start_up(self, key: CallKey) -> bool:
@@ -136,19 +135,19 @@ class Background:
     # Releasing
 
     def serve(self) -> Waits[None]:
-        while waiter := next((it for it in tuple(self.waiters) if self._is_due(it.wanted)), None):
+        while waiter := next((it for it in tuple(self.waiters) if self._is_due(it)), None):
             yield from self._release(waiter)
 
     def end_step(self) -> Waits[None]:
         """Release all those whom no later step will answer. The next plan, if there is one, has been loaded."""
-        for _ in range(len(self.waiters) + len(self._records.unused())):  # a released caller may come back at once
+        for _ in range(_RELEASES_MOST):
             yield from self.serve()
             if (waiter := next((it for it in tuple(self.waiters) if not self._goes_on_waiting(it)), None)) is None:
                 return
             yield from self._release(waiter)
 
     def _goes_on_waiting(self, waiter: _Waiter) -> bool:
-        if self._records.find(waiter.wanted) is not None:
+        if self._record_for(waiter) is not None:
             return False
         if waiter.is_outside_window or self._look_ahead.finds(waiter.wanted):
             return True
@@ -167,8 +166,16 @@ class Background:
         with suppress(ValueError):  # both the waiter and whoever releases it remove it
             self.waiters.remove(waiter)
 
-    def _is_due(self, wanted: Wanted) -> bool:
-        record = self._records.find(wanted)
+    def _record_for(self, waiter: _Waiter) -> wire.Record | None:
+        """A pipelined replay has the same long list of records in every step, so a search in vain is not repeated."""
+        if waiter.absent_from is self._records.current:
+            return None
+        if (record := self._records.find(waiter.wanted)) is None:
+            waiter.absent_from = self._records.current
+        return record
+
+    def _is_due(self, waiter: _Waiter) -> bool:
+        record = self._record_for(waiter)
         return record is not None and self._records.is_next(record)
 
     def _is_to_come(self, wanted: Wanted) -> bool:

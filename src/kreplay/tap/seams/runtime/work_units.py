@@ -45,20 +45,22 @@ def record(recorder: Recording) -> None:
         sink.put(records.read(units.UNIT.encode(), START.encode(), unit.number))
         units.of_thread[real.get_ident()] = unit
 
-    def end(unit: Unit) -> None:
+    def end(unit: Unit, has_failed: bool) -> None:
         sink.put(records.read(units.UNIT.encode(), END.encode(), unit.number))
-        note_over(unit)
+        note_over(unit, has_failed)
 
-    def note_over(unit: Unit) -> None:
-        sink.put(units.over_record(unit))
+    def note_over(unit: Unit, has_failed: bool) -> None:
+        sink.put(units.over_record(unit, has_failed))
 
     def run_unit(unit: Unit, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
         guard.run(begin, unit)
+        has_failed = True
         try:
-            return function(*arguments, **keywords)
+            result, has_failed = function(*arguments, **keywords), False
+            return result
         finally:
             unit.is_over = True
-            guard.run(end, unit)
+            guard.run(end, unit, has_failed)
 
     def submit_to_pool(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
         if (unit := _unit_for(recorder, submit, arguments)) is not None:
@@ -77,7 +79,7 @@ def replay(player: Replaying) -> None:
         return player.units.submit(site.decode(), place) if player.step_number else None
 
     patching.on_import(_POOLS, partial(_replay_pools, player, submit))
-    _patch_tasks(player, strict_guard(_GUARD), submit, lambda _: None)
+    _patch_tasks(player, strict_guard(_GUARD), submit, lambda *_: None)
 
 
 def _replay_pools(player: Replaying, submit: Submit, module: Any) -> None:
@@ -150,10 +152,10 @@ def _site_of(tap: Tap, function: Any) -> bytes | None:
     return None
 
 
-def _patch_tasks(tap: Tap, guard: Guard, submit: Submit, on_over: Callable[[Unit], object]) -> None:
-    def end_task(unit: Unit, _task: object) -> None:
+def _patch_tasks(tap: Tap, guard: Guard, submit: Submit, on_over: Callable[[Unit, bool], object]) -> None:
+    def end_task(unit: Unit, task: object) -> None:
         unit.is_over = True
-        on_over(unit)
+        on_over(unit, getattr(task, "_exception", None) is not None)  # `exception()` would count as retrieving it
 
     def create_task(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
         coroutine = arguments[1] if len(arguments) > 1 else None
