@@ -133,6 +133,8 @@ def record_bytewax(lab, operators):
         cli_main(flow)
     """
     feed = [({"value": n, "partition": n % 3},) for n in range(60)] + [({"value": b'"boom"', "partition": 1},)]
+    # After an empty poll Bytewax rests that partition by a native clock, which moves the step of the crash.
+    feed += [({"value": n, "partition": n % 3},) for n in range(60, 900)]
     python = python_with("bytewax", "confluent-kafka", "prometheus-client")
     recording = lab.record(body, feed, "--window", 8, boom=False, prelude=BARE_PRELUDE + CHECK, python=python)
     assert recording.fixture.start == "snapshot"
