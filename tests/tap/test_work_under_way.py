@@ -1,5 +1,7 @@
 """Tasks and jobs that are in the middle of a call when the window begins, or when the recording ends."""
 
+import json
+
 import pytest
 from support.clients import with_clients
 from support.lab import BARE_PRELUDE
@@ -62,13 +64,17 @@ async def main():
 asyncio.run(main())
 """
 )
+IN_PAIRS = """
+async def in_pairs(n):
+    return await vendor.get_async(n ^ 1)
+"""
 STARTS = {"tasks": "asyncio.create_task(task(n))", "pool": "pool.submit(job, n)"}
 CRASH, LOG = 'raise Boom("the end")', "return log_an_error()"
 CUT_OFF, BEGUN_EARLIER = "the end of the recording cut off", "began before the window"
 
 
-def record(lab, start, fail, window=1000, fails_at=20, only=""):
-    source = PRELUDE.replace("FAILS_AT", str(fails_at)).replace("FAIL", fail).replace("START", only + STARTS[start])
+def record(lab, start, fail, window=1000, fails_at=20, only="", source=PRELUDE):
+    source = source.replace("FAILS_AT", str(fails_at)).replace("FAIL", fail).replace("START", only + STARTS[start])
     options = "--window", window, "--boundary", "vendor:get,vendor:get_async"
     building = {"prelude": source, "files": {"vendor.py": VENDOR}, "python": with_clients()}
     return lab.record("", range(fails_at + 6), *options, boom=False, **building)
@@ -98,6 +104,35 @@ def test_work_that_the_end_cut_off_waits_and_all_other_work_needs_its_answers(la
         build = edited(recording, fail, "pass", *asks_more, "WHICH", which)
         report = recording.replay(build).as_json()
         assert report["verdict"] == "incomplete" and f"-{which}" in report["needed"]
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_a_fix_must_end_the_failed_work_and_add_nothing_to_the_healthy(lab, start):
+    recording = record(lab, start, LOG)
+    stuck = {
+        "tasks": ("get_async(n))\n", "get_async(n)); n == 20 and await asyncio.Event().wait()\n"),
+        "pool": ("vendor.get(n))\n", "vendor.get(n)); n == 20 and vendor.threading.Event().wait()\n"),
+    }[start]
+    report = recording.replay(edited(recording, LOG, "pass", *stuck)).as_json()
+    assert report["verdict"] == "incomplete" and "was still running at the end" in report["needed"]
+
+    twice = "    producer.flush()", '    n == 7 and producer.produce(OUT, "again", key="7")'
+    report = recording.replay(edited(recording, LOG, "pass", *twice)).as_json()
+    assert (report["verdict"], report["difference"]["fields"][0]["expected"]) == ("diverged", "(absent)")
+
+
+def test_tasks_that_overtook_each_other_may_keep_the_order_of_their_messages(lab):
+    source = PRELUDE.replace("key=str(n)", 'key="all"').replace("await vendor.get_async(n)", "await in_pairs(n)")
+    source = source.replace("async def task", IN_PAIRS + "async def task")
+    recording = record(lab, "tasks", CRASH, source=source)
+    recorded = [json.loads(it.value)[0] for step in recording.fixture.steps for it in step.effects]
+    assert recorded[:4] == [1, 0, 3, 2]
+    assert recording.replay(edited(recording, CRASH, "pass")).verdict.word == "fixed"
+
+    changed = edited(recording, CRASH, "pass", "[n, answer]", "[n, -1]")
+    assert recording.replay(changed, allow=["field:1"]).verdict.word == "fixed"
+    backwards = "await in_pairs(n)", "(await in_pairs(n), await asyncio.sleep(3 - n / 10))[0]"
+    assert recording.replay(edited(recording, CRASH, "pass", *backwards)).verdict.word == "diverged"
 
 
 def test_work_from_before_the_snapshot_is_named_and_the_rest_is_compared(lab):

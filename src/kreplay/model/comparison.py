@@ -126,12 +126,19 @@ def differences_in_step(
 def _pairs(expected: Sequence[Effect], actual: Sequence[Effect], by_key: bool) -> Iterable[Any]:
     if len(expected) == len(actual) and all(map(lambda a, b: content(a) == content(b), expected, actual)):
         return zip(expected, actual, strict=True)
+    return (pair for sides in grouped(expected, actual, by_key) for pair in itertools.zip_longest(*sides))
+
+
+def grouped(
+    expected: Sequence[Effect], actual: Sequence[Effect], by_key: bool
+) -> Iterable[tuple[list[Effect], list[Effect]]]:
+    """Both sides' effects for each destination, or with `by_key` for each of its keys."""
     groups: dict[object, tuple[list[Effect], list[Effect]]] = {}
     for side, effects in enumerate((expected, actual)):
         for effect in effects:
             key = effect.key if by_key and isinstance(effect, Output) else None
             groups.setdefault((destination(effect), key), ([], []))[side].append(effect)
-    return (pair for sides in groups.values() for pair in itertools.zip_longest(*sides))
+    return groups.values()
 
 
 def differing_fields(expected: Effect | None, actual: Effect | None, rules: Rules) -> tuple[FieldDifference, ...]:

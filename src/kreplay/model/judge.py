@@ -12,6 +12,7 @@ from kreplay.model.approximate import has_only_inputs
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.payloads import shorten
+from kreplay.model.pipelined import compare_pipelined
 from kreplay.model.records import SEAM_FAULT, Omission, is_commit
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
@@ -101,16 +102,11 @@ def _compare_by_step(
 def _compare_by_key(
     fixture: Fixture, trace: Trace, rules: Rules, left_out: set[int]
 ) -> tuple[Comparison, Difference | None]:
-    """For handlers that run behind the polls: compares each key's outputs in order, in whichever step they came."""
-    outputs = Comparison(rules)
-    step_of = {id(effect): index for index, step in enumerate(fixture.steps) for effect in step.effects}
-    recorded = [effect for step in fixture.steps[: fixture.recorded_steps] for effect in step.effects]
-    recorded = [effect for effect in recorded if id(effect) not in left_out]
-    outputs.add(0, recorded, [effect for played in trace.played[1:] for effect in played.effects], by_key=True)
-    # The recorded handlers had not reached the last messages, so extra outputs are no difference.
-    kept = [it for it in outputs.differences if it.expected is not None]
+    outputs, steps = Comparison(rules), fixture.steps[: fixture.recorded_steps]
+    recorded = [(index, it) for index, step in enumerate(steps) for it in step.effects if id(it) not in left_out]
+    kept = compare_pipelined(outputs, fixture, recorded, trace)
     outputs.compared -= len(outputs.differences) - len(kept)
-    outputs.differences = [replace(it, step=step_of[id(it.expected)]) for it in kept]
+    outputs.differences = kept
     return outputs, min(outputs.differences, key=lambda it: it.step, default=None)
 
 

@@ -4,10 +4,22 @@
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from kreplay.model.fixture import Fixture, Step
-from kreplay.model.records import Omission, Read, Record, is_effect
-from kreplay.tap.core.units import FAILED, FIRST_LISTENER, IN_TASK, IN_THREAD, OMISSION_KIND, OVER, SUBMIT, UNIT
+from kreplay.model.records import Call, Omission, Read, Record, is_effect
+from kreplay.tap.core.units import (
+    CANCELLED,
+    FAILED,
+    FIRST_LISTENER,
+    IN_TASK,
+    IN_THREAD,
+    LISTENER_OVERTAKEN,
+    OMISSION_KIND,
+    OVER,
+    SUBMIT,
+    UNIT,
+)
 
 BEGUN_EARLIER = Omission(OMISSION_KIND, "tasks and jobs that began before the window", "a replay does not run them")
 
@@ -23,10 +35,12 @@ def begun_earlier(fixture: Fixture) -> dict[int, list[Record]]:
     submitted: set[int] = set()
     found: dict[int, list[Record]] = {}
     for owner, record in _with_owners(fixture.steps if fixture.snapshot else ()):
-        if owner is not None and owner < FIRST_LISTENER and owner not in submitted:
+        if owner is not None and min(owner, FIRST_LISTENER) not in submitted:
             found.setdefault(owner, []).append(record)
         elif (number := _number_in(record, SUBMIT)) is not None:
             submitted.add(number)
+        elif isinstance(record, Call) and record.operation == LISTENER_OVERTAKEN:
+            submitted.add(FIRST_LISTENER)  # stands for all listeners
     return found
 
 
@@ -45,9 +59,8 @@ def failed_earlier(fixture: Fixture) -> set[int]:
     """The units from before the snapshot that failed in the failing step."""
     if fixture.snapshot is None or fixture.recorded_steps is not None or fixture.is_segment:
         return set()
-    last = (record for step in fixture.steps[max(fixture.header.failing_step, 0) :] for record in step.records)
-    numbers = (_number_in(record, OVER) for record in last if type(record) is Read and record.site == FAILED)
-    failed = {number for number in numbers if number is not None and number < FIRST_LISTENER}
+    last = fixture.steps[max(fixture.header.failing_step, 0) :]
+    failed = {number for number in _numbers(last, OVER, FAILED) if number < FIRST_LISTENER}
     return failed and failed - (_numbers(fixture.steps, SUBMIT) - begun_earlier(fixture).keys())
 
 
@@ -57,12 +70,31 @@ def shows_in_healthy_steps(fixture: Fixture, units: set[int]) -> bool:
     return units <= {owner for owner, record in owned if is_effect(record)}
 
 
+class Handlers(NamedTuple):
+    owners: dict[int, int]  # an effect's id → the number of its unit
+    settled_steps: int  # all units that so many steps at the start submitted have ended well
+
+
+def handlers(fixture: Fixture) -> Handlers | None:
+    """None unless units made all effects, and those that ended made most, as when each message has its own."""
+    steps = fixture.steps[: fixture.recorded_steps]
+    effects = [(owner, record) for owner, record in _with_owners(steps) if is_effect(record)]
+    owners = {id(effect): owner for owner, effect in effects if owner is not None}
+    healthy = steps[: max(fixture.header.failing_step, 0)]
+    ended = _numbers(healthy, OVER) - _numbers(steps, OVER, FAILED) - _numbers(steps, OVER, CANCELLED)
+    if len(owners) < len(effects) or 2 * sum(owner in ended for owner in owners.values()) <= len(effects):
+        return None
+    unsettled = (index for index, step in enumerate(healthy) if not _numbers([step], SUBMIT) <= ended)
+    return Handlers(owners, next(unsettled, len(healthy)))
+
+
 def _number_in(record: Record, source: str) -> int | None:
     return record.value if type(record) is Read and record.source == source and type(record.value) is int else None
 
 
-def _numbers(steps: Sequence[Step], source: str) -> set[int]:
-    found = (_number_in(record, source) for step in steps for record in step.records)
+def _numbers(steps: Sequence[Step], source: str, site: str | None = None) -> set[int]:
+    reads = (record for step in steps for record in step.records if type(record) is Read)
+    found = (_number_in(read, source) for read in reads if site in (None, read.site))
     return {number for number in found if number is not None}
 
 

@@ -7,13 +7,14 @@ judged, with the reason.
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kreplay.model import comparison, failures, verdicts, work_units
 from kreplay.model.comparison import Comparison, Difference
 from kreplay.model.fixture import PROLOGUE, Fixture
 from kreplay.model.judge import allowing_redacted_topics, judge
 from kreplay.model.payloads import shorten
+from kreplay.model.pipelined import compare_pipelined
 from kreplay.model.records import Effect, Failure, Poll
 from kreplay.model.rules import Rules
 from kreplay.model.trace import Trace
@@ -86,7 +87,7 @@ def play(segment: Segment, host: HostClient, rules: Rules) -> Evidence:
     fixture, is_changed = segment.played, bool(host.changes())
     judgement = execute(fixture, host, rules).judgement
     if fixture.header.threaded and not judgement.pipelined and judgement.difference is not None:
-        # `execute` takes the handlers to run behind the polls only if nothing differs then. Here something may.
+        # `execute` keeps a complete replay by step unless nothing differs behind the polls. Here something may.
         behind = judge(fixture, host.play(fixture, pipelined=True), rules, is_changed, pipelined=True)
         if behind.trace.finished and len(behind.outputs.differences) < len(judgement.outputs.differences):
             judgement = behind
@@ -190,11 +191,10 @@ def _compare(
         everything = [(min(it, last), effect) for it in range(last + 1 + bool(baseline)) for effect in expected_in(it)]
         left_out = work_units.not_to_compare(fixture)
         everything = [(step, effect) for step, effect in everything if id(effect) not in left_out]
-        step_of, wanted = {id(effect): step for step, effect in everything}, set(steps)
-        actual = [effect for played in candidate.trace.played[1:] for effect in played.effects]
-        outputs.add(0, [effect for _, effect in everything], actual, by_key=True)
-        paired = (replace(it, step=step_of[id(it.expected)]) for it in outputs.differences if it.expected is not None)
-        differences = [it for it in paired if it.step in wanted]
+        wanted = set(steps)
+        differences = [
+            it for it in compare_pipelined(outputs, fixture, everything, candidate.trace) if it.step in wanted
+        ]
         counted = [effect for step, effect in everything if step in wanted]
     else:
         for step in steps:

@@ -6,12 +6,13 @@ and writes these READ records, whose value is that number:
 - source SUBMIT, in whoever submits the unit. Its site is the unit's function. A replay gets the number from it.
 - source UNIT and site IN_THREAD or IN_TASK, just before each read, call and output of the unit.
 - source UNIT and site START or END, when a thread of the pool begins and finishes it.
-- source OVER, when any unit has ended or reports a failure; the site is FAILED if it raised or reported one. A unit
+- source OVER, when any unit has ended or reports a failure; its site is SUCCEEDED, FAILED or CANCELLED. A unit
   that lacks this record was cut off by the recording's end.
 
 Only work that is submitted after the first poll is a unit, and it stops being one if it polls a consumer itself.
 
-An async rebalance listener becomes a unit when a poll overtakes it. Its number is FIRST_LISTENER plus its consumer's.
+An async rebalance listener becomes a unit when a poll overtakes it, which a CALL record named LISTENER_OVERTAKEN says.
+Its number is FIRST_LISTENER plus its consumer's.
 """
 
 from __future__ import annotations
@@ -21,8 +22,11 @@ from contextvars import ContextVar
 from . import records, wire
 from .real import get_ident
 
-SUBMIT, UNIT, OVER = "submit", "unit", "unit over"  # these and the next five are stored in fixtures
-IN_THREAD, IN_TASK, START, END, FAILED = "in a thread", "in a task", "start", "end", "failed"
+# These are stored in fixtures.
+SUBMIT, UNIT, OVER = "submit", "unit", "unit over"
+IN_THREAD, IN_TASK, START, END = "in a thread", "in a task", "start", "end"
+SUCCEEDED, FAILED, CANCELLED = "succeeded", "failed", "cancelled"
+LISTENER_OVERTAKEN = "listener overtaken"
 FIRST_LISTENER = 1 << 48
 OMISSION_KIND = "work"
 
@@ -41,8 +45,8 @@ of_task: ContextVar[Unit | None] = ContextVar("kreplay_unit", default=None)
 of_thread: dict[int, Unit] = {}
 
 
-def over_record(unit: Unit, has_failed: bool) -> wire.Record:
-    return records.read(OVER.encode(), FAILED.encode() if has_failed else b"", unit.number)
+def over_record(unit: Unit, outcome: str) -> wire.Record:
+    return records.read(OVER.encode(), outcome.encode(), unit.number)
 
 
 def current() -> Unit | None:

@@ -245,7 +245,7 @@ class Recorder(BaseTap):
                 self._settle_calls()
                 self.note_code()
             if (unit := units.current()) is not None:
-                self.sink.put(units.over_record(unit, has_failed=True))
+                self.sink.put(units.over_record(unit, units.FAILED))
             if (brief := reporter.add(kind, error, subject, message, at or self.mark())) is not None:
                 self.sink.put(records.failure(brief))
             self.schedule.wake()

@@ -71,6 +71,7 @@ class Player(BaseTap):
             turns, self._steps, self.reads, sleepers, self.background, self.playback, setup.hang_after
         )
 
+        self.reporter.unproven_unit = self.units.failed.still_running
         self.units.is_stalled = self.scheduler.is_stalled
         self._failed_tasks = FailedTasks(self, self.scheduler.sleep, lambda: self.scheduler.finished)
 

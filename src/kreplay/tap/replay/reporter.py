@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import NoReturn
 
 from ..core import host_protocol, records, wire
@@ -22,6 +23,7 @@ class Reporter:
         self.observer = Observer()
         self.reported_once: set[wire.Record] = set()
         self.failure_count = 0
+        self.unproven_unit: Callable[[], str | None] = lambda: None  # the player sets it
         self._improvised: dict[str, Mark] = {}  # by source: the step in which it was last reported
         self._last_crash: BaseException | None = None
 
@@ -73,4 +75,7 @@ class Reporter:
 
     def end(self) -> NoReturn:
         self._tap.report_failed_tasks(now=True)
+        if self._turns.phase == turns.FINISHED and (function := self.unproven_unit()) is not None:
+            needed = f"more time or answers: {function}, which failed in the recording, was still running at the end"
+            self._server.emit(host_protocol.incomplete(needed))
         self._server.end()

@@ -24,6 +24,7 @@ from ..core import threads, units, wire
 from ..core.real import monotonic
 from ..core.recorded import Read, Record
 from ..core.units import END, IN_TASK, IN_THREAD, OVER, START, SUBMIT, UNIT, Unit
+from .failed_units import FailedUnits
 from .task_order import TaskOrder
 
 Owned = TypeVar("Owned", bound=wire.Record)
@@ -63,7 +64,7 @@ class UnitOrder:
         self._owners, self._take_read = owners, take_read
         self.is_stalled: Callable[[float], bool] = lambda since: True  # whether polling has stopped; the player sets it
         self.is_in_use = False  # the recording has units; older ones never do
-        self.tasks = TaskOrder()
+        self.tasks, self.failed = TaskOrder(), FailedUnits()
         self._changed = threading.Condition()
         self._pending: dict[int, deque[tuple[int, Record]]] = {}  # by unit: its records to come, with their positions
         self._order: deque[tuple[int, int]] = deque()  # each position, and whose it is
@@ -96,6 +97,7 @@ class UnitOrder:
             else:
                 pending.setdefault(number, deque()).append((position, record))
                 order.append((position, number))
+        self.failed.note_records(records)
         self.tasks.begin([] if pipelined else of_tasks)
         with self._changed:
             self._owners.numbers, self._owners.records = numbers, records
@@ -112,7 +114,8 @@ class UnitOrder:
             if number in self._to_come:
                 self._to_come.remove(number)
                 self._changed.notify_all()
-        return Unit(number, place)
+        self.failed.note_submission(site, unit := Unit(number, place))
+        return unit
 
     def steps_are_over(self) -> None:
         with self._changed:

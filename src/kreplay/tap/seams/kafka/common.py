@@ -41,8 +41,6 @@ QUESTIONS = frozenset(
 
 # The names below are stored in fixtures. First, calls that say which consumer is which:
 SUBSCRIBE, FIRST_ASSIGNMENT, LAST_MESSAGES = "subscribe", "first assignment", "last messages"
-# A call that says that a poll returned while an async rebalance listener was still running. See `core.units`.
-LISTENER_OVERTAKEN = "listener overtaken"
 REBALANCE_CALLBACKS = ("on_assign", "on_revoke", "on_lost")
 CLOSE_MARKER = "close"  # a CALLBACK record of this name says that the callbacks after it came from closing the consumer
 WORK_IN_PROGRESS_HOOK = "work in progress"

@@ -45,22 +45,22 @@ def record(recorder: Recording) -> None:
         sink.put(records.read(units.UNIT.encode(), START.encode(), unit.number))
         units.of_thread[real.get_ident()] = unit
 
-    def end(unit: Unit, has_failed: bool) -> None:
+    def end(unit: Unit, outcome: str) -> None:
         sink.put(records.read(units.UNIT.encode(), END.encode(), unit.number))
-        note_over(unit, has_failed)
+        note_over(unit, outcome)
 
-    def note_over(unit: Unit, has_failed: bool) -> None:
-        sink.put(units.over_record(unit, has_failed))
+    def note_over(unit: Unit, outcome: str) -> None:
+        sink.put(units.over_record(unit, outcome))
 
     def run_unit(unit: Unit, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
         guard.run(begin, unit)
-        has_failed = True
+        outcome = units.FAILED
         try:
-            result, has_failed = function(*arguments, **keywords), False
+            result, outcome = function(*arguments, **keywords), units.SUCCEEDED
             return result
         finally:
             unit.is_over = True
-            guard.run(end, unit, has_failed)
+            guard.run(end, unit, outcome)
 
     def submit_to_pool(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
         if (unit := _unit_for(recorder, submit, arguments)) is not None:
@@ -152,10 +152,11 @@ def _site_of(tap: Tap, function: Any) -> bytes | None:
     return None
 
 
-def _patch_tasks(tap: Tap, guard: Guard, submit: Submit, on_over: Callable[[Unit, bool], object]) -> None:
-    def end_task(unit: Unit, task: object) -> None:
+def _patch_tasks(tap: Tap, guard: Guard, submit: Submit, on_over: Callable[[Unit, str], object]) -> None:
+    def end_task(unit: Unit, task: Any) -> None:
         unit.is_over = True
-        on_over(unit, getattr(task, "_exception", None) is not None)  # `exception()` would count as retrieving it
+        has_raised = getattr(task, "_exception", None) is not None  # `exception()` would count as retrieving it
+        on_over(unit, units.FAILED if has_raised else units.CANCELLED if task.cancelled() else units.SUCCEEDED)
 
     def create_task(original: Function, /, *arguments: Any, **keywords: Any) -> Any:
         coroutine = arguments[1] if len(arguments) > 1 else None

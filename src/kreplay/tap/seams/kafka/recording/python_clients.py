@@ -8,7 +8,7 @@ from ....core import patching, records, units
 from ....core.base import Request
 from ....core.settings import warn
 from ....core.units import Unit
-from ..common import CLOSE_MARKER, LISTENER_OVERTAKEN, SEAM, Function, is_async
+from ..common import CLOSE_MARKER, SEAM, Function, is_async
 from ..python_clients import DESERIALIZERS, LISTENER_METHODS, Batch, subscription
 from .consumer import RecordedConsumer, frames_below_wrapper
 from .producer import NO_TIMESTAMP, RecordedProducer
@@ -95,7 +95,7 @@ class PythonConsumer(RecordedConsumer):
         """Called when a poll returns. A replay must let a listener that still runs go on beside the next steps."""
         if self._listener is not None:
             name, unit = self._listener
-            self.recorder.note_call(Request(SEAM, LISTENER_OVERTAKEN, [self.number, name]))
+            self.recorder.note_call(Request(SEAM, units.LISTENER_OVERTAKEN, [self.number, name]))
             self.recorder.sink.enable_unit_tagging()
             unit.is_over = False
         self._listener_done()

@@ -12,7 +12,7 @@ from .....core import patching, units, waiting
 from .....core.base import Request
 from .....core.recorded import Callback
 from .....core.units import Unit
-from ...common import LISTENER_OVERTAKEN, SEAM, Arguments, Function, Keywords, Settings, named_as
+from ...common import SEAM, Arguments, Function, Keywords, Settings, named_as
 from ...python_clients import DESERIALIZERS, Batch, subscription
 from ...replaying.client import UNKNOWN, answer_calls
 from ...replaying.offline import Methods, Offline, methods_of
@@ -88,7 +88,7 @@ class AiokafkaConsumer(PythonConsumer):
 
     async def _call_back(self, callback: Callback) -> None:
         """Awaits the listener to its end, unless the recorded polls went on meanwhile."""
-        key = self.player.key_of(Request(SEAM, LISTENER_OVERTAKEN, [self.number, callback.name]))
+        key = self.player.key_of(Request(SEAM, units.LISTENER_OVERTAKEN, [self.number, callback.name]))
         if self.player.calls.claim(lambda call: call.key == key) is None:
             await self._run_listener(callback)
         else:
