@@ -18,6 +18,7 @@ from kreplay.tap.core.units import (
     OMISSION_KIND,
     OVER,
     SUBMIT,
+    SUCCEEDED,
     UNIT,
 )
 
@@ -45,14 +46,15 @@ def begun_earlier(fixture: Fixture) -> dict[int, list[Record]]:
 
 
 def not_to_compare(fixture: Fixture) -> set[int]:
-    """The ids of the records of those earlier units that ended within the window.
+    """The ids of the records of those earlier units that ended well before the failing step.
 
-    One that lives on may be a worker that the replay starts anew. And if the failure is an earlier unit's own,
+    Any other may be a worker that the replay starts anew. And if the failure is an earlier unit's own,
     nothing is left out, since a build must not pass for never having run it.
     """
     if not (earlier := begun_earlier(fixture)) or failed_earlier(fixture):
         return set()
-    return {id(record) for number in _numbers(fixture.steps, OVER) for record in earlier.get(number, ())}
+    ended = _numbers(fixture.steps[: max(fixture.header.failing_step, 0)], OVER, SUCCEEDED)
+    return {id(record) for number in ended for record in earlier.get(number, ())}
 
 
 def failed_earlier(fixture: Fixture) -> set[int]:
@@ -72,7 +74,7 @@ def shows_in_healthy_steps(fixture: Fixture, units: set[int]) -> bool:
 
 class Handlers(NamedTuple):
     owners: dict[int, int]  # an effect's id → the number of its unit
-    settled_steps: int  # all units that so many steps at the start submitted have ended well
+    settled_steps: int  # so many steps at the start have no failure, and all units that they submitted ended well
 
 
 def handlers(fixture: Fixture) -> Handlers | None:
@@ -84,7 +86,7 @@ def handlers(fixture: Fixture) -> Handlers | None:
     ended = _numbers(healthy, OVER) - _numbers(steps, OVER, FAILED) - _numbers(steps, OVER, CANCELLED)
     if len(owners) < len(effects) or 2 * sum(owner in ended for owner in owners.values()) <= len(effects):
         return None
-    unsettled = (index for index, step in enumerate(healthy) if not _numbers([step], SUBMIT) <= ended)
+    unsettled = (index for index, step in enumerate(healthy) if step.failures or not _numbers([step], SUBMIT) <= ended)
     return Handlers(owners, next(unsettled, len(healthy)))
 
 
