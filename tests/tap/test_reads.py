@@ -1,6 +1,10 @@
 """Clock reads and random draws come back in replay, also to a build that reads more or less."""
 
+import _thread
 import ast
+import os
+import queue
+import signal
 import sys
 from pathlib import Path
 
@@ -10,10 +14,11 @@ import kreplay.tap
 from kreplay.model.records import Read
 from kreplay.tap.core import real, records, wire
 from kreplay.tap.core.build import OwnCode
-from kreplay.tap.core.guard import strict_guard
+from kreplay.tap.core.guard import Guard, strict_guard
 from kreplay.tap.core.sites import Sites
-from kreplay.tap.record.reads import make_reader
+from kreplay.tap.record.reads import Readers
 from kreplay.tap.record.sink import RecordSink
+from kreplay.tap.seams.runtime import randomness
 
 READS = {
     "time": "time.time(), time.time_ns(), time.monotonic(), time.perf_counter_ns(), time.process_time()",
@@ -166,8 +171,65 @@ def test_two_functions_that_read_at_the_same_instruction_are_told_apart(lab):
 )
 def test_the_quick_encodings_of_a_read_are_those_of_its_record(source, value, size):
     sink, sites = RecordSink(), Sites(OwnCode(str(Path(__file__).parent)))
-    read = make_reader(source, lambda *_: value, 1, size, sites, sink, strict_guard("reads"))
+    read = Readers(sites, sink, strict_guard("reads")).make(source, lambda *_: value, 1, size)
     for _ in range(2):
         returned, site = read(size), sites.find(sys._getframe())
     assert returned == value
     assert sink.prologue == [wire.encode(records.read(source.encode(), site, value))] * 2
+
+
+@pytest.fixture
+def readers():
+    """The readers, their sink, and the faults that their guard reports."""
+    sink, faults = RecordSink(), []
+    guard = Guard("reads", lambda _seam, fault: faults.append(fault))
+    return Readers(Sites(OwnCode(str(Path(__file__).parent))), sink, guard), sink, faults
+
+
+@pytest.mark.parametrize("reads_before", [0, 1], ids=["at the first read", "at a later read"])
+def test_a_fault_in_one_reader_is_reported_once_and_switches_off_all(readers, reads_before):
+    readers, sink, faults = readers
+    values = [*[0.5] * reads_before, object(), object()]  # marshal refuses an `object`
+    healthy, faulty = readers.make("time", lambda: 1.0, 1, 0), readers.make("random", iter(values).__next__, 1, 0)
+    assert [(healthy(), faulty()) for _ in values] == [(1.0, value) for value in values]
+    assert len(sink.prologue) == 2 * reads_before + 1
+    assert [fault.split()[0] for fault in faults] == ["ValueError"]
+
+
+@pytest.mark.parametrize("kind", [KeyError, ValueError])
+def test_a_signal_handlers_exception_is_not_taken_for_the_readers_own(readers, kind):
+    readers, sink, faults = readers
+    read, caught = readers.make("time", lambda: 1.0, 1, 0), []
+
+    def handler(number, frame):
+        raise kind
+
+    sink.write = lambda data: signal.raise_signal(signal.SIGUSR1)
+    previous = signal.signal(signal.SIGUSR1, handler)
+    for _ in range(2):
+        try:
+            read()
+        except kind as error:
+            caught.append(error)
+    signal.signal(signal.SIGUSR1, previous)
+    assert len(caught) == 2 and not faults
+
+
+def test_a_read_with_no_python_frame_above_it_is_no_fault(readers):
+    readers, sink, faults = readers
+    results = queue.SimpleQueue()
+    _thread.start_new_thread(list, (map(results.put, map(readers.make("urandom", bytes, 1, 0), [1, 2])),))
+    assert [results.get(timeout=10), results.get(timeout=10)] == [bytes(1), bytes(2)]
+    assert not faults and not sink.prologue
+
+
+@pytest.mark.parametrize("refusal", [BlockingIOError, PermissionError, None], ids=["early boot", "sandbox", "missing"])
+def test_uuids_are_drawn_from_urandom_where_getrandom_does_not_work(monkeypatch, refusal):
+    def getrandom(*_):
+        raise refusal
+
+    if refusal is None:
+        monkeypatch.delattr(os, "getrandom", raising=False)
+    else:
+        monkeypatch.setattr(os, "getrandom", getrandom, raising=False)
+    assert randomness._quickest_urandom() is real.urandom

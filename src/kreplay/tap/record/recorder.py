@@ -23,7 +23,7 @@ from .failure_reporter import FailureReporter
 from .hidden_fork import ForkHooks
 from .monitor import MonitorThread
 from .process import describe_process, own_packages
-from .reads import make_reader
+from .reads import Readers
 from .schedule import SnapshotSchedule
 from .sink import RecordSink
 from .snapshots import Snapshots
@@ -55,6 +55,7 @@ class Recorder(BaseTap):
         self.on_unsaved_state: Callable[[str, str], object] = lambda subject, reason: None
         self.on_unrecorded: Callable[[str, str, str], object] = lambda client, subject, advice: None
         self._guards: dict[str, Guard] = {}
+        self._readers = Readers(self.sites, self.sink, self.guard("reads"))
         self._stack_dumps: StackDumps | None = None
         self._fork_hooks = ForkHooks(self._after_fork)
         atexit.register(self.end)
@@ -196,7 +197,7 @@ class Recorder(BaseTap):
         self.sink.enable_thread_tagging()
 
     def reader(self, source: str, real: Callable[..., Any], depth: int = 1, size: int = 0) -> Callable[..., Any]:
-        return make_reader(source, real, depth, size, self.sites, self.sink, self.guard("reads"))
+        return self._readers.make(source, real, depth, size)
 
     def note_call(
         self, request: Request, answer: object = None, error: BaseException | None = None, received: bytes | None = None

@@ -9,6 +9,8 @@ Of a `random.Random` that the service makes, only the seed is recorded. From the
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -86,8 +88,19 @@ def _patch_seed(tap: Tap, guard: Guard, random: ModuleType) -> None:
     patching.replace(random.Random, "seed", seed)
 
 
+def _quickest_urandom() -> Callable[[int], bytes]:
+    """For up to 256 bytes. `os.getrandom` makes the system call that `os.urandom` makes, but keeps the GIL."""
+    try:
+        if sys.platform == "linux":
+            os.getrandom(1, os.GRND_NONBLOCK)  # once this works, the call never waits
+            return os.getrandom
+    except (AttributeError, OSError):  # some builds of Python lack it, and a sandbox may forbid it
+        pass
+    return real.urandom
+
+
 def _patch_uuid4(tap: Tap, guard: Guard, wrapped_urandom: Function, uuid: ModuleType) -> None:
-    original, draw = uuid.uuid4, tap.reader("urandom", real.urandom, depth=2, size=16)
+    original, draw = uuid.uuid4, tap.reader("urandom", _quickest_urandom(), depth=2, size=16)
     cls, from_bytes, unknown = uuid.UUID, int.from_bytes, uuid.SafeUUID.unknown
     # The constructor's argument checks cost more than recording the draw does. This class has none, and is mutable.
     draft = type("UUID", (cls,), {"__slots__": (), "__init__": object.__init__, "__setattr__": object.__setattr__})
