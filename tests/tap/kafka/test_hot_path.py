@@ -31,6 +31,21 @@ def test_inline_records_are_what_the_constructors_make(lab):
     assert output == as_stored(records.output(1, lab.out, b"key", "value", None, None, None))
 
 
+def test_a_poll_that_there_is_no_memory_to_record_leaves_a_gap_and_recording_goes_on(lab):
+    body = """
+        seam = sys.modules["_kreplay_tap.seams.kafka.confluent.recording.consumer"]
+        dumps = seam.dumps
+        for event in events():
+            print(">", event, flush=True)
+            seam.dumps = (lambda *_: bytes(1 << 60)) if event == 1 else dumps
+    """
+    recording = lab.record(body, [0, 1, 2, 3])
+    assert printed(recording.service) == ["> 0", "> 1", "> 2", "> 3"]
+    assert "no longer recording" not in recording.service.log
+    offsets = [message.offset for step in recording.fixture.steps for message in step.messages]
+    assert offsets in ([4], [3, 4])  # the window starts at a snapshot after the lost offset 2
+
+
 def test_a_recorded_service_loads_no_replay_code(lab):
     body = """
         import aiokafka, confluent_kafka.aio, kafka

@@ -39,11 +39,14 @@ class RecordSink:
     def put(self, record: wire.Record) -> None:
         try:
             data = wire.encode(record)
-        except Exception:  # a value that cannot be written; the gap keeps replay from trusting this step
-            if self.polled and self._ring is not None:
-                self._ring.steps.drop()
+        except Exception:  # a value that cannot be written
+            self.drop()
         else:
             self.write(data)
+
+    def drop(self) -> None:
+        if self.polled and self._ring is not None:
+            self._ring.steps.drop()
 
     def write_prologue(self, record: wire.Record) -> None:
         self._add_to_prologue(wire.encode(record))

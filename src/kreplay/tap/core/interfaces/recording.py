@@ -29,6 +29,9 @@ class Sink(Protocol):
     def put(self, record: Record) -> None:
         """Add a record to the current step."""
 
+    def drop(self) -> None:
+        """Count a record that could not be made as lost. The gap keeps replay from trusting its step."""
+
     def write_prologue(self, record: Record) -> None:
         """Add a record to the prologue, which every fixture of this run will hold."""
 

@@ -196,33 +196,33 @@ def _make_poll(recorder: Recording, guard: Guard, cimpl: Any) -> Function:
                 headers = message.headers()
             except _HEADER_ERRORS as error:
                 message = messages.with_unreadable_headers(message, error)
-                fields = client.take_apart(message, None, error)
-            else:
-                if message.error() is None and client.polling_thread is None:  # `take_apart`, for the usual case
-                    fields = (
-                        topic := message.topic(),
-                        partition := message.partition(),
-                        message.offset(),
-                        message.timestamp(),
-                        message.key(),
-                        message.value(),
-                        headers and mask(headers),
-                        leader_epoch(message),
-                        None,
-                        None,
-                    )
-                    if topic == client.first_topic:
-                        client.last_messages[partition] = fields
-                    elif client.may_load_a_table:
-                        client.remember(fields)
-                else:
-                    fields = client.take_apart(message, headers)
+                client.note_poll([client.take_apart(message, None, error)])
+                return message
+            if message.error() is not None or client.polling_thread is not None:
+                client.note_poll([client.take_apart(message, headers)])
+                return message
+            fields = (  # `take_apart`, for the usual message
+                topic := message.topic(),
+                partition := message.partition(),
+                message.offset(),
+                message.timestamp(),
+                message.key(),
+                message.value(),
+                headers and mask(headers),
+                leader_epoch(message),
+                None,
+                None,
+            )
+            if topic == client.first_topic:
+                client.last_messages[partition] = fields
+            elif client.may_load_a_table:
+                client.remember(fields)
             schedule.messages += 1
             write = sink.write
-            try:
-                write(dumps((poll_tag, client.number, time(), (fields,)), 2))  # `records.poll`
-            except MemoryError:  # the sink counts the record as lost
-                sink.put(records.poll(client.number, time(), (fields,)))
+            write(dumps((poll_tag, client.number, time(), (fields,)), 2))  # `records.poll`
+            return message
+        except MemoryError:
+            guard.run(sink.drop)
         except Exception as error:
             guard.fault(error)
         return message
