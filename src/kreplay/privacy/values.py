@@ -1,7 +1,6 @@
 """Takes a visitor through Python values as `kreplay.tap.core.values` stores them, and through a snapshot of them."""
 
 import base64
-import json
 import re
 from collections import deque
 from typing import Any
@@ -12,6 +11,7 @@ from kreplay.privacy import stores
 from kreplay.privacy.locations import NAME, STATE, Cover, Location
 from kreplay.privacy.payloads import Payloads
 from kreplay.privacy.rules import ANY_ITEM
+from kreplay.privacy.snapshot_text import SnapshotText
 from kreplay.tap.core.recorded import as_text as as_json
 
 # The tags of values that come from the code, and so hold no data.
@@ -25,7 +25,7 @@ _RECORD_KEYS = 32
 class Values:
     def __init__(self, payloads: Payloads) -> None:
         self._payloads, self._inside = payloads, payloads.inside
-        self._referred: deque[tuple[str, Location]] = deque()
+        self._referred: deque[tuple[object, Location]] = deque()
 
     def value(self, data: Any, location: Location) -> Any:
         if isinstance(data, str):
@@ -36,12 +36,13 @@ class Values:
             return data if data is None or isinstance(data, bool) else self._payloads.visitor.leaf(data, location)
         tag = next(iter(data), "")
         if tag.startswith("$") and len(data) == 1:
-            return {tag: self._tagged(tag, data[tag], location)}
+            parts = self._tagged(tag, data[tag], location)
+            return data if parts is data[tag] else {tag: parts}  # a large table is mostly references
         return dict(zip(*self._entries(list(data), list(data.values()), location), strict=True))
 
     def _tagged(self, tag: str, parts: Any, location: Location) -> Any:
         if tag == "$ref":
-            self._referred.append((str(parts), location))
+            self._referred.append((parts, location))
         if tag == "$ref" or tag in _CODE:
             return parts
         if tag == "$raw":  # an array of numbers, which a rule covers whole or not at all
@@ -104,19 +105,19 @@ class Values:
 
     def snapshot(self, state_json: str) -> str:
         """Each node is visited under the first path that leads to it, so that a rule can name a variable."""
-        body, root = json.loads(state_json), Location(STATE, from_service=True)
-        nodes, places = body["nodes"], body["places"]
-        self._referred = deque((number, self._location_of(number, places, root)) for number in places)
-        waiting = dict.fromkeys(nodes)
+        snapshot, root = SnapshotText(state_json), Location(STATE, from_service=True)
+        with snapshot.editing(snapshot.places) as places:
+            self._referred = deque((number, self._location_of(number, places, root)) for number in places)
+            for place in places.values():
+                if place[1].startswith("["):
+                    place[1] = self._payloads.visitor.leaf(place[1], NAME)
+        waiting, in_order = snapshot.nodes, iter(list(snapshot.nodes))
         while waiting:
-            number, location = self._referred.popleft() if self._referred else (next(iter(waiting)), root)
-            if number in waiting:
-                del waiting[number]
-                self._node(nodes[number], location)
-        for place in places.values():
-            if place[1].startswith("["):
-                place[1] = self._payloads.visitor.leaf(place[1], NAME)
-        return as_json(body)
+            number, location = self._referred.popleft() if self._referred else (next(in_order), root)
+            if (start := waiting.pop(str(number), None)) is not None:
+                with snapshot.editing(start) as node:
+                    self._node(node, location)
+        return snapshot.edited()
 
     def _location_of(self, number: str, places: dict[str, Any], root: Location) -> Location:
         labels: list[str] = []
@@ -133,8 +134,8 @@ class Values:
         if "keys" in node:
             before = node["keys"]
             node["keys"], node["values"] = self._entries(before, node["values"], location)
-            same = {as_json(old): new for old, new in zip(before, node["keys"], strict=True)}
             for part in node.keys() & {"removed", "order"}:
+                same = {as_json(old): new for old, new in zip(before, node["keys"], strict=True)}
                 node[part] = [same.get(as_json(key)) or self._keys([key], location, False)[0] for key in node[part]]
         elif "values" in node:
             node["values"] = self.value(node["values"], location)
