@@ -25,6 +25,7 @@ from kreplay.privacy import RedactionRules, read_rules, redact
 from kreplay.privacy.pseudonyms import Pseudonyms
 from kreplay.privacy.redaction import redaction_of
 from kreplay.privacy.settings import RulesRedactor
+from kreplay.privacy.words import WORD, words_of
 from kreplay.sidecar.main import Sidecar
 from kreplay.storage.store import fixtures
 from kreplay.storage.store.objects import Store
@@ -69,6 +70,11 @@ def test_what_parsed_still_parses(day, identifier, address, number):
     assert uuid.UUID(pseudonyms.text(str(identifier))).version == 4
     ipaddress.IPv4Address(pseudonyms.text(str(address)))
     assert abs(pseudonyms.number(number)) < 2**31 and str(pseudonyms.number(number)) == pseudonyms.text(str(number))
+
+
+@given(st.text(st.characters(categories=["L", "N"]), min_size=1))
+def test_the_quick_way_to_a_single_word_agrees_with_the_pattern(text):
+    assert words_of(text) == tuple(word[0].lower() for word in WORD.finditer(text))
 
 
 def test_a_card_keeps_its_check_digit():

@@ -14,6 +14,8 @@ from kreplay.model.text import well_formed
 
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]')
 _ESCAPED_LIKE_A_RAW_BYTE = re.compile(r"(?<!\\u[dD][89abAB]..)\\u[dD][cC][89a-fA-F]")
+_LENIENT: dict[str, Any] = {"parse_int": str, "strict": False}
+_LENIENT_DECODER = json.JSONDecoder(**_LENIENT)  # making one takes longer than reading a small payload
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,12 @@ def _with_deep_parts(data: Any, deep: dict[str, DeepJson]) -> Any:
 
 def is_json(text: str) -> bool:
     """Lenient: it also takes a byte order mark, control characters in strings, and integers of any length."""
+    text = text.removeprefix("\ufeff")
     try:
-        parse(text.removeprefix("\ufeff"), parse_int=str, strict=False)
+        try:
+            _LENIENT_DECODER.decode(text)
+        except RecursionError:
+            _parse_in_pieces(text, _LENIENT)
     except ValueError:
         return False
     return True

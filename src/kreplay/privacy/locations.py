@@ -8,8 +8,8 @@ Leaf = TypeVar("Leaf", str, bytes, int, float)
 STATE = "state"  # the scope of a snapshot
 
 
-class Cover(enum.Enum):
-    """Why all values in a location are replaced."""
+class Cover(enum.IntEnum):
+    """Why all values in a location are replaced. An IntEnum, since that is quicker to hash."""
 
     NONE = enum.auto()  # they are not, unless they repeat a covered value
     RULE = enum.auto()

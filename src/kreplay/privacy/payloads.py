@@ -34,6 +34,7 @@ class Payloads:
         self._rules, self._formats, self.visitor = rules, formats, visitor
         self.inside = lru_cache(maxsize=65_536)(self._inside)
         self._short_key = lru_cache(maxsize=4_096)(self._key)
+        self._json_name = lru_cache(maxsize=4_096)(self._visit_json_name)
         self.used: set[str] = set()  # the field rules that matched something
         self.header_names: set[str] = set()
         self.unread: set[str] = set()  # the scopes in which a payload had to be replaced whole
@@ -141,14 +142,14 @@ class Payloads:
         def token(match: re.Match[str]) -> str:
             nonlocal here
             written, colon, numeral = match.groups()
+            if colon:
+                here, written = self._json_name(written, parents[-1])
+                return written + colon
             if numeral:
                 return self.visitor.numeral(numeral, here)
             if written:
-                old = json.loads(written, strict=False) if "\\" in written else written[1:-1]
-                if colon:
-                    here = self.inside(parents[-1], old)
-                new = self.name(old, parents[-1]) if colon else self.text(old, here)
-                return match[0] if new == old else _spelled_like(written, new) + (colon or "")
+                old = _unquoted(written)
+                return written if (new := self.text(old, here)) == old else _spelled_like(written, new)
             if match[0] in "[{":
                 parents.append(here := self.inside(here, ANY_ITEM) if match[0] == "[" else here)
             else:
@@ -157,6 +158,12 @@ class Payloads:
             return match[0]
 
         return _JSON_TOKEN.sub(token, text)
+
+    def _visit_json_name(self, written: str, parent: Location) -> tuple[Location, str]:
+        """The location of the name's value, and the name as it is now written."""
+        old = _unquoted(written)
+        new = self.name(old, parent)
+        return self.inside(parent, old), written if new == old else _spelled_like(written, new)
 
     def _tree(self, data: Any, location: Location, path: Path, decoded: Decoded, strict: bool) -> Any:
         """Decoded data of any format but JSON."""
@@ -200,6 +207,10 @@ def _has_names(decoded: Decoded) -> bool:
         data = data[tag]
     records = data if isinstance(data, list) else [data]
     return all(isinstance(record, dict) and not any(key.isdecimal() for key in record) for record in records)
+
+
+def _unquoted(written: str) -> str:
+    return json.loads(written, strict=False) if "\\" in written else written[1:-1]
 
 
 def _spelled_like(written: str, text: str) -> str:

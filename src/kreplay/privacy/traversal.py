@@ -1,6 +1,7 @@
 """Takes a visitor through every record of a fixture that can hold the service's data."""
 
 from dataclasses import replace
+from functools import cache
 from typing import TypeVar
 
 from msgspec import structs
@@ -27,6 +28,7 @@ class Traversal:
         self.calls = Calls(self.payloads, self._values)
         self.left_out: set[str] = set()
         self.topics: set[str] = set()
+        self._locations = cache(self._locations_in)
 
     def fixture(self, fixture: Fixture) -> Fixture:
         snapshot = fixture.snapshot and structs.replace(
@@ -42,7 +44,7 @@ class Traversal:
         records = [self._record(record) for record in step.records]
         if not isinstance(step.opener, Poll):
             return Step(step.opener, tuple(records))
-        messages = [one for one in map(self._message, step.messages) if not self._rules.omits(one.topic or "")]
+        messages = [one for one in map(self._message, step.messages) if (one.topic or "") not in self.left_out]
         if step.messages and not messages:  # all were left out, so what the service did with them goes too
             records = [record for record in records if not isinstance(record, Output | Call | Read | Failure)]
         return Step(structs.replace(step.opener, messages=tuple(messages)), tuple(records))
@@ -50,9 +52,7 @@ class Traversal:
     def _record(self, record: Record) -> Record:
         match record:
             case Output():
-                output = self._message(record)
-                omitted = self._rules.omits(record.topic)
-                return structs.replace(output, key=None, value=None, headers=None) if omitted else output
+                return self._message(record)
             case Call():
                 return self.calls.call(record)
             case Failure():
@@ -61,20 +61,24 @@ class Traversal:
                 return self._omission(record)
         return record
 
-    def _message(self, item: _WithPayload) -> _WithPayload:
-        rules, topic, payloads = self._rules, item.topic or "", self.payloads
-        location = Location(topic, from_service=isinstance(item, Output))
+    def _locations_in(self, topic: str, is_output: bool) -> tuple[Location, Location]:
+        """Those of a message's key and of its value."""
+        rules, location = self._rules, Location(topic, from_service=is_output)
         self.topics.add(topic)
         if rules.omits(topic):
             self.left_out.add(topic)
-            if (
-                location.from_service
-            ):  # its values came from other records, and are collected there if a rule covers them
-                return item
             location = location.covered(Cover.UNREADABLE)
         elif rules.covers_topic(topic):
             location = location.covered()
-        key = payloads.key(item.key, location.covered() if rules.covers_key(topic) else location)
+        return location.covered() if rules.covers_key(topic) else location, location
+
+    def _message(self, item: _WithPayload) -> _WithPayload:
+        payloads = self.payloads
+        key_location, location = self._locations(item.topic or "", isinstance(item, Output))
+        if location.from_service and location.scope in self.left_out:
+            # Its values came from other records, and are collected there if a rule covers them.
+            return structs.replace(item, key=None, value=None, headers=None)
+        key = payloads.key(item.key, key_location)
         value = payloads.payload(item.value, location, {header.name: header.value for header in item.headers or ()})
         headers = item.headers and tuple(self._header(header, location) for header in item.headers)
         return structs.replace(item, key=key, value=value, headers=headers)

@@ -104,7 +104,7 @@ class Collector:
 
     def numeral(self, text: str, location: Location) -> str:
         self.has_matched_any |= location.cover is Cover.RULE
-        if _is_distinctive(words_of(text)):
+        if len(text) >= _FEWEST_LETTERS and _is_distinctive(words_of(text)):
             self.leaf(text, location)
         else:
             self._collect_short(text, location)
@@ -168,8 +168,8 @@ class Collector:
 
         All values under one path count as covered if any of them is a covered value, or has the shape of one.
         """
-        unknown = {text: words for text in column if (words := words_of(text)) not in public}
-        if any(words in self.values or _shape(text) in self._shapes for text, words in unknown.items()):
+        unknown = [text for text in column if words_of(text) not in public]
+        if any(words_of(text) in self.values or _shape(text) in self._shapes for text in unknown):
             yield from (text for text in unknown if not text.isdigit() or _is_distinctive((text,)))
         elif self._has_emails:
             found = (email for text in unknown if "@" in text for email in _EMAIL.findall(unescaped(text)))

@@ -54,7 +54,9 @@ def unescaped(text: str) -> str:
 
 
 def words_of(text: str) -> tuple[str, ...]:
-    return tuple(word[0].lower() for word in WORD.finditer(unescaped(text)))
+    if text.isalnum():  # as most values are
+        return (text.lower(),)
+    return tuple([word[0].lower() for word in WORD.finditer(unescaped(text))])
 
 
 def rewrite(text: str, change: Callable[[str], str]) -> str:
