@@ -24,6 +24,8 @@ from .hidden_fork import ForkHooks, HiddenChild
 
 SUFFIX = ".snapshot"
 _REFUSED_FORK_SECONDS = 0.1  # charged to the budget, so that the next try is not at once
+# What a snapshot costs beyond its own CPU time, mostly by pushing the service's code and data out of the CPU's caches.
+_INDIRECT_SECONDS = 0.00025
 _FORKS_BEFORE_INLINE_TRY = 16  # the state may have shrunk again
 _BASELINE_TRIES = 3
 _NAME_CHARS = 150
@@ -113,7 +115,7 @@ class Snapshots:
             if self._sidecar_keeps_up():
                 self._files_written += 1
                 self._take_in_child(client, scopes, _PendingSnapshot(position, messages, empty_polls, self._last_path))
-        self._budget.charge(thread_time() - started)
+        self._budget.charge(thread_time() - started + _INDIRECT_SECONDS)
 
     @property
     def _last_path(self) -> str:
