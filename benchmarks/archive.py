@@ -184,7 +184,7 @@ def finding() -> Figures:
 
 
 def shadowing() -> Figures:
-    count = 200_000
+    count = 250_000  # over ten times what the first two segments hold
     with laboratory() as lab:
         sidecar = Sidecar(lab, "--archive", "1h")
         build = _archive_payments(lab, sidecar, count)
