@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..core.failures import Failures
     from ..core.guard import Guard
     from .failure_reporter import FailureReporter
+    from .handover import GilHandover
     from .schedule import SnapshotSchedule
     from .sink import RecordSink
     from .snapshots import Snapshots
@@ -47,8 +48,8 @@ _SNAPSHOTS_PER_WINDOW = 8  # when a window is limited by its bytes or empty poll
 
 
 class MonitorThread:
-    def __init__(self, recorder: Monitored, own: ring.Ring) -> None:
-        calls = libc.load()
+    def __init__(self, recorder: Monitored, own: ring.Ring, handover: GilHandover) -> None:
+        calls, self._handover = libc.load(), handover
         self._recorder, self._ring, self._prefaulter = recorder, own, Prefaulter(own, calls)
         self._last_request = 0, 0  # the position and the count of empty polls when a snapshot was last asked for
         is_launchers_child = str(real.getppid()) == settings.unrecorded(settings.LAUNCHER_PID)
@@ -75,9 +76,11 @@ class MonitorThread:
         )
         guard("monitor").run(self._prefaulter.tick)
         while True:
+            self._handover.want_in(TICK_SECONDS)
             real.sleep(TICK_SECONDS)
             if fields[ring.ENDED]:
                 return
+            self._handover.want_in(0)  # after any job that makes a long system call
             fields[ring.PULSE] += 1
             fields[ring.MESSAGES] = self._recorder.schedule.messages
             for job, job_guard in jobs:

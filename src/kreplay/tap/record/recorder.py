@@ -20,6 +20,7 @@ from ..core.guard import Guard
 from ..core.real import getpid, urandom
 from ..core.records import Mark
 from .failure_reporter import FailureReporter
+from .handover import GilHandover
 from .hidden_fork import ForkHooks
 from .monitor import MonitorThread
 from .process import describe_process, own_packages
@@ -56,6 +57,7 @@ class Recorder(BaseTap):
         self.on_unrecorded: Callable[[str, str, str], object] = lambda client, subject, advice: None
         self._guards: dict[str, Guard] = {}
         self._readers = Readers(self.sites, self.sink, self.guard("reads"))
+        self._handover = GilHandover()
         self._stack_dumps: StackDumps | None = None
         self._fork_hooks = ForkHooks(self._after_fork)
         atexit.register(self.end)
@@ -98,7 +100,7 @@ class Recorder(BaseTap):
             own, self.code, self.masker, self.find_scopes, given.snapshot_share, self._fork_hooks, self.on_unsaved_state
         )
         self._stack_dumps = StackDumps(own.path)
-        MonitorThread(self, own).start()
+        MonitorThread(self, own, self._handover).start()
 
     def stop(self, reason: str = "") -> None:
         if reason:
@@ -157,6 +159,7 @@ class Recorder(BaseTap):
             self.schedule.wake()
         else:
             self.schedule.rest()
+        self._handover.offer()
 
     def _settle_calls(self) -> None:
         """A call belongs to its step, also when the service has not read the answer to its end."""

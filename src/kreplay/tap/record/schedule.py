@@ -6,6 +6,7 @@ A snapshot is due every half window, so that a window of any length has one near
 from __future__ import annotations
 
 _NEVER = 1 << 62
+_MESSAGES_BETWEEN_OFFERS = 128
 _RETRIES_PER_INTERVAL = 8  # at first
 
 
@@ -47,8 +48,8 @@ class SnapshotSchedule:
         self._snapshot_due = self.messages + self._retry_after
 
     def rest(self) -> None:
-        """There is no work between steps until the next snapshot."""
-        self.due = self._snapshot_due
+        """There is no work between steps until the next snapshot, apart from offering the monitor thread the GIL."""
+        self.due = min(self._snapshot_due, self.messages + _MESSAGES_BETWEEN_OFFERS)
 
     def stop(self) -> None:
         self.due = self._snapshot_due = _NEVER
