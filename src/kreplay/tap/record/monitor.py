@@ -80,7 +80,7 @@ class MonitorThread:
             real.sleep(TICK_SECONDS)
             if fields[ring.ENDED]:
                 return
-            self._handover.want_in(0)  # after any job that makes a long system call
+            self._handover.want_in(0)  # a job may give up the GIL for a system call
             fields[ring.PULSE] += 1
             fields[ring.MESSAGES] = self._recorder.schedule.messages
             for job, job_guard in jobs:
