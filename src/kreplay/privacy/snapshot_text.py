@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from kreplay.tap.core.recorded import as_text as as_json
+
 _OPENING = re.compile(r"\s*\{\s*")
 _NAME = re.compile(r'"([^"\\]*)"\s*:\s*')
 _SEPARATOR = re.compile(r'\s*(?:,\s*(?=")|(?=\}))')
-_parse_at, _write = json.JSONDecoder().raw_decode, json.JSONEncoder(separators=(",", ":")).encode
+_parse_at = json.JSONDecoder().raw_decode
 
 
 class SnapshotText:
@@ -46,7 +48,7 @@ class SnapshotText:
         """The object that begins here, to be changed in place. Each may be edited once."""
         data, end = _parse_at(self._text, start)
         yield data
-        written = _write(data)
+        written = as_json(data)
         if len(written) != end - start or not self._text.startswith(written, start):
             self._changes.append((start, end, written))
 

@@ -104,7 +104,7 @@ class Collector:
 
     def numeral(self, text: str, location: Location) -> str:
         self.has_matched_any |= location.cover is Cover.RULE
-        if len(text) >= _FEWEST_LETTERS and _is_distinctive(words_of(text)):
+        if len(text) >= _FEWEST_LETTERS and _is_distinctive(words_of(text)):  # the length is quicker to check
             self.leaf(text, location)
         else:
             self._collect_short(text, location)
