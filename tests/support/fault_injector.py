@@ -13,6 +13,7 @@ import re
 import sys
 
 REAL_CALL = re.compile(r"\b_?(original|real\w*|callback)\b")
+GUARD_FILES = "core/guard.py", "core/tracebacks.py"
 WITHIN = os.environ.get("FAULTS_WITHIN", "")
 TAP = getattr(sys, "_kreplay_active_tap", None)
 FOLDER = TAP and os.path.join(sys.modules["_kreplay_tap"].__path__[0], "")
@@ -53,7 +54,7 @@ class Injector:
         elif event != "c_call":
             return
         file = frame and place(frame)
-        if file in (None, "core/guard.py") or frame.f_code.co_name == "_hide_guard_frames":  # the guard itself
+        if file in (None, *GUARD_FILES) or frame.f_code.co_name == "_hide_guard_frames":  # the guard itself
             return
         if REAL_CALL.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno)):
             return

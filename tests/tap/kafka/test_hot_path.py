@@ -1,5 +1,6 @@
 """confluent-kafka's `poll` and `produce` build their records inline, for speed. They must match the constructors."""
 
+import pytest
 from support.clients import printed, with_clients
 
 from kreplay.model.records import Output, Poll
@@ -44,6 +45,42 @@ def test_a_poll_that_there_is_no_memory_to_record_leaves_a_gap_and_recording_goe
     assert "no longer recording" not in recording.service.log
     offsets = [message.offset for step in recording.fixture.steps for message in step.messages]
     assert offsets in ([4], [3, 4])  # the window starts at a snapshot after the lost offset 2
+
+
+@pytest.mark.parametrize("kind", ["ValueError", "MemoryError", "TimeoutError"])
+def test_a_signal_handlers_exception_gets_through_every_call_that_records_a_message(lab, kind):
+    body = f"""
+        import signal
+
+        def handler(number, frame):
+            raise {kind}
+
+        def profile(frame, event, called):
+            "Interrupts the tap as a call returns, which is where Python runs a signal handler."
+            if event == "c_return" and called.__name__ == wanted and "kreplay" in frame.f_code.co_filename:
+                sys.setprofile(None)
+                handler(signal.SIGALRM, frame)
+
+        def interrupt(name, call):
+            global wanted
+            wanted = name
+            sys.setprofile(profile)
+            try:
+                while sys.getprofile():
+                    call()
+            except {kind}:
+                print("> raised", flush=True)
+
+        interrupt("headers", lambda: consumer.poll(0.1))
+        interrupt("headers", lambda: consumer.consume(1, 0.1))
+        interrupt("dumps", lambda: consumer.poll(1))
+        interrupt("dumps", lambda: producer.produce(OUT, "plain"))
+        interrupt("dumps", lambda: producer.produce(OUT, "with headers", headers=[("a", b"1")]))
+        list(events())
+    """
+    service = lab.record(body).service
+    assert printed(service) == ["> raised"] * 5
+    assert "no longer recording" not in service.log
 
 
 def test_a_recorded_service_loads_no_replay_code(lab):

@@ -12,10 +12,10 @@ omission, which the sidecar counts in a metric. A seam uses its guard in one of 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from types import FrameType
 from typing import Any, TypeVar
 
 from .build import TAP_FOLDER
+from .tracebacks import came_from_a_signal_handler, frames_of, raise_if_from_a_signal_handler
 
 Result = TypeVar("Result")
 
@@ -32,8 +32,7 @@ class Guard:
 
     def fault(self, error: Exception) -> None:
         """Handle an exception that came out of the tap's code. Raises it again if it is the service's own."""
-        if _came_from_a_signal_handler(error):
-            raise error
+        raise_if_from_a_signal_handler(error)
         if isinstance(error, RecursionError):
             return  # the service has used up the stack, and that may be the very failure to record
         if self._raises:
@@ -61,7 +60,7 @@ class Guard:
         try:
             return replacement(attempt.call, *arguments, **keywords)
         except Exception as error:
-            if error is attempt.error or _came_from_a_signal_handler(error):
+            if error is attempt.error or came_from_a_signal_handler(error):
                 raise
             attempt.fault = error
         finally:
@@ -82,7 +81,7 @@ class Guard:
         try:
             return await replacement(attempt.call_async, *arguments, **keywords)
         except Exception as error:
-            if error is attempt.error or _came_from_a_signal_handler(error):
+            if error is attempt.error or came_from_a_signal_handler(error):
                 raise
             attempt.fault = error
         finally:
@@ -141,28 +140,8 @@ class _Attempt:
         return self._result
 
 
-def _frames(error: Exception) -> list[tuple[FrameType, int]]:
-    frames, traceback = [], error.__traceback__
-    while traceback is not None:
-        frames.append((traceback.tb_frame, traceback.tb_lineno))
-        traceback = traceback.tb_next
-    return frames
-
-
-def _came_from_a_signal_handler(error: Exception) -> bool:
-    """A service's handler can raise inside any line of the tap. It is known by its argument: the interrupted frame."""
-    frames = [frame for frame, _ in _frames(error)]
-    for interrupted, frame in zip(frames, frames[1:], strict=False):  # noqa: RUF007 (itertools costs an import)
-        if frame.f_code.co_filename.startswith(TAP_FOLDER):
-            continue
-        for value in frame.f_locals.values():
-            if value is interrupted or (type(value) is tuple and value and value[-1] is interrupted):
-                return True
-    return False
-
-
 def describe_fault(error: Exception) -> str:
     """The exception's type and its last line in the tap. Its message is left out, since that may quote a payload."""
-    places = [(frame.f_code.co_filename, line) for frame, line in _frames(error)]
+    places = [(frame.f_code.co_filename, line) for frame, line in frames_of(error)]
     in_tap = [f" at {file[len(TAP_FOLDER) :]}:{line}" for file, line in places if file.startswith(TAP_FOLDER)]
     return type(error).__name__ + "".join(in_tap[-1:])

@@ -14,6 +14,7 @@ from struct import error as StructError
 from typing import Any
 
 from . import limits
+from .tracebacks import raise_if_from_a_signal_handler
 
 Record = tuple[Any, ...]
 
@@ -45,7 +46,8 @@ class CutShort(WireError):
 def encode(record: object) -> bytes:
     try:
         return marshal.dumps(record, 2)  # type: ignore[arg-type]
-    except ValueError:
+    except ValueError as error:
+        raise_if_from_a_signal_handler(error)
         return marshal.dumps(_plain(record), 2)
 
 

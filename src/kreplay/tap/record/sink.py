@@ -12,6 +12,7 @@ from contextvars import ContextVar
 
 from ..core import limits, records, units, wire
 from ..core.ring import Ring
+from ..core.tracebacks import raise_if_from_a_signal_handler
 
 # A replay does not repeat what happens inside a recorded call, so that is not recorded either.
 _inside_call = ContextVar("kreplay_inside_call", default=False)
@@ -39,8 +40,9 @@ class RecordSink:
     def put(self, record: wire.Record) -> None:
         try:
             data = wire.encode(record)
-        except Exception:  # a value that cannot be written
+        except Exception as error:  # a value that cannot be written
             self.drop()
+            raise_if_from_a_signal_handler(error)
         else:
             self.write(data)
 

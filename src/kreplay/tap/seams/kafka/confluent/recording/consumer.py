@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .....core import patching, records, wire
 from .....core.consumers import POLLING
 from .....core.real import get_ident, time
+from .....core.tracebacks import raise_if_from_a_signal_handler
 from ...common import REBALANCE_CALLBACKS, Function, Settings
 from ...recording.calls import record_calls
 from ...recording.consumer import RecordedConsumer, frames_below_wrapper
@@ -62,6 +63,7 @@ class ConfluentConsumer(RecordedConsumer):
             try:
                 headers = message.headers()
             except _HEADER_ERRORS as error:
+                raise_if_from_a_signal_handler(error)
                 batch[index] = messages.with_unreadable_headers(message, error)
                 recorded.append(self.take_apart(message, None, error))
             else:
@@ -195,6 +197,7 @@ def _make_poll(recorder: Recording, guard: Guard, cimpl: Any) -> Function:
             try:
                 headers = message.headers()
             except _HEADER_ERRORS as error:
+                raise_if_from_a_signal_handler(error)
                 message = messages.with_unreadable_headers(message, error)
                 client.note_poll([client.take_apart(message, None, error)])
                 return message
@@ -221,8 +224,9 @@ def _make_poll(recorder: Recording, guard: Guard, cimpl: Any) -> Function:
             write = sink.write
             write(dumps((poll_tag, client.number, time(), (fields,)), 2))  # `records.poll`
             return message
-        except MemoryError:
+        except MemoryError as error:
             guard.run(sink.drop)
+            raise_if_from_a_signal_handler(error)
         except Exception as error:
             guard.fault(error)
         return message

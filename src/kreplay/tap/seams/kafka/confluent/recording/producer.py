@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .....core import patching, records, wire
 from .....core.base import Request
+from .....core.tracebacks import raise_if_from_a_signal_handler
 from ...common import SEAM, Function, Settings
 from ...recording.calls import record_calls
 from ...recording.credentials import with_unrecorded_oauth_cb
@@ -164,7 +165,8 @@ def _make_produce(recorder: Recording, guard: Guard, real_produce: Function) -> 
                     write = sink.write
                     try:
                         write(dumps((output_tag, client.number, topic, key, value), 2))  # `records.output`
-                    except (ValueError, MemoryError):  # the sink copes with a subclass of str, and with a lost record
+                    except (ValueError, MemoryError) as error:  # the sink copes with a str subclass and a lost record
+                        raise_if_from_a_signal_handler(error)
                         sink.put(records.output(client.number, topic, key, value, None, None, None))
                     if recorder.dead_letter:
                         recorder.check_dead_letter(topic)
